@@ -8,6 +8,15 @@ from tests.support.markets import EASY, START
 from tests.support.strategies import RESTLESS, ordinary
 
 
+@pytest.fixture(autouse=True, scope="session")
+def quick_processes():
+    with pytest.MonkeyPatch.context() as patch:
+        startup = Path(__file__).parent / "support" / "startup"
+        patch.setenv("PYTHONPATH", str(startup), prepend=os.pathsep)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        yield
+
+
 @pytest.fixture
 def real_candles():
     if not os.environ.get("REINFORGE_CANDLES"):
