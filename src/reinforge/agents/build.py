@@ -72,6 +72,8 @@ def build_model(recipe: EnvSpec, env: VecEnv, budget: Budget, seed: int) -> Any:
 def check_buildable(settings: Settings) -> None:
     """Refuse at start-up what only PyTorch can judge."""
     choose_device(settings, n_inputs=1)
+    if not settings.algo.policy_kwargs.optimizer_kwargs:
+        return  # a process's first optimiser takes seconds of imports
     optimizer = _optimizer(settings)
     try:
         optimizer([torch.zeros(1)], lr=settings.algo.learning_rate)

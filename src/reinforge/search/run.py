@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from uuid import UUID, uuid4
 
 import optuna
 from optuna.storages import BaseStorage
@@ -132,6 +133,7 @@ class _Trials:
     storage: BaseStorage
     stop: Stop
     deaths: int = 0
+    id: UUID = field(default_factory=uuid4)
 
     def run(self, progress: SearchProgress) -> None:
         """Run the trials that are still owed. An interruption leaves orphans for the next run."""
@@ -154,7 +156,7 @@ class _Trials:
     def _start(self, trial: optuna.Trial) -> Future[TrialResult]:
         may_be_pruned = trial.user_attrs["origin"] != CONFIGURED
         job = self.study.job_of(trial)
-        order = TrialOrder(job, self.address, self.study.name, trial.number, may_be_pruned)
+        order = TrialOrder(job, self.address, self.study.name, self.id, trial.number, may_be_pruned)
         return self.workers.submit(order, self.storage, [self.stop.callback()])
 
     def _finish(self, trial: optuna.Trial, result: TrialResult | None) -> None:

@@ -4,12 +4,11 @@ import json
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from optuna.storages import BaseStorage, JournalStorage, RDBStorage
+from optuna.storages import BaseStorage, JournalStorage, RDBStorage, get_storage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from pydantic import SecretStr
 from sqlalchemy.engine import make_url
@@ -25,6 +24,21 @@ _FILE_NAMES = {"sqlite": "studies.sqlite", "file": "studies.journal"}
 _PATIENCE_SECONDS = 60  # for another process to finish writing
 
 
+class OpenStorage:
+    """Leaving its block closes its connections. Entered again, it reads only what is new."""
+
+    def __init__(self, backend: BaseStorage) -> None:
+        self._backend, self._remembering = backend, get_storage(backend)
+
+    def __enter__(self) -> BaseStorage:
+        return self._remembering
+
+    def __exit__(self, *error: object) -> None:
+        if isinstance(self._backend, RDBStorage):
+            self._backend.remove_session()
+            self._backend.engine.dispose()
+
+
 @dataclass(frozen=True)
 class StorageAddress:
     """It can travel to a worker, and shows no secret when printed."""
@@ -38,19 +52,13 @@ class StorageAddress:
             return cls("database", database_url(search))
         return cls(search.storage, SecretStr(str(folder.resolve() / _FILE_NAMES[search.storage])))
 
-    @contextmanager
-    def opened(self) -> Iterator[BaseStorage]:
+    def opened(self) -> OpenStorage:
         location = self.location.get_secret_value()
         if self.kind == "file":
             # Unlike the default, this lock needs no symbolic links.
-            yield JournalStorage(JournalFileBackend(location, JournalFileOpenLock(location)))
-            return
-        storage = _open_sqlite(location) if self.kind == "sqlite" else _open_database(location)
-        try:
-            yield storage
-        finally:
-            storage.remove_session()
-            storage.engine.dispose()
+            backend = JournalFileBackend(location, JournalFileOpenLock(location))
+            return OpenStorage(JournalStorage(backend))
+        return OpenStorage((_open_sqlite if self.kind == "sqlite" else _open_database)(location))
 
     def repair(self) -> None:
         """Only for whoever holds the folder's lock, before any worker starts."""

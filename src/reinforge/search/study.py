@@ -13,6 +13,7 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from reinforge.files import refuse_newer_format
+from reinforge.search.sampling import draw
 from reinforge.search.space import Space
 from reinforge.search.trial import TrialResult
 from reinforge.training.job import Job
@@ -39,20 +40,18 @@ class WindowStudy:
     ) -> None:
         self.name = name
         self._job, self._space, self._folder = job, space, folder
-        # With Hyperband here too, the sampler would learn from one bracket only.
         self._study = optuna.create_study(
             study_name=name,
             storage=storage,
             direction="maximize",
-            pruner=optuna.pruners.NopPruner(),
             load_if_exists=name in optuna.get_all_study_names(storage),
         )
+        self._storage, self._id = storage, storage.get_study_id_from_name(name)
         refuse_newer_format(name, self._study.user_attrs.get("format", 0), FORMAT_VERSION)
         self._study.set_user_attr("format", FORMAT_VERSION)
         self._study.set_user_attr("objective", job.objective)
         for orphan in self._study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
-            study_id = storage.get_study_id_from_name(name)
-            trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, orphan.number)
+            trial_id = storage.get_trial_id_from_study_id_trial_number(self._id, orphan.number)
             self.give_up(optuna.Trial(self._study, trial_id), "The search was interrupted.")
 
         self._openings = {CONFIGURED: space.configured(job.budget())}
@@ -78,13 +77,10 @@ class WindowStudy:
             # A configured value outside the space is used, but Optuna cannot record it.
             if name in given or origin != CONFIGURED
         }
-        if given and not self._study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
-            self._study.enqueue_trial(given)
+        earlier = self._study.get_trials(deepcopy=False)
         # A sampler for each trial: one that was seeded once would repeat itself after a resume.
-        self._study.sampler = self._sampler(len(self._study.get_trials(deepcopy=False)))
-        trial = self._study.ask(distributions)
-        trial.set_user_attr("origin", origin)
-        return trial
+        trial = draw(self._sampler(len(earlier)), earlier, distributions, given, origin)
+        return optuna.Trial(self._study, self._storage.create_new_trial(self._id, trial))
 
     def values(self, trial: FrozenTrial | optuna.Trial) -> dict[str, Any]:
         return {} if trial.user_attrs["origin"] == CONFIGURED else self._space.values(trial.params)

@@ -5,6 +5,8 @@ import threading
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from uuid import UUID
 
 import optuna
 from optuna.pruners import BasePruner, HyperbandPruner, MedianPruner, NopPruner
@@ -13,7 +15,7 @@ from optuna.trial import Trial, TrialState
 from stable_baselines3.common.callbacks import BaseCallback
 
 from reinforge.errors import ReinforgeError
-from reinforge.search.storage import StorageAddress
+from reinforge.search.storage import OpenStorage, StorageAddress
 from reinforge.training.fit import fit
 from reinforge.training.job import Job
 from reinforge.training.outcome import Evaluation, Outcome
@@ -27,6 +29,7 @@ class TrialOrder:
     job: Job
     address: StorageAddress
     study_name: str
+    search_id: UUID  # a study can be deleted and made anew between searches
     number: int
     may_be_pruned: bool
 
@@ -42,8 +45,14 @@ class TrialResult:
 
 def run_packed_trial(packed_order: bytes) -> TrialResult:
     order = pickle.loads(packed_order)
-    with _ONE_AT_A_TIME, order.address.opened() as storage:
+    with _ONE_AT_A_TIME, _storage(order.address, order.search_id) as storage:
         return run_trial(order, storage)
+
+
+@lru_cache(maxsize=1)
+def _storage(address: StorageAddress, search_id: UUID) -> OpenStorage:
+    """Kept between trials, each of which would otherwise read all the earlier ones again."""
+    return address.opened()
 
 
 def run_trial(

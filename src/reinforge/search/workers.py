@@ -9,8 +9,8 @@ from typing import Any
 from optuna.storages import BaseStorage
 from stable_baselines3.common.callbacks import BaseCallback
 
-from reinforge import lifeline
 from reinforge.errors import ReinforgeError
+from reinforge.search import process
 from reinforge.search.trial import TrialOrder, TrialResult, run_packed_trial, run_trial
 from reinforge.settings.search import SearchSettings
 from reinforge.shipping import pack
@@ -63,7 +63,7 @@ class Workers:
     def _pool(self) -> Executor:
         context = multiprocessing.get_context("spawn")
         theirs, ours = context.Pipe(duplex=False)
-        pool = ProcessPoolExecutor(self._search.n_jobs, context, lifeline.hold, (theirs,))
+        pool = ProcessPoolExecutor(self._search.n_jobs, context, process.begin, (theirs,))
         self._opened.enter_context(theirs)
         self._opened.callback(pool.shutdown, cancel_futures=True)
         self._opened.enter_context(ours)

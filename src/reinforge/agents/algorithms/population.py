@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
+import scipy  # it loads `stats` when that is used, which spares each worker a second
 import torch
 from gymnasium import spaces
 from sb3_contrib import ARS
-from scipy.stats import rankdata
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
@@ -100,7 +100,7 @@ class EvolutionStrategies(BatchedARS):
         noise = torch.randn(self.n_delta, self.n_params, device=self.device)
         candidates = self.weights + deviation * torch.cat([noise, -noise])
         scores = self.evaluate_candidates(candidates, callback, None)
-        ranks = (rankdata(scores.cpu()) - 1) / (self.pop_size - 1) - 0.5
+        ranks = (scipy.stats.rankdata(scores.cpu()) - 1) / (self.pop_size - 1) - 0.5
         ahead, behind = torch.as_tensor(ranks).to(noise).reshape(2, -1)
         self._set_gradient((behind - ahead) @ noise / (self.pop_size * deviation))
         self._update_learning_rate(self.policy.optimizer)
