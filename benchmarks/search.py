@@ -7,6 +7,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.learning import backtest_planted, summarise
 from benchmarks.planted import MARKETS
 from reinforge.settings.search import SearchSettings
@@ -30,17 +32,38 @@ def steps(studies):
 
 
 def trials_a_minute(n_jobs, n_trials):
-    """The same random trials for any `n_jobs`. The time includes starting the workers."""
+    """From the first trial, which waits for the workers to start, and from the third.
+
+    The trials are the same random ones for any `n_jobs`.
+    """
     search = {"n_trials": n_trials, "n_startup_trials": n_trials, "pruner": "none"}
     _, (trials,) = run([0], enabled=True, n_jobs=n_jobs, **search)
-    elapsed = max(trial.datetime_complete for trial in trials) - trials[0].datetime_start
-    return 60 * n_trials / elapsed.total_seconds()
+    end = max(trial.datetime_complete for trial in trials)
+    return [
+        60 * (n_trials - first) / (end - trials[first].datetime_start).total_seconds()
+        for first in (0, 2)
+    ]
+
+
+def compare_jobs(repeats):
+    ratios = []
+    for repeat in range(repeats):
+        order = (2, 1) if repeat % 2 else (1, 2)  # so that a drift in speed favours neither
+        rates = {n_jobs: np.array(trials_a_minute(n_jobs, n_trials=100)) for n_jobs in order}
+        ratios.append(rates[2] / rates[1])
+        print(
+            f"trials a minute, with and without the start: one job {rates[1].round(1)}, "
+            f"two {rates[2].round(1)}, ratios {ratios[-1].round(2)}",
+            flush=True,
+        )
+    print(f"median ratios: {np.median(ratios, axis=0).round(2)}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
     parser.add_argument("--only", choices=["recovery", "jobs"])
+    parser.add_argument("--repeats", type=int, default=3, help="of the comparison of jobs")
     options = parser.parse_args()
     if options.only != "jobs":
         print(f"poor settings, no search: {run(options.seeds)[0]:.0%} of the optimal return")
@@ -48,8 +71,7 @@ def main():
             share, studies = run(options.seeds, enabled=True, n_trials=30, pruner=pruner)
             print(f"30 trials, pruner {pruner}: {share:.0%}, {steps(studies):,} steps", flush=True)
     if options.only != "recovery":
-        one, two = (trials_a_minute(n_jobs, n_trials=100) for n_jobs in (1, 2))
-        print(f"trials a minute: {one:.1f} with one job, {two:.1f} with two, {two / one:.2f}x")
+        compare_jobs(options.repeats)
 
 
 if __name__ == "__main__":
