@@ -39,3 +39,9 @@ def test_a_mistake_is_named_without_a_traceback(tmp_path, capsys):
 
     assert check(tmp_path, '{"freqai": ') == 2
     assert "freqtrade refuses this config" in capsys.readouterr().err
+
+    assert check(tmp_path, "[{}]") == 2
+    assert "must be one JSON object" in capsys.readouterr().err
+
+    assert check(tmp_path, '{"timeframe": "5min"}') == 2
+    assert "'5min' is not a timeframe" in capsys.readouterr().err

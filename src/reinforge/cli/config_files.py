@@ -1,5 +1,6 @@
 """Reading configs with freqtrade's own loader, without contacting anything."""
 
+import re
 from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -17,7 +18,7 @@ from reinforge.errors import SettingsError
 def read_config(files: Sequence[Path]) -> dict[str, Any]:
     """Merged, with the `FREQTRADE__` variables, and without freqtrade's defaults."""
     try:
-        config = deep_merge_dicts(environment_vars_to_dict(), load_from_files([*map(str, files)]))
+        config = deep_merge_dicts(environment_vars_to_dict(), _merged(files))
         # freqtrade's command line would supply these.
         formats = {"dry_run": True, "dataformat_ohlcv": "feather", "dataformat_trades": "feather"}
         validate_config_schema(formats | deepcopy(config))
@@ -31,7 +32,25 @@ def read_config(files: Sequence[Path]) -> dict[str, Any]:
         ) from error
     if not config.get("freqai", {}).get("enabled"):
         raise SettingsError('The config needs a "freqai" section with "enabled": true.')
+    others = config["freqai"].get("feature_parameters", {}).get("include_timeframes", [])
+    for timeframe in filter(None, [config.get("timeframe"), *others]):
+        check_timeframe(timeframe)
     return config
+
+
+def _merged(files: Sequence[Path]) -> dict[str, Any]:
+    try:
+        return load_from_files([*map(str, files)])
+    except (AttributeError, TypeError) as error:  # freqtrade merges before it checks
+        raise SettingsError(
+            f"{', '.join(map(str, files))} cannot be merged into a config: {error}. Each file "
+            "must be one JSON object, in braces, and a section must be an object in every file."
+        ) from error
+
+
+def check_timeframe(timeframe: str) -> None:
+    if not re.fullmatch(r"[1-9]\d*[smhdwMy]", str(timeframe)):
+        raise SettingsError(f"{timeframe!r} is not a timeframe. Write it like 5m, 1h or 1d.")
 
 
 def user_directory(config: dict[str, Any], given: Path | None) -> Path:

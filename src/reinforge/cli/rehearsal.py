@@ -9,6 +9,7 @@ from freqtrade.enums import RunMode
 from freqtrade.exceptions import FreqtradeException
 from freqtrade.resolvers import StrategyResolver
 
+from reinforge.cli.config_files import check_timeframe
 from reinforge.cli.offline import clean_environment
 from reinforge.errors import SettingsError
 
@@ -43,6 +44,7 @@ def harmless_config(
             config["timeframe"] = StrategyResolver.load_strategy(placed).timeframe
         except FreqtradeException as error:
             raise SettingsError(str(error)) from error
+        check_timeframe(config["timeframe"])
     return config | {"initial_state": "running", "pairlists": [{"method": "StaticPairList"}]}
 
 
