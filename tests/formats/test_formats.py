@@ -3,9 +3,11 @@
 import json
 import resource
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 
 from reinforge.errors import ReinforgeError
 from reinforge.freqai.store import newest_model, stored_models
@@ -48,8 +50,11 @@ def test_a_newer_format_is_refused_by_name_and_left_alone(root):
         path.write_text('{"format": 99}')
     table = next(root.glob("records/*/*.feather"))
     save_table(table, load_table(table, 1)[0], 99, {})
+    (checkpoint,) = (root / "checkpoint").iterdir()
+    torch.save({"format": 99}, checkpoint)
 
     for path, load in {
+        checkpoint: lambda: fit(checkpointed_job(checkpoint.parent)),
         record: lambda: TrainingRecord.load(record),
         metadata: lambda: newest_model(root, PAIR, 2**40),
         table: lambda: Run.load(root),
@@ -68,8 +73,19 @@ def test_a_full_disk_leaves_the_last_good_state(root):
     )
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
-    for save in (lambda: files.save(model), lambda: save_table(table, frame, 1, {})):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    # Its agent fits, and only its metadata does not.
+    wordy = replace(
+        model,
+        agent=replace(model.agent, stands_aside=not model.agent.stands_aside),
+        features=["x" * 10**6],
+    )
+
+    for room, save in (
+        (500, lambda: files.save(model)),
+        (10**6, lambda: files.save(wordy)),
+        (500, lambda: save_table(table, frame, 1, {})),
+    ):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
         try:
             with pytest.raises(OSError, match="too large"):
                 save()

@@ -73,10 +73,6 @@ class ModelFiles:
         dk.full_path, dk.data_path, dk.model_filename = self.root, self.folder, self.stem
 
     def save(self, model: TrainedModel) -> None:
-        save_agent(model.agent, self._agent)
-        with replacing(self._pipeline) as scratch:
-            scratch.write_bytes(cloudpickle.dumps(model.pipeline))
-        # Written last, so that a model exists only once it is whole.
         metadata = {
             "format": FORMAT_VERSION,
             "pair": self.pair,
@@ -84,10 +80,17 @@ class ModelFiles:
             "fingerprint": model.fingerprint,
             "recipe": model.recipe,
             "trained_live": model.trained_live,
-            "checksums": self._checksums(),
         }
-        with replacing(self._metadata) as scratch:
-            scratch.write_text(json.dumps(metadata, indent=2))
+        # All are written before any is renamed, and the metadata, which makes it a model, last.
+        with (
+            replacing(self._metadata) as description,
+            replacing(self._pipeline) as pipeline,
+            replacing(self._agent) as agent,
+        ):
+            save_agent(model.agent, agent)
+            pipeline.write_bytes(cloudpickle.dumps(model.pipeline))
+            metadata["checksums"] = _checksums(agent, pipeline)
+            description.write_text(json.dumps(metadata, indent=2))
 
     def load(self) -> TrainedModel | None:
         """None if there is no model. A damaged one is set aside, with a warning."""
@@ -96,7 +99,7 @@ class ModelFiles:
         try:
             metadata = json.loads(self._metadata.read_bytes())
             refuse_newer_format(self._metadata, metadata["format"], FORMAT_VERSION)
-            if metadata["checksums"] != self._checksums():
+            if metadata["checksums"] != _checksums(self._agent, self._pipeline):
                 raise DamagedFileError("its files are not the ones that were saved together")
             return TrainedModel(
                 agent=load_agent(self._agent),
@@ -128,8 +131,9 @@ class ModelFiles:
                 f"installed: {error}. Install those again, or use a new freqai.identifier."
             ) from error
 
-    def _checksums(self) -> list[str]:
-        return [hashlib.sha256(p.read_bytes()).hexdigest() for p in (self._agent, self._pipeline)]
+
+def _checksums(*files: Path) -> list[str]:
+    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
 
 
 def stored_models(root: Path, pair: str) -> list[ModelFiles]:
