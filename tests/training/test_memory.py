@@ -1,3 +1,4 @@
+import psutil
 import pytest
 
 from reinforge.errors import SettingsError
@@ -20,3 +21,14 @@ def test_what_these_features_cannot_fit_is_refused_before_any_is_taken():
 
     with pytest.raises(SettingsError, match=r"An observation has 7 numbers.*n_steps, n_envs"):
         fit(job)
+
+
+def test_each_job_of_a_search_counts():
+    quarter_of_memory = {"buffer_size": psutil.virtual_memory().total // (4 * 2 * 4 * 1024)}
+    search = {"enabled": True, "n_jobs": 8}
+    settings = settings_of(
+        {"model_type": "DQN"}, quarter_of_memory, conv_width=1024, rl_config_optuna=search
+    )
+
+    with pytest.raises(SettingsError, match=r"buffer_size\), times n_jobs"):
+        check_startable(settings)

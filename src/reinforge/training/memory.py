@@ -55,6 +55,11 @@ def estimate(
         needs["a rollout (n_steps, n_envs)"] = rollout * (stored + _STEP_RECORD)
     if rl.vec_env == "subproc" or (rl.vec_env == "auto" and rl.multiprocessing and not batched):
         needs["the worker processes (n_envs)"] = budget.n_envs * _WORKER_PROCESS
+    search = settings.search
+    jobs = min(search.n_jobs or 1, search.n_trials)
+    if search.enabled and jobs > 1 and not search.dask_scheduler:
+        needs = {f"{part}, times n_jobs": jobs * size for part, size in needs.items()}
+        needs["the search's processes (n_jobs)"] = jobs * _WORKER_PROCESS
     return needs
 
 
