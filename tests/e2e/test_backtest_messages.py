@@ -1,9 +1,6 @@
 """What a backtest tells its user."""
 
-import os
-import pty
 import re
-from contextlib import suppress
 
 from reinforge.report.run import Run
 from tests.support.markets import EASY, START
@@ -53,23 +50,19 @@ def test_a_failed_training_ends_the_run_and_is_not_cached(user_dir):
     assert Run.load(user.models).records[0].out_of_sample.rows.count == 288
 
     user.configure(freqai={"rl_config": {"skip_failed_windows": True}})
-    log = user.backtest(TIMERANGE, strategy="Ordinary").succeeded().log
-    assert "Windows skipped" in log
+    log = user.backtest(TIMERANGE, "--cache=day", strategy="Ordinary").succeeded().log
+    assert "Windows skipped" in log and log.count("Pass --cache none") == 1
     assert user.predictions("BTC/USDT")["date"].dt.day.unique().tolist() == [6, 8]
+
+    user.backtest("20240107-20240108", strategy="Ordinary").succeeded()
+    assert not list(user.models.glob("records/*/backtest.feather"))
 
 
 def test_a_terminal_shows_a_progress_bar(user_dir, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     user = user_dir().configure(freqai={"rl_config": {"train_cycles": 300}})
-    ours, theirs = pty.openpty()
-    screen = b""
-    arguments = ("backtesting", "--timerange", "20240106-20240107")
-    with user.started(*arguments, stdout=theirs, stderr=theirs) as process:
-        os.close(theirs)
-        with suppress(OSError):  # how Linux says that the other end has closed
-            while chunk := os.read(ours, 65536):
-                screen += chunk
-        assert process.wait() == 0
-    os.close(ours)
 
-    assert re.search(r"Training BTC/USDT 2024-01-02 00:00 to [^\n]*━[^\n]*\d+%", screen.decode())
+    result = user.run_in_terminal("backtesting", "--timerange", "20240106-20240107")
+
+    assert result.status == 0
+    assert re.search(r"Training BTC/USDT 2024-01-02 00:00 to [^\n]*━[^\n]*\d+%", result.log)

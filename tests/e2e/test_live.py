@@ -102,6 +102,30 @@ def test_failed_retrainings_back_off_and_an_expired_model_gets_out(user_dir):
     assert delays == ["1", "2", "4", "8", "16", "32", "64", "128"]
 
 
+def test_the_old_model_exits_after_a_retraining_diverges(user_dir):
+    user = user_dir().configure(freqai={"live_retrain_hours": 1})
+    user.write("freqaimodels/Scripted.py", models.SCRIPTED.replace("EXIT_BIAS", "1") + NAN_LATER)
+
+    result = user.replay("20240106-20240106T0130", model="Scripted").succeeded()
+
+    assert result.log.count("Trained BTC/USDT") == 1 and "The reward is nan" in result.log
+    late = result.trades[result.trades["close_date"] > "2024-01-06 01:10"]
+    assert len(late) >= 2 and set(late["exit_reason"]) == {"exit_signal"}
+
+
+NAN_LATER = """
+    reward_columns = {"odd": "odd"}
+
+    @staticmethod
+    def reward(step):
+        return step.odd
+
+    def train(self, frame, pair, dk, **kwargs):
+        is_later = self.training_timerange.stopts > 1704501000
+        return super().train(frame.assign(odd=np.nan if is_later else 0.0), pair, dk)
+"""
+
+
 def test_broken_features_are_named_and_then_get_the_trade_out(user_dir):
     user = user_dir()
     user.write("strategies/Breaking.py", BREAKING)
@@ -181,9 +205,15 @@ def test_exits_work_without_position_state_after_a_gap_and_after_an_overlap(user
         ]
 
     assert replay("0100", "0112") == [("01:00", "01:05"), ("01:10", True)]
+    path = user.live_models / "historic_predictions.pkl"
+    path.write_bytes(path.read_bytes()[:999])
+    (user.live_models / "metric_tracker.json").write_text('{"BTC/')
+    user.configure(freqai={"write_metrics_to_disk": True})
     assert replay("0300", "0307")[1:] == [("01:10", "03:00"), ("03:05", True)]
+    assert len(list(user.live_models.glob("*.damaged"))) == 2
+    assert user.live_predictions("BTC/USDT").loc["2024-01-06 01:00", "&-action"] == 2
     # The stored predictions run ahead of the trades, as after a database was restored.
-    ahead = pd.read_pickle(path := user.live_models / "historic_predictions.pkl")
+    ahead = pd.read_pickle(path)
     rows = ahead["BTC/USDT"]
     later = rows.tail(6).assign(date_pred=lambda rows: rows["date_pred"] + pd.Timedelta("30min"))
     pd.to_pickle({"BTC/USDT": pd.concat([rows, later], ignore_index=True)}, path)

@@ -1,11 +1,14 @@
 """A freqtrade user directory in which the real command runs against the loopback exchange."""
 
 import json
+import os
+import pty
+import re
 import sqlite3
 import subprocess
 import sys
 import textwrap
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -147,6 +150,18 @@ class UserDir:
         with self.started(command, *extra, **names) as process:
             log, _ = process.communicate(timeout=900)
         return Result(process.returncode, log, None)
+
+    def run_in_terminal(self, command, *extra, **names):
+        ours, theirs = pty.openpty()
+        screen = b""
+        with self.started(command, *extra, stdout=theirs, stderr=theirs, **names) as process:
+            os.close(theirs)
+            with suppress(OSError):  # how Linux says that the other end has closed
+                while chunk := os.read(ours, 65536):
+                    screen += chunk
+            process.wait()
+        os.close(ours)
+        return Result(process.returncode, re.sub(r"\x1b\[[\d;?]*\w", "", screen.decode()), None)
 
     def backtest(self, timerange, *extra, **names):
         results = self.path / "backtest_results"

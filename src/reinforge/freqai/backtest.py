@@ -27,7 +27,7 @@ from reinforge.freqai.recording import describe_backtest
 from reinforge.freqai.rules import backtester_rules
 from reinforge.freqai.store import ModelFiles, TrainedModel
 from reinforge.freqai.user_code import reward_columns
-from reinforge.records.trading import save_backtest
+from reinforge.records.trading import forget_backtest, save_backtest
 
 if TYPE_CHECKING:
     from reinforge.freqai.model import Reinforge
@@ -85,6 +85,7 @@ class WalkForward:
             dk.fill_predictions(self._frame)
             self._record(last_row=len(self._frame) - 1)
         elif skipped:
+            forget_backtest(host.full_path, self._pair)
             every_row = slice(0, len(self._frame))
             host.dd.return_null_values_to_strategy(self._with_targets(every_row), dk)
         else:

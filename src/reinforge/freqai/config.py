@@ -20,6 +20,17 @@ def written_section(config: Mapping[str, Any]) -> dict[str, Any]:
     return _without_defaults(config["freqai"], original, schema["definitions"]["freqai"])
 
 
+def own_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the config and of its `freqai` section that freqtrade does not know."""
+    original = config.get("original_config", config)
+    schema: Any = CONF_SCHEMA
+    outer = original.keys() - schema["properties"].keys()
+    inner = config["freqai"].keys() - schema["definitions"]["freqai"]["properties"].keys()
+    return {key: original[key] for key in outer} | {
+        f"freqai.{key}": config["freqai"][key] for key in inner
+    }
+
+
 def _without_defaults(
     section: Mapping[str, Any], original: Mapping[str, Any], schema: Mapping[str, Any]
 ) -> dict[str, Any]:

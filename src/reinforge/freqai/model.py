@@ -11,6 +11,7 @@ import pandas as pd
 from datasieve.pipeline import Pipeline
 from datasieve.transforms import SKLearnWrapper
 from freqtrade.configuration import sanitize_config
+from freqtrade.constants import UNLIMITED_STAKE_AMOUNT
 from freqtrade.enums import TRADE_MODES
 from freqtrade.exceptions import OperationalException
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
@@ -27,12 +28,13 @@ from reinforge.files import locked, pair_slug
 from reinforge.freqai import user_code
 from reinforge.freqai.backtest import WalkForward
 from reinforge.freqai.candles import backtester_ticks, read_candles
-from reinforge.freqai.config import fit_for_base_class, written_section
+from reinforge.freqai.config import fit_for_base_class, own_keys, written_section
 from reinforge.freqai.dataset import observed_columns, split_rows
 from reinforge.freqai.funding import Funding
 from reinforge.freqai.live.bot import LiveBot
 from reinforge.freqai.past import Past, predict_actions
 from reinforge.freqai.recipe import Recipe
+from reinforge.freqai.repair import repair_freqai_files
 from reinforge.freqai.review import review_leverage, review_strategy
 from reinforge.freqai.rules import rules_for
 from reinforge.freqai.startup import check_startable
@@ -69,18 +71,19 @@ class Reinforge(BaseReinforcementLearningModel):
             )
             check_startable(self._settings, user_env=bool(self._user_actions))
         self._orders = orders_of(self._user_actions or BaseActions)
-        self._own_recipe = Recipe.of(written, user_code.source_files(type(self)))
+        self._own_recipe = Recipe.of(
+            written, own_keys(kwargs["config"]), user_code.source_files(type(self))
+        )
         user_code.send_helpers_by_value(type(self))
         for line in notices(self._settings, bool(self._user_actions), bool(self._user_reward)):
             logger.warning(line)
         if ignored := user_code.ignored_overrides(type(self)):
             logger.warning("Reinforge never calls your %s.", " or ".join(ignored))
+        repair_freqai_files(kwargs["config"])
         with fit_for_base_class(kwargs["config"]["freqai"], self._settings):
             super().__init__(**kwargs)
         self.model_type = self._settings.rl.model_type
-        self._trainer = Trainer(
-            self._settings, self.full_path, self._own_recipe, Stop(self._stop_event)
-        )
+        self._trainer = Trainer(self._settings, self.full_path, Stop(self._stop_event))
         self._strategy: IStrategy
         self._ticks: dict[str, pd.Series | float] = {}
         self._funding: dict[str, Funding] = {}
@@ -135,8 +138,11 @@ class Reinforge(BaseReinforcementLearningModel):
         return UserEnvClass(self.MyRLEnv, self._user_actions, self.pack_env_dict(pair))
 
     def _recipe(self, dk: FreqaiDataKitchen) -> Recipe:
+        # freqtrade's environments compound their profit if so.
+        compounds = self._user_actions and self.config["stake_amount"] == UNLIMITED_STAKE_AMOUNT
         return self._own_recipe.adding(
             {
+                **({"stake_amount": UNLIMITED_STAKE_AMOUNT} if compounds else {}),
                 "the features": sorted(dk.training_features_list),
                 "the features' code": user_code.feature_sources(self._strategy),
                 "the fee or the strategy's exits": self._rules(dk.pair),
@@ -240,7 +246,9 @@ class Reinforge(BaseReinforcementLearningModel):
             user_env=user_env,
         )
         callbacks = partial(self.training_callbacks, dk.pair)
-        return self._trainer.train(job, dk.pair, data_dictionary["window"], callbacks)
+        return self._trainer.train(
+            job, dk.pair, data_dictionary["window"], self._recipe(dk), callbacks
+        )
 
     def predict(
         self, unfiltered_df: pd.DataFrame, dk: FreqaiDataKitchen, **kwargs: Any

@@ -1,6 +1,7 @@
 """What a model was made with, apart from its candles, in a form that shows what has changed."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -46,15 +47,26 @@ class Recipe(dict[str, str]):
     """From the name of each ingredient to its digest."""
 
     @classmethod
-    def of(cls, written: Mapping[str, Any], source_files: Sequence[Path]) -> "Recipe":
-        """`written` is the `freqai` section as the user wrote it, own keys included."""
+    def of(
+        cls, written: Mapping[str, Any], own_keys: Mapping[str, Any], source_files: Sequence[Path]
+    ) -> "Recipe":
+        """`written` is the `freqai` section. Of `own_keys`, those count that the code names."""
         recipe = cls(
             (key, digest(value))
             for key, value in _flat(written)
             if key.startswith(_KEYS) and key.rpartition(".")[2] not in _COSMETIC
         )
-        codes = [hashlib.sha256(file.read_bytes()).hexdigest() for file in source_files]
-        return recipe.adding({"your model's code": codes})
+        sources = [file.read_bytes() for file in source_files]
+        quoted = set(
+            re.findall(r"""["']([\w-]+)(?=["'])""", b"".join(sources).decode(errors="replace"))
+        )
+        named = {
+            key: value
+            for key, value in own_keys.items()
+            if (word := key.rpartition(".")[2]) in quoted and word not in _KEYS
+        }
+        codes = [hashlib.sha256(source).hexdigest() for source in sources]
+        return recipe.adding(named | {"your model's code": codes})
 
     def adding(self, ingredients: Mapping[str, Any]) -> "Recipe":
         return Recipe(self | {name: digest(value) for name, value in ingredients.items()})

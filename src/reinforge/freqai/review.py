@@ -4,7 +4,7 @@ import logging
 from datetime import UTC, datetime
 
 from freqtrade.constants import UNLIMITED_STAKE_AMOUNT
-from freqtrade.enums import MarginMode, TradingMode
+from freqtrade.enums import MarginMode, RunMode, TradingMode
 from freqtrade.strategy import IStrategy
 from freqtrade.strategy.strategy_wrapper import strategy_safe_wrapper
 
@@ -57,6 +57,11 @@ def review_strategy(strategy: IStrategy, rl: RLSettings, n_actions: int) -> None
             "trains and backtests on another position than freqtrade's.",
             ", ".join(unknown),
         )
+    if _results_are_cached(strategy):
+        logger.warning(
+            "freqtrade will repeat this backtest's result without asking the model, even after "
+            "you edit the model's file or download candles. Pass --cache none."
+        )
 
 
 def review_leverage(strategy: IStrategy, rl: RLSettings, pair: str, price: float) -> None:
@@ -100,6 +105,14 @@ def unsimulated_features(strategy: IStrategy, rl: RLSettings) -> list[str]:
     if 0 <= strategy.max_open_trades < len(config["exchange"].get("pair_whitelist", ())):
         found.append("max_open_trades below the number of pairs")
     return found
+
+
+def _results_are_cached(strategy: IStrategy) -> bool:
+    return (
+        strategy.config.get("runmode") == RunMode.BACKTEST
+        and strategy.config.get("backtest_cache") != "none"
+        and not isinstance(strategy, ReinforgeStrategyBase)
+    )
 
 
 def _obstacles_to_sizing(strategy: IStrategy) -> list[str]:

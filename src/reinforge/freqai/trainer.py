@@ -36,23 +36,25 @@ Callbacks = Callable[[], Sequence[BaseCallback]]
 
 
 class Trainer:
-    def __init__(self, settings: Settings, root: Path, recipe: Recipe, stop: Stop) -> None:
+    def __init__(self, settings: Settings, root: Path, stop: Stop) -> None:
         """`root` is the identifier's folder."""
-        self._root, self._recipe, self._stop = root, recipe, stop
+        self._root, self._stop = root, stop
         self._bar = partial(progress_bar, error_console, settings.rl.progress_bar)
         self.workers = Workers(settings.search)
 
-    def train(self, job: Job, pair: str, window: int, callbacks: Callbacks) -> Agent:
+    def train(
+        self, job: Job, pair: str, window: int, recipe: Recipe, callbacks: Callbacks
+    ) -> Agent:
         started = time.perf_counter()
         job, held_back = job.holding_back() if job.settings.rl.require_edge else (job, None)
         data = job_digest(job)
         choice = Choice(job)
         if job.settings.search.enabled:
-            place = self._place(job, pair, window, data)
+            place = self._place(job, pair, window, recipe.study_digest(), data)
             choice = choose(job, place, self.workers, self._stop, self._bar)
 
         inherited = choice.job.start_from and choice.job.start_from.weights
-        key = digest(self._recipe, data, choice.job.settings.model_dump(), inherited)
+        key = digest(recipe, data, choice.job.settings.model_dump(), inherited)
         progress = self._root / "checkpoints" / pair_slug(pair) / key[:16]
         outcomes = [choice.outcome] if choice.outcome else []
         for member in range(len(outcomes), job.settings.rl.ensemble):
@@ -98,8 +100,7 @@ class Trainer:
             save_outcome(outcome, finished)
         return outcome
 
-    def _place(self, job: Job, pair: str, window: int, data: str) -> Place:
-        recipe = self._recipe.study_digest()
+    def _place(self, job: Job, pair: str, window: int, recipe: str, data: str) -> Place:
         name = f"{job.name} {digest(recipe, data)[:12]}"
         if job.settings.search.storage == "database":  # which several identifiers may share
             name = f"{self._root.name} {name}"

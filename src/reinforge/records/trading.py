@@ -10,6 +10,7 @@ from reinforge.sim.market import Rules
 from reinforge.tables import load_table, save_table
 
 FORMAT_VERSION = 1
+_BACKTEST = "backtest.feather"
 
 COLUMNS = [
     "date",  # of the candle that is lived through
@@ -52,8 +53,13 @@ def from_steps(steps: np.ndarray, rules: Rules) -> dict[str, np.ndarray]:
 
 def save_backtest(root: Path, pair: str, candles: pd.DataFrame) -> None:
     """In place of the pair's previous backtest."""
-    _save(pair_folder(root, pair) / "backtest.feather", pair, candles)
+    _save(pair_folder(root, pair) / _BACKTEST, pair, candles)
     _add_to_records(root, pair, candles)
+
+
+def forget_backtest(root: Path, pair: str) -> None:
+    """After a backtest in which the pair had no agent, an earlier one must not pass for it."""
+    (pair_folder(root, pair) / _BACKTEST).unlink(missing_ok=True)
 
 
 def append_live(root: Path, pair: str, candles: pd.DataFrame) -> None:
