@@ -158,11 +158,48 @@ def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_
             log, _ = process.communicate()
         (trials,) = studies(user).values()
 
+        user.configure(freqai={"rl_config": {"train_cycles": 10**6, "n_eval_steps": 10**4}})
+        with user.started("backtesting", "--timerange", ONE_WINDOW) as stopped:
+            wait_for(training)
+            stopped.send_signal(signal.SIGINT)
+            stopped.communicate()
+        with Client(address) as client:  # the one worker that is left becomes free
+            assert client.submit(abs, -1).result(timeout=60) == 1
+
     assert process.returncode == 0, log
     assert sum(trial.state in COUNTED for trial in trials) == 8
     assert user.predictions("BTC/USDT")["&-action"].nunique() == 3
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert PASSWORD not in log and not any(PASSWORD.encode() in f.read_bytes() for f in files)
+
+
+def test_an_edited_reward_or_space_starts_a_new_study_and_keeps_the_old(user_dir):
+    user = searching(user_dir(), n_trials=3, warm_start=True)
+
+    def run(gain, activations):
+        space = {"search_space": {"activation_fn": activations}}
+        user.configure(freqai={"rl_config_optuna": space})
+        user.write("freqaimodels/Mine.py", REWARDING.replace("GAIN", gain))
+        user.backtest(ONE_WINDOW, model="Mine").succeeded()
+        return list(studies(user).values())
+
+    first = run("100", ["tanh", "elu"])
+    second = run("200", ["tanh", "elu"])
+    third = run("200", ["leaky_relu"])
+
+    assert third[:2] == second and second[:1] == first and len(third) == 3
+    assert {trial.params["activation_fn"] for trial in third[2][1:]} == {"leaky_relu"}
+
+
+REWARDING = """
+from reinforge import Reinforge
+
+
+class Mine(Reinforge):
+    @staticmethod
+    def reward(step):
+        return GAIN * step.log_return
+"""
 
 
 def test_freqtrade_hyperopt_runs_with_two_jobs(user_dir):

@@ -31,6 +31,27 @@ class Gauge(Stop):
         return Note()
 
 
+def test_trials_release_their_worker_processes(tmp_path):
+    def reward(step):
+        return step.log_return / step.divisor
+
+    rl = {
+        "vec_env": "subproc",
+        "n_envs": 1,
+        "train_cycles": 1,
+        "model_reward_parameters": {"divisor": 1},
+    }
+    space = QUICK | {"divisor": [0]}
+    job = search_job({"n_trials": 2, "search_space": space}, rl, user_reward=reward)
+    searched(tmp_path / "warm-up", search_job({"n_trials": 1}, rl))
+    before = workers(), psutil.Process().num_fds()
+
+    trials = searched(tmp_path, job).trials
+
+    assert {trial.state for trial in trials} == {TrialState.COMPLETE, TrialState.FAIL}
+    assert (workers(), psutil.Process().num_fds()) == before
+
+
 @pytest.mark.parametrize("kind", ["auto", "dummy"])
 def test_fifty_trials_release_everything(tmp_path, kind):
     def reward(step):

@@ -5,11 +5,13 @@ from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
+import optuna
 import psutil
 import pytest
 from optuna.trial import TrialState
 
 from reinforge.errors import ReinforgeError
+from reinforge.search.storage import StorageAddress
 from reinforge.sim.simulator import Simulator
 from reinforge.training.fit import fit
 from reinforge.training.score import Score
@@ -167,12 +169,13 @@ def test_an_edited_space_starts_a_new_study_without_the_stale_values(tmp_path):
 
 
 def test_retune_every_reuses_the_best_settings_between_searches(tmp_path):
-    job = search_job({"retune_every": 2}, rl=AMPLE, ppo=POOR)
+    job = search_job({"retune_every": 2, "search_space": LEARNING}, rl=AMPLE, ppo=POOR)
 
-    first, between, third = (searched(tmp_path, job, window) for window in (1, 2, 3))
+    for recipe in ("a", "edited"):  # what the first run left must not upset the second
+        first, between, third = (searched(tmp_path, job, window, recipe) for window in (1, 2, 3))
 
-    assert (len(first.trials), len(between.trials), len(third.trials)) == (5, 0, 5)
-    assert between.job.settings == first.job.settings != job.settings
+        assert (len(first.trials), len(between.trials), len(third.trials)) == (5, 0, 5)
+        assert between.job.settings == first.job.settings != job.settings
 
 
 def test_trials_start_cold_and_a_refit_takes_all_rows(tmp_path):
@@ -197,10 +200,22 @@ def test_a_foreign_file_is_set_aside(tmp_path, storage):
     assert len(list(folder.glob("*.damaged"))) == 1
 
 
-def test_a_database_that_cannot_be_opened_does_not_show_its_password(tmp_path, monkeypatch):
-    monkeypatch.setenv("REINFORGE_STORAGE_URL", f"postgresql://me:hush@/db?host={tmp_path}")
+def test_a_study_of_a_newer_format_is_refused_by_name(tmp_path):
+    searched(tmp_path, job := search_job({"n_trials": 1}))
+    with StorageAddress.of(job.settings.search, tmp_path).opened() as storage:
+        optuna.load_study(study_name=None, storage=storage).set_user_attr("format", 99)
 
-    with pytest.raises(ReinforgeError, match="database cannot be opened") as caught:
+    with pytest.raises(ReinforgeError, match=r"window 1 \w+ has format version 99"):
+        searched(tmp_path, job)
+
+
+@pytest.mark.parametrize(("password", "cause"), [("hush", "socket"), ("so@hush", "%40")])
+def test_a_database_that_cannot_be_opened_does_not_show_its_password(
+    tmp_path, monkeypatch, password, cause
+):
+    monkeypatch.setenv("REINFORGE_STORAGE_URL", f"postgresql://me:{password}@/db?host={tmp_path}")
+
+    with pytest.raises(ReinforgeError, match=f"database cannot be opened.*{cause}") as caught:
         searched(tmp_path, search_job({"storage": "database"}))
 
     assert "hush" not in str(caught.value) and caught.value.__context__ is None

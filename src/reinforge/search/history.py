@@ -21,11 +21,12 @@ class History:
     def previous(self, recipe: str) -> Legacy | None:
         """Never a later window's, which has seen the candles that this one will trade."""
         files = {int(path.stem): path for path in self._folder.glob("[0-9]*.json")}
-        for window in sorted((window for window in files if window <= self._window), reverse=True):
-            legacy = Legacy.load(files[window])
-            if legacy and (window < self._window or legacy.recipe != recipe):
-                return legacy
-        return None
+        before = sorted((window for window in files if window < self._window), reverse=True)
+        earlier = next(filter(None, (Legacy.load(files[window]) for window in before)), None)
+        if earlier and earlier.recipe == recipe:
+            return earlier
+        own = Legacy.load(files[self._window]) if self._window in files else None
+        return own if own and own.recipe != recipe else earlier
 
     def record(self, legacy: Legacy) -> None:
         legacy.save(self._folder / f"{self._window}.json")

@@ -32,7 +32,8 @@ from reinforge.training.stopping import Stop
 logger = logging.getLogger(__name__)
 
 _SEEDS_FROM_EARLIER = 3
-_DEATHS_FORGIVEN = 8  # after these, a trial whose worker dies counts as failed
+# For each worker, since a pool loses all its trials when one dies. Later ones count as failed.
+_DEATHS_FORGIVEN = 8
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,11 @@ def choose(
         with address.opened() as storage, bar() as drawn:
             study = WindowStudy(cold, space, storage, place.study_name, place.folder, earlier)
             progress = SearchProgress(job.name, search, len(study.finished()), drawn)
-            _Trials(study, search, workers, address, storage, stop).run(progress)
+            try:
+                _Trials(study, search, workers, address, storage, stop).run(progress)
+            finally:
+                if search.dask_scheduler:  # its workers outlive us, and stop at their next report
+                    study.give_up_running()
             best = [study.values(trial) for trial in study.ranking()[:_SEEDS_FROM_EARLIER]]
             history.record(
                 Legacy(recipe=place.recipe, study=study.name, best=best, searches=searches)
@@ -162,7 +167,7 @@ class _Trials:
     def _finish(self, trial: optuna.Trial, result: TrialResult | None) -> None:
         cause = "Its worker died, perhaps for lack of memory."
         self.deaths += result is None
-        if result is None and self.deaths <= _DEATHS_FORGIVEN:
+        if result is None and self.deaths <= _DEATHS_FORGIVEN * self.workers.capacity():
             logger.warning("Trial %d is lost, and another takes its place. %s", trial.number, cause)
             self.study.give_up(trial, cause)
         else:

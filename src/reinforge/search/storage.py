@@ -97,6 +97,12 @@ def _open_database(url: str) -> RDBStorage:
     try:
         parts = make_url(url)
         password = parts.password
+        if password is not None and "@" in f"{parts.host}{parts.database}":
+            # The rest of the password would be looked up, and logged, as a host's name.
+            raise ReinforgeError(
+                "The search's database cannot be opened: its URL has a second @. "
+                "In a password, write @ as %40."
+            )
         if parts.drivername in ("postgres", "postgresql"):
             parts = parts.set(drivername="postgresql+psycopg")
         address = parts.render_as_string(hide_password=False)

@@ -50,9 +50,7 @@ class WindowStudy:
         refuse_newer_format(name, self._study.user_attrs.get("format", 0), FORMAT_VERSION)
         self._study.set_user_attr("format", FORMAT_VERSION)
         self._study.set_user_attr("objective", job.objective)
-        for orphan in self._study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
-            trial_id = storage.get_trial_id_from_study_id_trial_number(self._id, orphan.number)
-            self.give_up(optuna.Trial(self._study, trial_id), "The search was interrupted.")
+        self.give_up_running()
 
         self._openings = {CONFIGURED: space.configured(job.budget())}
         for rank, values in enumerate(earlier_best, start=1):
@@ -113,6 +111,11 @@ class WindowStudy:
         trial.set_user_attr("interrupted", True)
         trial.set_user_attr("cause", cause)
         self._study.tell(trial, state=TrialState.FAIL)
+
+    def give_up_running(self) -> None:
+        for trial in self._study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
+            trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, trial.number)
+            self.give_up(optuna.Trial(self._study, trial_id), "The search was interrupted.")
 
     def kept_outcome(self, winner: FrozenTrial) -> Outcome | None:
         return load_outcome(self._winner_file(winner.number))
