@@ -126,12 +126,18 @@ def test_an_environment_on_three_actions(user_dir):
     assert result.trades["is_short"].mean() == pytest.approx(0.5, abs=0.02)
 
 
-def test_an_error_inside_a_worker_is_shown_and_the_next_pair_trains(user_dir):
+def test_an_error_inside_a_worker_is_shown_and_the_next_pair_trains(user_dir, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
     user = user_dir(["BTC/USDT", "ETH/USDT"])
     rl = {"multiprocessing": True, "n_envs": 2, "train_cycles": 1, "skip_failed_windows": True}
+    user.configure(freqai={"rl_config": rl}).write("freqaimodels/Mine.py", models.FAULTY_ENV)
 
-    result = run(user, models.FAULTY_ENV, rl, backtest_period_days=2).succeeded()
+    result = user.run_in_terminal(
+        "backtesting", "--timerange", "20240106-20240107", strategy="Ordinary", model="Mine"
+    )
 
-    assert 'return {"ETH/USDT": 0.0}[self.pair]' in result.log
-    assert "KeyError: 'BTC/USDT'" in result.log
-    assert "Trained ETH/USDT" in result.log
+    screen = result.log
+    assert result.status == 0 and "━" in screen and list(user.models.glob("tensorboard/*/*"))
+    assert 'return {"ETH/USDT": 0.0}[self.pair]' in screen
+    assert "KeyError: 'BTC/USDT'" in screen
+    assert "Trained ETH/USDT" in screen

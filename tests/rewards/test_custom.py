@@ -27,6 +27,14 @@ def test_a_step_has_the_record_the_columns_and_the_parameters(caplog):
     assert "cannot be compiled" not in caplog.text
 
 
+def test_a_reward_reads_the_test_splits_own_rows():
+    test_split = market_with_a_column().between(2, 5)
+
+    rewards, _ = paid(test_split, [0, 0], {"reward_scale": 1}, user_reward=lambda step: step.mood)
+
+    assert rewards.tolist() == [20, 30]
+
+
 def test_a_reward_that_cannot_be_compiled_runs_as_python_and_says_why(caplog):
     def reward(step):
         return float(Fraction(int(step.mood), 4))
