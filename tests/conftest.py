@@ -28,8 +28,8 @@ def real_candles():
 def user_dir(tmp_path):
     """Makes a user directory with twelve days of candles, set to train on four and trade one."""
 
-    def make(pairs=("BTC/USDT",), law=EASY, name="user data é", **options):
-        made = UserDir(tmp_path / name, pairs, **options)
+    def make(pairs=("BTC/USDT",), law=EASY, name="user data é", cold=False, **options):
+        made = UserDir(tmp_path / name, pairs, cold=cold, **options)
         made.write("strategies/Ordinary.py", ordinary(can_short=":" in pairs[0]))
         made.write("freqaimodels/Restless.py", RESTLESS)
         made.configure(

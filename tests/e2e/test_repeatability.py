@@ -16,7 +16,7 @@ def summary(result):
 
 
 def test_trades_depend_on_the_seed_and_not_on_identifier_or_pair_order(user_dir):
-    user = user_dir(PAIRS)
+    user = user_dir(PAIRS, cold=True)
     user.configure(freqai={"feature_parameters": {"noise_standard_deviation": 0.05}})
     first = summary(user.backtest(TIMERANGE, strategy="Ordinary"))
 
@@ -48,7 +48,7 @@ def test_later_candles_change_no_earlier_action(user_dir):
 
 
 def test_a_run_that_finds_some_windows_cached_equals_a_fresh_one(user_dir):
-    user = user_dir(PAIRS).configure(freqai={"rl_config": {"frame_stacking": 3}})
+    user = user_dir(PAIRS, cold=True).configure(freqai={"rl_config": {"frame_stacking": 3}})
     fresh = summary(user.backtest(TIMERANGE, model="Restless"))
 
     predictions = sorted((user.models / "backtesting_predictions").iterdir())

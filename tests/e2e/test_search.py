@@ -54,7 +54,7 @@ def test_a_search_trains_a_users_environment_in_a_pool(user_dir):
 
 
 def test_the_same_seed_gives_the_same_trials_and_trades(user_dir):
-    user = searching(user_dir(["BTC/USDT", "ETH/USDT"]), n_trials=6, n_startup_trials=2)
+    user = searching(user_dir(["BTC/USDT", "ETH/USDT"], cold=True), n_trials=6, n_startup_trials=2)
     user.configure(freqai={"feature_parameters": {"noise_standard_deviation": 0.05}})
 
     def run():
@@ -141,7 +141,8 @@ def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_
     with postgresql() as url, dask_cluster(tmp_path, 2) as (address, workers):
         monkeypatch.setenv("REINFORGE_STORAGE_URL", url)  # after the workers have started
         options = {"storage": "database", "dask_scheduler": address, "n_trials": 8}
-        user = searching(user_dir(), {"train_cycles": 300}, **options)
+        options["pruner"] = "none"  # so that both workers are mostly in mid-trial
+        user = searching(user_dir(), {"train_cycles": 300, "n_eval_steps": 5000}, **options)
 
         def training():
             trials = [trial for trials in studies(user).values() for trial in trials]
@@ -153,7 +154,8 @@ def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_
             client.wait_for_workers(2)
         assert not training()
         with user.started("backtesting", "--timerange", ONE_WINDOW) as process:
-            wait_for(lambda: training() == 2)
+            wait_for(lambda: training() == 2 or process.poll() is not None)
+            assert process.poll() is None, process.communicate()[0]
             workers[0].kill()
             log, _ = process.communicate()
         (trials,) = studies(user).values()

@@ -21,6 +21,7 @@ from reinforge.cli.offline import FREQTRADE, clean_environment, market_config
 from reinforge.files import pair_slug
 from reinforge.replay.datadir import store_candles
 from reinforge.replay.exchange import loopback_exchange
+from tests.support.launcher import run_forked
 
 REINFORGE = Path(sys.executable).with_name("reinforge")
 
@@ -37,7 +38,8 @@ class Result:
 
 
 class UserDir:
-    def __init__(self, path, pairs, timeframe="5m", datadir=None):
+    def __init__(self, path, pairs, timeframe="5m", datadir=None, cold=True):
+        self.cold = cold  # or else `run` goes through the launcher
         self.path, self.pairs, self.timeframe = path, list(pairs), timeframe
         self.datadir = datadir or path / "data"
         write_templates(path)
@@ -76,7 +78,7 @@ class UserDir:
         config = self.path / "config.json"
         config.write_text(json.dumps(self.config | {"exchange": exchange}))
         places = ["--config", config, "--userdir", self.path, "--datadir", self.datadir]
-        return [*FREQTRADE, command, *places, "--strategy", strategy, "--freqaimodel", model]
+        return [command, *places, "--strategy", strategy, "--freqaimodel", model]
 
     @staticmethod
     def environment():
@@ -89,7 +91,7 @@ class UserDir:
         with (
             loopback_exchange(self.pairs) as exchange,
             subprocess.Popen(
-                [*self.arguments(command, exchange, strategy, model), *extra],
+                [*FREQTRADE, *self.arguments(command, exchange, strategy, model), *extra],
                 env=self.environment(),
                 text=True,
                 **streams,
@@ -146,8 +148,12 @@ class UserDir:
             "date_pred"
         )
 
-    def run(self, command, *extra, **names):
-        with self.started(command, *extra, **names) as process:
+    def run(self, command, *extra, strategy="ReinforgeStrategy", model="Reinforge"):
+        if not self.cold:
+            with loopback_exchange(self.pairs) as exchange:
+                arguments = [*self.arguments(command, exchange, strategy, model), *extra]
+                return Result(*run_forked(arguments, self.environment(), timeout=900), None)
+        with self.started(command, *extra, strategy=strategy, model=model) as process:
             log, _ = process.communicate(timeout=900)
         return Result(process.returncode, log, None)
 
