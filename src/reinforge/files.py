@@ -4,10 +4,11 @@ import logging
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -62,6 +63,11 @@ def refuse_newer_format(path: Path | str, found: int, supported: int) -> None:
             f"{path} has format version {found}, and this Reinforge reads up to {supported}. "
             "Upgrade Reinforge, or use another freqai.identifier."
         )
+
+
+def models_folder(config: Mapping[str, Any], user_dir: Path) -> Path:
+    """The identifier's, as FreqAI names it."""
+    return user_dir / "models" / str(config["freqai"].get("identifier", "no_id_provided"))
 
 
 def pair_slug(pair: str) -> str:

@@ -56,7 +56,3 @@ def check_timeframe(timeframe: str) -> None:
 def user_directory(config: dict[str, Any], given: Path | None) -> Path:
     """Where freqtrade would look."""
     return (given or Path(config.get("user_data_dir", "user_data"))).resolve()
-
-
-def models_folder(config: dict[str, Any], user_dir: Path) -> Path:
-    return user_dir / "models" / config["freqai"].get("identifier", "no_id_provided")

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from reinforge.cli.config_files import models_folder, read_config, user_directory
+from reinforge.cli.config_files import read_config, user_directory
 from reinforge.errors import ReinforgeError
+from reinforge.files import models_folder
 from reinforge.freqai.predictions import fingerprint_of_their_model
 from reinforge.freqai.store import ModelFiles
 from reinforge.records.trading import load_candles

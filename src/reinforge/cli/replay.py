@@ -18,9 +18,10 @@ from freqtrade.exchange import timeframe_to_seconds
 from freqtrade.main import main as freqtrade
 from freqtrade.persistence import Trade
 
-from reinforge.cli.config_files import models_folder, read_config, user_directory
+from reinforge.cli.config_files import read_config, user_directory
 from reinforge.cli.rehearsal import all_pairs, forget_freqtrade_variables, harmless_config
 from reinforge.errors import DataError, ReinforgeError, SettingsError
+from reinforge.files import models_folder
 from reinforge.freqai.live.retraining import THREAD_NAME
 from reinforge.freqai.store import stored_models
 from reinforge.replay.clock import skipping_clock

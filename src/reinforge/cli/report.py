@@ -7,9 +7,9 @@ from pathlib import Path
 
 import optuna
 
-from reinforge.cli.config_files import models_folder, read_config, user_directory
+from reinforge.cli.config_files import read_config, user_directory
 from reinforge.errors import ReinforgeError
-from reinforge.files import replacing
+from reinforge.files import models_folder, replacing
 from reinforge.report.page import render, windows
 from reinforge.report.run import Run
 from reinforge.report.verdict import Verdict

@@ -74,6 +74,9 @@ class Reinforge(BaseReinforcementLearningModel):
         self._own_recipe = Recipe.of(
             written, own_keys(kwargs["config"]), user_code.source_files(type(self))
         )
+        if self._user_actions and kwargs["config"]["stake_amount"] == UNLIMITED_STAKE_AMOUNT:
+            # freqtrade's environments then compound their profit.
+            self._own_recipe = self._own_recipe.adding({"stake_amount": UNLIMITED_STAKE_AMOUNT})
         user_code.send_helpers_by_value(type(self))
         for line in notices(self._settings, bool(self._user_actions), bool(self._user_reward)):
             logger.warning(line)
@@ -138,11 +141,8 @@ class Reinforge(BaseReinforcementLearningModel):
         return UserEnvClass(self.MyRLEnv, self._user_actions, self.pack_env_dict(pair))
 
     def _recipe(self, dk: FreqaiDataKitchen) -> Recipe:
-        # freqtrade's environments compound their profit if so.
-        compounds = self._user_actions and self.config["stake_amount"] == UNLIMITED_STAKE_AMOUNT
         return self._own_recipe.adding(
             {
-                **({"stake_amount": UNLIMITED_STAKE_AMOUNT} if compounds else {}),
                 "the features": sorted(dk.training_features_list),
                 "the features' code": user_code.feature_sources(self._strategy),
                 "the fee or the strategy's exits": self._rules(dk.pair),

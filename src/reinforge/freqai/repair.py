@@ -8,14 +8,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from reinforge.files import replacing, set_aside
+from reinforge.files import models_folder, replacing, set_aside
 
 logger = logging.getLogger(__name__)
 
 
 def repair_freqai_files(config: Mapping[str, Any]) -> None:
-    identifier = config["freqai"].get("identifier", "no_id_provided")
-    folder = Path(config["user_data_dir"]) / "models" / str(identifier)
+    folder = models_folder(config, Path(config["user_data_dir"]))
     for name in ("metric_tracker.json", "pair_dictionary.json"):
         _keep_if_whole(folder / name, json.loads)
     main, backup = (folder / f"historic_predictions{end}" for end in (".pkl", ".backup.pkl"))
