@@ -5,7 +5,6 @@ python -m benchmarks.faults [--only search|plain|retraining]
 
 import argparse
 import random
-import re
 import shutil
 import signal
 import subprocess
@@ -20,23 +19,12 @@ from reinforge.settings.search import SearchSettings
 from tests.support.cluster import wait_for
 from tests.support.freqtrade_run import UserDir
 from tests.support.markets import EASY, START
-from tests.support.processes import alive
+from tests.support.models import GAUGED
+from tests.support.processes import alive, read_gauges
 from tests.support.searches import QUICK, stored_trials
 
 PAIR, TIMERANGE, WINDOWS, TRIALS, KILLS = "BTC/USDT", "20240106-20240109", 3, 8, 20
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
-
-GAUGED = """
-import psutil
-from reinforge import Reinforge
-
-
-class Gauged(Reinforge):
-    def train(self, *args, **kwargs):
-        model, own = super().train(*args, **kwargs), psutil.Process()
-        print("GAUGE", own.memory_info().rss, own.num_fds(), len(own.children()), flush=True)
-        return model
-"""
 
 
 def make_user(folder, **freqai):
@@ -118,7 +106,7 @@ def retraining():
             .succeeded()
             .log
         )
-    gauges = [[*map(int, line)] for line in re.findall(r"GAUGE (\d+) (\d+) (\d+)", log)]
+    gauges = read_gauges(log)
     tenth, last = gauges[9], gauges[-1]
     return (
         f"after training 10 and {len(gauges)}: memory {tenth[0] / 1e6:.0f} and {last[0] / 1e6:.0f} "

@@ -137,6 +137,7 @@ def test_an_error_inside_a_worker_is_shown_and_the_next_pair_trains(user_dir, mo
     )
 
     screen = result.log
+    assert (user.path / "backtest_results" / ".last_result.json").exists()
     assert result.status == 0 and "━" in screen and list(user.models.glob("tensorboard/*/*"))
     assert 'return {"ETH/USDT": 0.0}[self.pair]' in screen
     assert "KeyError: 'BTC/USDT'" in screen

@@ -13,7 +13,8 @@ from tests.support import models
 from tests.support.cluster import wait_for
 from tests.support.live import DAY, assert_replay_equals_backtest, promote_and_freeze
 from tests.support.markets import EASY, START
-from tests.support.processes import alive
+from tests.support.processes import alive, read_gauges
+from tests.support.searches import QUICK
 from tests.support.strategies import RESTLESS, ordinary
 
 HISTORY = {"conv_width": 3, "rl_config": {"frame_stacking": 2, "train_cycles": 1}}
@@ -86,6 +87,27 @@ def test_retraining_goes_on_from_a_copy_until_the_features_change(user_dir):
     assert "changes to model_training_parameters.gamma, the features, the features' code" in log
     assert log.count("starts cold, because the features changed") == 1
     assert len(list(user.live_models.glob("sub*"))) == 2 + 2  # the old config's are not purged
+
+
+def test_thirty_retrainings_with_failed_and_pruned_trials_level_off(user_dir):
+    space = QUICK | {"learning_rate": [1e30]}
+    search = {"enabled": True, "n_trials": 2, "search_space": space, "storage": "file"}
+    user = user_dir().configure(
+        freqai={
+            "live_retrain_hours": 0,
+            "rl_config": {"train_cycles": 4},
+            "rl_config_optuna": search,
+        }
+    )
+    user.write("freqaimodels/Gauged.py", models.GAUGED)
+
+    log = user.replay("20240106-20240106T0235", model="Gauged").succeeded().log
+
+    memory, descriptors, children = zip(*read_gauges(log), strict=True)
+    failed, pruned = log.count("0 pruned, 1 failed"), log.count("1 pruned, 0 failed")
+    assert failed + pruned == len(memory) >= 30 and failed > pruned
+    assert memory[-1] < 1.05 * memory[9]
+    assert (descriptors[-1], children[-1]) == (descriptors[9], children[9])
 
 
 def test_failed_retrainings_back_off_and_an_expired_model_gets_out(user_dir):

@@ -124,3 +124,16 @@ class Sizing(Reinforge):
         first.reshape(len(first), 2, -1)[:, :, -2] *= 0.3
         return replace(agent, activation="tanh", weights=weights)
 """
+
+# Prints its memory, descriptors and children after each training.
+GAUGED = """
+import psutil
+from reinforge import Reinforge
+
+
+class Gauged(Reinforge):
+    def train(self, *args, **kwargs):
+        model, own = super().train(*args, **kwargs), psutil.Process()
+        print("GAUGE", own.memory_info().rss, own.num_fds(), len(own.children()), flush=True)
+        return model
+"""

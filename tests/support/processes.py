@@ -1,3 +1,4 @@
+import re
 from contextlib import suppress
 
 import psutil
@@ -21,3 +22,8 @@ def alive(processes):
             if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 found.append(process)
     return found
+
+
+def read_gauges(log):
+    """What `models.GAUGED` printed."""
+    return [[*map(int, line)] for line in re.findall(r"GAUGE (\d+) (\d+) (\d+)", log)]
