@@ -10,10 +10,10 @@ import time
 import numpy as np
 
 from benchmarks.jobs import planted_job
-from reinforge.training.appraisal import play_market
 from reinforge.training.fit import fit
-from reinforge.training.score import Score
+from reinforge.training.importance import play_market
 from tests.support.algorithms import VARIANTS
+from tests.support.markets import returns_of
 
 
 def measure(rl, market, seeds):
@@ -23,8 +23,8 @@ def measure(rl, market, seeds):
         job, unseen, optimal = planted_job(market, seed, rl)
         started = time.process_time()
         outcome = fit(job)
-        speeds.append(outcome.course.steps / (time.process_time() - started))
-        score = Score.of(play_market(outcome.agent, job, unseen).steps)
+        speeds.append(outcome.history.steps / (time.process_time() - started))
+        score = returns_of(play_market(outcome.agent, job, unseen))
         results.append((score.log_returns.sum(), optimal, score.n_trades))
     return *np.mean(results, axis=0), speeds
 

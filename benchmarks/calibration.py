@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks.learning import backtest_planted
 from benchmarks.planted import MARKETS
-from reinforge.report.run import Run
 from reinforge.report.verdict import Verdict
+from reinforge.walkforward.runs import load_run
 
 # A drift of 1e-4 a candle is 137% a month.
 LAWS = {
@@ -27,7 +27,7 @@ def verdicts(laws, seeds, **options):
         results = backtest_planted(Path(folder), laws, seeds, **options)
         (root,) = Path(folder).glob("models/*")
         pairs = [f"{row.market.upper()}{row.seed}/USDT" for row in results.itertuples()]
-        found = Counter(Verdict.of(Run.load(root, [pair])).headline for pair in pairs)
+        found = Counter(Verdict.of(load_run(root, [pair])).headline for pair in pairs)
     return f"{dict(found)}; {(results['log_return'] > 0).sum()} made a profit"
 
 

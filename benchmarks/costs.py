@@ -16,12 +16,12 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from reinforge.training.warm_up import warm_up
 
 import reinforge
 from benchmarks.jobs import planted_job
-from reinforge.agents.build import check_buildable
+from reinforge.learners.sb3.learner import check_buildable
 from reinforge.training.fit import fit
-from reinforge.training.warm_up import warm_up
 from tests.support.markets import job_of, planted, settings_of
 
 REPEATS = 15

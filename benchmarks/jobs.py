@@ -3,8 +3,8 @@
 import numpy as np
 
 from benchmarks import planted
+from reinforge.learners.job import Job
 from reinforge.sim.market import Market, make_rules
-from reinforge.training.job import Job
 from tests.support.markets import START, candles_of, settings_of
 
 MONTH = 30 * 288

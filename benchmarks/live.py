@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks.speed.backtests import OURS, STOCK
-from reinforge.replay.markets import PlantedMarket
+from reinforge.data.generated import PlantedMarket
 from tests.support.cluster import wait_for
 from tests.support.freqtrade_run import UserDir
 from tests.support.markets import START

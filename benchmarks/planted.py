@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from reinforge.replay.markets import PlantedMarket
+from reinforge.data.generated import PlantedMarket
 
 FEE = 0.0005
 MARKETS = {

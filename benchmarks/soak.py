@@ -6,7 +6,7 @@ python -m benchmarks.soak
 import psutil
 
 from benchmarks.jobs import planted_job
-from reinforge.agents.callbacks import RolloutCallback
+from reinforge.learners.sb3.callbacks import RolloutCallback
 from reinforge.training.fit import fit
 from tests.support.algorithms import VARIANTS
 
@@ -27,7 +27,7 @@ def main():
     print("| algorithm | steps | MB at a tenth | most after that |\n|---|---|---|---|")
     for name, steps in STEPS.items():
         job = planted_job("slow", 0, VARIANTS[name] | {"train_cycles": -(-steps // 6480)})[0]
-        taken = fit(job, [gauge := Gauge()]).course.steps
+        taken = fit(job, [gauge := Gauge()]).history.steps
         print(
             f"| {name} | {taken:,} | {gauge.tenths[0]:.0f} | {max(gauge.tenths):.0f} |", flush=True
         )

@@ -7,8 +7,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from reinforge.report.run import Run
 from reinforge.report.verdict import EDGE, Verdict
+from reinforge.walkforward.runs import load_run
 from tests.support.freqtrade_run import UserDir
 
 PAIRS = ["BTC/USDT", "ETH/USDT", "XRP/USDT"]
@@ -27,7 +27,7 @@ def verdicts(datadir, pairs, timeframe, timerange, freqai):
     with tempfile.TemporaryDirectory() as folder:
         user = UserDir(Path(folder), pairs, timeframe, datadir).configure(freqai=freqai)
         user.backtest(timerange).succeeded()
-        return [Verdict.of(Run.load(user.models, some)) for some in (pairs, *zip(pairs))]
+        return [Verdict.of(load_run(user.models, some)) for some in (pairs, *zip(pairs))]
 
 
 def example(datadir):

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from reinforge.freqai.live.bot import Unfinished
+from reinforge.parallel.stopping import Stopped
 from reinforge.training.fit import fit
-from reinforge.training.stopping import Stopped
 from tests.support.formats import PAIR, checkpointed_job, observe
 from tests.support.freqtrade_run import UserDir
 from tests.support.markets import EASY, START

@@ -7,8 +7,8 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
+from reinforge.learners.registry import algorithms
 from reinforge.settings.algorithm import AlgorithmSettings
-from reinforge.settings.capabilities import CAPABILITIES, parameters_of
 from reinforge.settings.rl import RLSettings
 from reinforge.settings.spelling import dotted, sections
 from tests.support.algorithms import VARIANTS
@@ -54,7 +54,7 @@ def capabilities():
     yield "## What combines with what\n"
     yield "| `model_type` | `action_space` | `network` | `policy_type` | `vec_env` | `MyRLEnv` |"
     yield "|---" * 6 + "|"
-    for name, can in CAPABILITIES.items():
+    for name, can in algorithms().items():
         lists = can.parameters, can.networks, can.policy_types, can.vec_envs
         cells = name, *map(", ".join, lists), "yes" if can.takes_user_env else "no"
         yield f"| {' | '.join(cells)} |"
@@ -65,10 +65,11 @@ def table(path):
     """A key's row names the algorithms that have it, and those whose default differs."""
     rows = defaultdict(lambda: defaultdict(list))
     for variant, rl in VARIANTS.items():
-        section = sections(parameters_of(**rl))[path]
+        section = sections(algorithms()[rl["model_type"]].parameters_for(rl["action_space"]))[path]
         given = rl if section is RLSettings else {}
         schemas = section.model_json_schema()["properties"]
-        defaults = section(**given).model_dump(mode="json")
+        schemas |= {"model_type": {"enum": list(algorithms())}} if given else {}
+        defaults = section.model_validate(given, context=algorithms()).model_dump(mode="json")
         for key, field in section.model_fields.items():
             if field.description:
                 value = field.default if key in given else defaults[key]

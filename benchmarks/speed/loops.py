@@ -7,10 +7,10 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
 from benchmarks.speed.workload import FEE, features
-from reinforge.agents.algorithms.ppo import CompiledPPO
 from reinforge.envs.batched import BatchedVecEnv
+from reinforge.learners.job import Job
+from reinforge.learners.sb3.compiled_ppo import CompiledPPO
 from reinforge.sim.market import Market, make_rules
-from reinforge.training.job import Job
 from tests.support.markets import candles_of, settings_of
 
 ROWS = 30 * 288

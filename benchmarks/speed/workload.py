@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from freqtrade.data.history import load_pair_history
 
-from reinforge.replay.markets import PlantedMarket
+from reinforge.data.generated import PlantedMarket
 
 PAIR = "BTC/USDT"
 FEE = 0.001

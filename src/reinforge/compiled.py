@@ -12,7 +12,7 @@ from reinforge.errors import ReinforgeError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_KERNEL_FOLDERS = ("sim", "rewards", "agents/fast")
+_KERNEL_FOLDERS = ("sim", "rewards", "policy/kernels", "learners/kernels")
 # Reordering lets loops use vector instructions. NaN and infinity keep their meaning.
 _REORDERING = {"reassoc", "contract", "arcp", "nsz"}
 
@@ -37,7 +37,7 @@ def on_matrices(function: _Function) -> _Function:
     return _compile(function, fastmath=False, count_references=True)
 
 
-class Bound:
+class TypedCall:
     """A kernel that is always called with the same types, so that Numba need not work them out."""
 
     def __init__(self, kernel: Any) -> None:

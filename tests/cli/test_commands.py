@@ -7,7 +7,7 @@ from freqtrade.data.btanalysis import load_backtest_data
 
 from reinforge.cli.init import write_templates
 from reinforge.cli.main import main
-from reinforge.replay.datadir import store_candles
+from reinforge.offline.datadir import store_candles
 from tests.support.freqtrade_run import REINFORGE
 from tests.support.markets import EASY, START
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from reinforge.replay.markets import PlantedMarket
+from reinforge.data.generated import PlantedMarket
 from reinforge.sim.market import make_rules
 from tests.support.agreement import assert_same_trades
 from tests.support.markets import START, rough_candles

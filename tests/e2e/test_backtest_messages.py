@@ -2,7 +2,7 @@
 
 import re
 
-from reinforge.report.run import Run
+from reinforge.walkforward.runs import load_run
 from tests.support.markets import EASY, START
 
 TIMERANGE = "20240106-20240109"
@@ -47,7 +47,7 @@ def test_a_failed_training_ends_the_run_and_is_not_cached(user_dir):
     assert "BTC/USDT failed in the window from 2024-01-07" in result.log
     assert "The feature %-volume is NaN or infinite in 1152 rows" in result.log
     assert user.predictions("BTC/USDT")["date"].dt.day.unique().tolist() == [6]
-    assert Run.load(user.models).records[0].out_of_sample.rows.count == 288
+    assert load_run(user.models).records[0].out_of_sample.rows.count == 288
 
     user.configure(freqai={"rl_config": {"skip_failed_windows": True}})
     log = user.backtest(TIMERANGE, "--cache=day", strategy="Ordinary").succeeded().log

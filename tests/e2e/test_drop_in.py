@@ -6,7 +6,7 @@ import psutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from reinforge.agents.storage import load_agent
+from reinforge.policy.storage import load_agent
 from tests.support import models
 from tests.support.reforcexy import EVERY_KEY
 from tests.support.strategies import ordinary

@@ -6,7 +6,7 @@ import signal
 
 import numpy as np
 
-from reinforge.agents.storage import load_agent
+from reinforge.policy.storage import load_agent
 from tests.support import models
 from tests.support.cluster import wait_for
 from tests.support.markets import EASY, START

@@ -6,9 +6,9 @@ import pandas as pd
 import psutil
 import pytest
 
-from reinforge.agents.storage import load_agent
 from reinforge.cli.main import main
-from reinforge.replay.datadir import resample, store_candles
+from reinforge.offline.datadir import resample, store_candles
+from reinforge.policy.storage import load_agent
 from tests.support import models
 from tests.support.cluster import wait_for
 from tests.support.live import DAY, assert_replay_equals_backtest, promote_and_freeze

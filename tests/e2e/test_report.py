@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import sync_playwright
 
-from reinforge.agents.storage import load_agent
 from reinforge.cli.main import main
-from reinforge.replay.markets import PlantedMarket
+from reinforge.data.generated import PlantedMarket
+from reinforge.policy.storage import load_agent
 from reinforge.report.page import render
-from reinforge.report.run import Run
 from reinforge.report.verdict import Verdict
+from reinforge.walkforward.runs import load_run
 from tests.support.freqtrade_run import REINFORGE
 from tests.support.markets import EASY, START
 from tests.support.searches import QUICK
@@ -76,7 +76,7 @@ def test_the_page_shows_freqtrades_result_and_needs_no_network(user_dir, page, c
     )
 
     # freqtrade would not trade a pair of this name, but a record could still hold it.
-    run = Run.load(user.models, pairs[:1])
+    run = load_run(user.models, pairs[:1])
     records = [record.model_copy(update={"pair": MARKUP}) for record in run.records]
     run = replace(run, candles={MARKUP: run.candles[pairs[0]]}, records=records)
     page.set_content(render(run, Verdict.of(run)))
@@ -118,7 +118,7 @@ def test_an_ensemble_without_an_edge_stands_aside_but_leaves_its_trade(user_dir,
     assert any(
         closed.between(each["window"] + 1, each["window"] + 6 * 3600).any() for each in aside
     )
-    assert len(load_agent(next(user.models.glob("sub*/*_model.zip"))).peers) == 1
+    assert len(load_agent(next(user.models.glob("sub*/*_model.zip"))).other_members) == 1
 
     assert main(user.reinforge("report")) == 0
     assert "of 24 windows: It stood aside." in capsys.readouterr().out

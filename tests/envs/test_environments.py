@@ -8,7 +8,7 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 
 from reinforge.envs.factory import open_environments
 from reinforge.envs.single import TradingEnv
-from reinforge.sim.observations import Layout
+from reinforge.sim.observations import ObservationSpec
 from tests.support.markets import job_of, planted, priced
 from tests.support.processes import workers
 
@@ -51,10 +51,10 @@ def test_another_seed_gives_other_episodes():
 
 @pytest.mark.filterwarnings("ignore:.*unconventional shape")
 def test_the_single_environment_passes_both_checkers():
-    recipe = job_of({"frame_stacking": 2}, freqai={"conv_width": 3}).train_spec()
+    spec = job_of({"frame_stacking": 2}, freqai={"conv_width": 3}).train_spec()
 
-    gymnasium.utils.env_checker.check_env(TradingEnv(recipe), skip_render_check=True)
-    stable_baselines3.common.env_checker.check_env(TradingEnv(recipe))
+    gymnasium.utils.env_checker.check_env(TradingEnv(spec), skip_render_check=True)
+    stable_baselines3.common.env_checker.check_env(TradingEnv(spec))
 
 
 @pytest.mark.parametrize("at_random", [True, False])
@@ -88,7 +88,7 @@ def test_the_reward_is_the_log_return_in_units_of_volatility():
 
 def test_workers_are_closed_when_the_second_environment_cannot_be_built():
     job = job_of({"vec_env": "subproc"})
-    broken = replace(job_of().test_spec(), layout=Layout(n_features=99))
+    broken = replace(job_of().validation_spec(), layout=ObservationSpec(n_features=99))
     before = workers()
 
     with (

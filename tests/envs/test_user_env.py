@@ -9,8 +9,8 @@ from freqtrade.freqai.RL import Base5ActionRLEnv as five
 
 from reinforge.envs.user_env import UserEnvClass
 from reinforge.errors import DataError
-from reinforge.training.appraisal import play_market
 from reinforge.training.fit import fit
+from reinforge.training.importance import play_market
 from tests.support.markets import job_of, planted, priced
 
 
@@ -71,7 +71,7 @@ def test_three_actions_can_enter_again_after_a_stoploss():
 def test_a_window_too_wide_for_random_starts():
     market = planted(400, first_row=100)
 
-    assert fit(job_for(Impatient, five.Actions, market, conv_width=100)).course.steps
+    assert fit(job_for(Impatient, five.Actions, market, conv_width=100)).history.steps
     with pytest.raises(DataError, match="cannot start at random in 300 rows"):
         fit(job_for(Impatient, five.Actions, market, {"randomize_starting_position": True}, 100))
 
@@ -82,4 +82,4 @@ def test_other_algorithms_train_on_a_users_environment(name):
 
     outcome = fit(job)
 
-    assert outcome.course.best.score.candles == job.test.n_rows - 1
+    assert outcome.history.best.score.candles == job.validation[0].n_rows - 1

@@ -10,11 +10,11 @@ import pytest
 import torch
 
 from reinforge.errors import ReinforgeError
-from reinforge.freqai.store import newest_model, stored_models
+from reinforge.io.tables import load_table, save_table
 from reinforge.records.training import TrainingRecord
-from reinforge.report.run import Run
-from reinforge.tables import load_table, save_table
 from reinforge.training.fit import fit
+from reinforge.walkforward.runs import load_run
+from reinforge.walkforward.store import newest_model, stored_models
 from tests.support.formats import PAIR, checkpointed_job, observe
 
 RELEASES = sorted(Path(__file__).parent.glob("*.zip"))
@@ -40,7 +40,7 @@ def test_a_truncated_or_foreign_file_is_set_aside(root, content, caplog):
     for path in (record, metadata):
         path.write_bytes(content)
 
-    assert not Run.load(root).records and newest_model(root, PAIR, 2**40) is None
+    assert not load_run(root).records and newest_model(root, PAIR, 2**40) is None
     assert len(list(root.rglob("*.damaged"))) == caplog.text.count("cannot be read") == 2
 
 
@@ -57,7 +57,7 @@ def test_a_newer_format_is_refused_by_name_and_left_alone(root):
         checkpoint: lambda: fit(checkpointed_job(checkpoint.parent)),
         record: lambda: TrainingRecord.load(record),
         metadata: lambda: newest_model(root, PAIR, 2**40),
-        table: lambda: Run.load(root),
+        table: lambda: load_run(root),
     }.items():
         with pytest.raises(ReinforgeError, match=f"{path.name} has format version 99"):
             load()

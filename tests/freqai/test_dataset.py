@@ -5,10 +5,10 @@ from datasieve.transforms import SKLearnWrapper
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
+from reinforge.data.candles import RAW_PRICES, read_candles
+from reinforge.data.features import observed_columns, split_rows
 from reinforge.errors import DataError
-from reinforge.freqai.candles import RAW_PRICES, read_candles
-from reinforge.freqai.dataset import observed_columns, split_rows
-from reinforge.freqai.training_data import data_dictionary
+from reinforge.walkforward.training_data import data_dictionary
 from tests.support.markets import EASY, START, settings_of
 
 PAIR = "BTC/USDT"

@@ -6,8 +6,8 @@ import pytest
 from freqtrade.enums import TradingMode
 from freqtrade.persistence import Order, Trade, init_db
 
-from reinforge.freqai.live.positions import RealPositions, holdings
-from reinforge.sim.observations import Layout
+from reinforge.freqai.trades import RealPositions, holdings
+from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import Simulator
 from tests.support.markets import START, priced
 
@@ -15,7 +15,7 @@ from tests.support.markets import START, priced
 @pytest.mark.parametrize("is_still_filling", [False, True])
 def test_a_levered_trade_is_seen_as_in_training(tmp_path, is_still_filling):
     market = priced([100, 100, 100, 100.5, 101], first_row=2, fee=0.001, leverage=5)
-    layout = Layout(n_features=1, frames=3, volatility=0.002)
+    layout = ObservationSpec(n_features=1, frames=3, volatility=0.002)
     training = Simulator(market.between(2, 5), layout)
     training.follow(np.array([1, 0]))
 

@@ -1,7 +1,7 @@
 import pytest
 
 from reinforge.freqai.config import own_keys
-from reinforge.freqai.recipe import Recipe
+from reinforge.walkforward.recipe import Recipe
 
 READS = (
     """bonus = self.config["my_bonus"] + self.config["freqai"]['my_fine'] + self.config["fee"]"""

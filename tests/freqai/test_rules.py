@@ -3,9 +3,9 @@ from freqtrade.configuration import Configuration
 from freqtrade.enums import RunMode
 from freqtrade.optimize.backtesting import Backtesting
 
-from reinforge.freqai.review import unsimulated_features
+from reinforge.freqai.checks import unsimulated_features
 from reinforge.freqai.rules import backtester_rules, rules_for
-from reinforge.replay.exchange import loopback_exchange
+from reinforge.offline.exchange import loopback_exchange
 from reinforge.settings.rl import RLSettings
 
 RL = RLSettings()

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reinforge.report.run import Run
+from reinforge.records.run import Run
 from reinforge.report.verdict import EDGE, NO_EVIDENCE, TOO_LITTLE, Verdict
 
 

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
+from reinforge.policy.runners import rollout
 from reinforge.rewards.pnl import LEAST_VARIANCE
-from reinforge.sim.simulator import Simulator
 from reinforge.training.fit import fit
-from reinforge.training.score import Score
-from tests.support.markets import job_of, planted, priced
+from tests.support.markets import job_of, planted, priced, returns_of
 from tests.support.rewards import paid
 
 PRICES = [100, 100, 110, 99, 104, 88, 88, 88]
@@ -55,6 +54,6 @@ def test_the_differential_sharpe_ratio_is_the_slope_of_a_moving_one():
 def test_other_rewards_learn_a_planted_edge(reward):
     job = job_of({"reward": reward, "train_cycles": 50}, market=planted(3000))
 
-    play = fit(job).agent.play(Simulator(planted(seed=5), job.layout))
+    play = rollout(fit(job).agent, planted(seed=5))
 
-    assert Score.of(play.steps).net_return > 0.5
+    assert returns_of(play).net_return > 0.5

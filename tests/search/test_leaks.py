@@ -6,8 +6,8 @@ import psutil
 import pytest
 from optuna.trial import TrialState
 
-from reinforge.agents.callbacks import RolloutCallback
-from reinforge.training.stopping import Stop
+from reinforge.learners.sb3.callbacks import RolloutCallback
+from reinforge.parallel.stopping import Stop
 from tests.support.processes import workers
 from tests.support.searches import QUICK, search_job, searched
 

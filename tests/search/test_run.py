@@ -11,11 +11,11 @@ import pytest
 from optuna.trial import TrialState
 
 from reinforge.errors import ReinforgeError
+from reinforge.parallel.stopping import Stop, Stopped
+from reinforge.policy.runners import rollout
 from reinforge.search.storage import StorageAddress
-from reinforge.sim.simulator import Simulator
 from reinforge.training.fit import fit
-from reinforge.training.score import Score
-from reinforge.training.stopping import Stop, Stopped
+from tests.support.markets import returns_of
 from tests.support.processes import workers
 from tests.support.searches import LEARNING, POOR, QUICK, search_job, searched, stored_trials
 
@@ -38,15 +38,15 @@ def test_the_winners_own_weights_are_deployed(tmp_path, objective):
 
     choice = searched(tmp_path, job)
 
-    play = choice.outcome.agent.play(Simulator(job.test, job.layout))
+    play = rollout(choice.fit.agent, job.validation[0])
     values = [trial.value for trial in choice.trials]
-    assert Score.of(play.steps).value(objective, 5) == max(values) > values[0]
+    assert returns_of(play).value(objective, 5) == max(values) > values[0]
 
 
 def test_the_first_trial_is_the_training_without_a_search(tmp_path):
     job = search_job({"n_trials": 1, "search_space": {}}, ppo={"gamma": 0.777})
 
-    assert_same_weights(searched(tmp_path, job).outcome.agent, fit(job).agent)
+    assert_same_weights(searched(tmp_path, job).fit.agent, fit(job).agent)
 
 
 @pytest.mark.parametrize("pruner", ["hyperband", "median", "none"])
@@ -92,7 +92,7 @@ def test_a_diverging_trial_fails_alone_and_a_bug_is_not_pruning(tmp_path):
         elif trial.params["learning_rate"] > 1:
             assert trial.state == TrialState.FAIL and "diverged" in cause
         kinds[cause[:9]] += 1
-    assert len(kinds) == 3 and choice.outcome
+    assert len(kinds) == 3 and choice.fit
 
 
 def test_if_no_trial_completes_the_configured_settings_train(tmp_path, caplog):
@@ -100,7 +100,7 @@ def test_if_no_trial_completes_the_configured_settings_train(tmp_path, caplog):
 
     choice = searched(tmp_path, job)
 
-    assert choice.outcome is None and choice.job.settings.algo.gamma == job.settings.algo.gamma
+    assert choice.fit is None and choice.job.settings.algo.gamma == job.settings.algo.gamma
     assert "no trial completed" in caplog.text and "The reward is nan" in caplog.text
 
 
@@ -114,10 +114,10 @@ def test_a_finished_study_runs_nothing_again_and_more_trials_extend_it(tmp_path)
     first = searched(tmp_path, search_job())
     again = searched(tmp_path, search_job())
     assert again.trials == first.trials
-    assert_same_weights(again.outcome.agent, first.outcome.agent)
+    assert_same_weights(again.fit.agent, first.fit.agent)
 
     next(tmp_path.glob("winner-*")).write_bytes(b"torn")
-    assert_same_weights(fit(searched(tmp_path, search_job()).job).agent, first.outcome.agent)
+    assert_same_weights(fit(searched(tmp_path, search_job()).job).agent, first.fit.agent)
 
     longer = searched(tmp_path, search_job({"n_trials": 8})).trials
     assert longer[:5] == first.trials
@@ -187,7 +187,11 @@ def test_trials_start_cold_and_a_refit_takes_all_rows(tmp_path):
 
     assert [t.value for t in warm.trials] == [t.value for t in searched(tmp_path, job).trials]
     assert_same_weights(deployed, kept)
-    assert (warm.outcome, warm.job.test, warm.job.train.last_row) == (None, None, job.test.last_row)
+    assert (warm.fit, warm.job.validation[0], warm.job.train.last_row) == (
+        None,
+        None,
+        job.validation[0].last_row,
+    )
 
 
 @pytest.mark.parametrize("storage", ["sqlite", "file"])

@@ -1,11 +1,10 @@
 import optuna
 import pytest
 
-from reinforge.agents.budget import plan_budget
 from reinforge.errors import SettingsError
 from reinforge.search.checks import check_searchable
-from reinforge.search.space import Space
-from tests.support.markets import settings_of
+from reinforge.search.space import SearchSpace
+from tests.support.markets import budget_for, settings_of
 
 
 def settings_with(space=None, rl=None, ppo=None, **search):
@@ -14,7 +13,7 @@ def settings_with(space=None, rl=None, ppo=None, **search):
 
 
 def samples(settings, n_rows=6000, count=100):
-    space = Space.of(settings).within(plan_budget(settings, n_rows, batched=True))
+    space = SearchSpace.of(settings).within(budget_for(settings, n_rows, batched=True))
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     trials = [study.ask(space.distributions) for _ in range(count)]
     return [space.settings_for(space.values(trial.params)) for trial in trials]
@@ -25,7 +24,7 @@ def samples(settings, n_rows=6000, count=100):
 def test_no_sample_is_too_large_for_the_budget(space, n_rows):
     drawn = samples(settings_with(space, {"n_envs": 4}, {"n_steps": 64}), n_rows)
 
-    budgets = [plan_budget(settings, n_rows, batched=True) for settings in drawn]
+    budgets = [budget_for(settings, n_rows, batched=True) for settings in drawn]
     assert min(budget.n_rollouts for budget in budgets) >= 8
     assert len({budget.n_steps for budget in budgets}) > 1
     assert len({budget.evaluation_interval for budget in budgets}) == 1

@@ -3,11 +3,11 @@ import json
 import pytest
 from freqtrade.configuration import Configuration, validate_config_consistency
 
-from reinforge.agents.build import check_buildable
 from reinforge.cli.init import CONFIG, template
+from reinforge.config import load_settings
 from reinforge.errors import SettingsError
 from reinforge.freqai.config import written_section
-from reinforge.settings.load import load_settings
+from reinforge.learners.sb3.learner import check_buildable
 from tests.support.markets import settings_of
 
 

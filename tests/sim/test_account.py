@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reinforge.sim.account import BY_ROI, BY_SIGNAL, BY_STOPLOSS
-from reinforge.sim.observations import Layout
+from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.prices import round_half_up, round_towards
 from reinforge.sim.simulator import Simulator
 from tests.support.markets import priced
@@ -15,7 +15,7 @@ TICK_SIZE_MODE = 4
 
 
 def follow(market, actions):
-    return Simulator(market, Layout(1)).follow(np.array(actions))
+    return Simulator(market, ObservationSpec(1)).follow(np.array(actions))
 
 
 @pytest.mark.parametrize("fee", [0, 0.005])

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reinforge.sim.episodes import EpisodePlan
-from reinforge.sim.observations import Layout
+from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import Simulator
 from tests.support.markets import priced
 
-LAYOUT = Layout(1, window=2, frames=2, volatility=0.01)
+LAYOUT = ObservationSpec(1, conv_width=2, frames=2, volatility=0.01)
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 
 candle = st.lists(st.floats(1e-6, 1e6), min_size=4, max_size=4).map(

@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from reinforge.data.generated import PlantedMarket
 from reinforge.envs.batched import BatchedVecEnv
-from reinforge.replay.markets import PlantedMarket
-from reinforge.sim.observations import Layout
+from reinforge.policy.runners import rollout
+from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import Simulator
 from reinforge.training.fit import fit
 from tests.support.markets import job_of, planted, priced
@@ -16,7 +17,7 @@ TARGET = {"action_space": "target"}
 
 def exposures(wanted, **rules):
     market = priced([100] * (len(wanted) + 1), sized=True, **rules)
-    return Simulator(market, Layout(1)).follow(np.array(wanted))["exposure"].tolist()
+    return Simulator(market, ObservationSpec(1)).follow(np.array(wanted))["exposure"].tolist()
 
 
 def test_the_dead_band_ignores_small_changes_and_a_reversal_closes_first():
@@ -33,7 +34,7 @@ def test_no_order_is_below_the_exchanges_least_amount():
 def test_slippage_costs_each_fill():
     market = priced([100] * 4, slippage=0.001, leverage=3)
 
-    steps = Simulator(market, Layout(1)).follow(np.array([1, 0, 2]))
+    steps = Simulator(market, ObservationSpec(1)).follow(np.array([1, 0, 2]))
 
     assert steps["log_return"] == pytest.approx([-0.003, 0, -0.003])
 
@@ -74,7 +75,7 @@ def test_a_risk_averse_agent_holds_more_on_a_stronger_signal(name):
     agent = fit(job_of(rl | {"train_cycles": 12}, market=market(4000, 0))).agent
 
     unseen = market(2000, 3)
-    play = agent.play(Simulator(unseen, agent.layout))
+    play = rollout(agent, unseen)
     strength = np.digitize(unseen.features[unseen.first_row :, 0], [-1.2, -0.6, 0, 0.6, 1.2])
     means = [play.actions[strength == level].mean() for level in range(6)]
     assert np.diff(means).min() > 0.05 and play.steps["log_return"].sum() > 0.5
@@ -82,9 +83,11 @@ def test_a_risk_averse_agent_holds_more_on_a_stronger_signal(name):
 
 def test_an_agent_that_stands_aside_can_only_reduce_its_position():
     market = priced([100] * 6, sized=True)
-    simulator = Simulator(market, Layout(1))
+    simulator = Simulator(market, ObservationSpec(1))
     simulator.step(np.array([0.5]))
-    aside = Simulator(replace(market, rules=market.rules._replace(may_enter=False)), Layout(1))
+    aside = Simulator(
+        replace(market, rules=market.rules._replace(may_enter=False)), ObservationSpec(1)
+    )
     aside.take_position_from(simulator)
 
     assert aside.follow(np.array([1, 0.3, 0.8, 0, 1]))["exposure"].tolist() == [0.5, 0.3, 0.3, 0, 0]

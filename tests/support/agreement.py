@@ -6,10 +6,10 @@ from freqtrade.data.btanalysis import get_tick_size_over_time
 from freqtrade.data.history import load_pair_history
 from freqtrade.enums import CandleType
 
-from reinforge.freqai.candles import read_candles
+from reinforge.data.candles import read_candles
 from reinforge.sim.account import EXIT_REASONS
 from reinforge.sim.market import Market
-from reinforge.sim.observations import Layout
+from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import Simulator
 
 
@@ -22,7 +22,7 @@ def simulated_trades(user, pair, rules):
     assert frame["date"].head(-1).tolist() == predictions["date"].tolist(), "a candle has no action"
 
     candles = read_candles(frame, get_tick_size_over_time(frame.copy()), pair)
-    simulator = Simulator(Market(candles, np.empty((len(frame), 0)), rules), Layout(0))
+    simulator = Simulator(Market(candles, np.empty((len(frame), 0)), rules), ObservationSpec(0))
     steps = simulator.follow(predictions["&-action"].to_numpy(dtype=int))
     assert steps["valid"].all(), "the agent asked for what its position rules out"
 

@@ -17,10 +17,10 @@ from freqtrade.data.btanalysis import BT_DATA_COLUMNS, load_backtest_data
 from freqtrade.misc import deep_merge_dicts
 
 from reinforge.cli.init import CONFIG, template, write_templates
-from reinforge.cli.offline import FREQTRADE, clean_environment, market_config
-from reinforge.files import pair_slug
-from reinforge.replay.datadir import store_candles
-from reinforge.replay.exchange import loopback_exchange
+from reinforge.io.files import pair_slug
+from reinforge.offline.command import FREQTRADE, clean_environment, market_config
+from reinforge.offline.datadir import store_candles
+from reinforge.offline.exchange import loopback_exchange
 from tests.support.launcher import run_forked
 
 REINFORGE = Path(sys.executable).with_name("reinforge")

@@ -120,7 +120,7 @@ class Sizing(Reinforge):
             name: np.float32(rng.normal(0, (old.ndim > 1) / old.shape[-1] ** 0.5, old.shape))
             for name, old in agent.weights.items()
         }
-        first = weights[agent.wiring.layers[0] + ".weight"]
+        first = weights[agent.network_spec.layers[0] + ".weight"]
         first.reshape(len(first), 2, -1)[:, :, -2] *= 0.3
         return replace(agent, activation="tanh", weights=weights)
 """

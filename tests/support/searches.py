@@ -3,10 +3,10 @@ from contextlib import closing, nullcontext
 
 import optuna
 
-from reinforge.search.run import Place, choose
+from reinforge.parallel.executor import Workers
+from reinforge.parallel.stopping import Stop
+from reinforge.search.run import StudyLocation, search_or_reuse
 from reinforge.search.storage import StorageAddress
-from reinforge.search.workers import Workers
-from reinforge.training.stopping import Stop
 from tests.support.markets import job_of
 
 # Fixes what makes a trial slow.
@@ -29,9 +29,9 @@ def search_job(search=None, rl=None, ppo=None, **fields):
 
 def searched(folder, job, window=1, recipe="a", stop=None):
     name = f"window {window} {hashlib.md5(f'{recipe}{window}'.encode()).hexdigest()[:8]}"
-    with closing(Workers(job.settings.search)) as workers:
-        return choose(
-            job, Place(folder, window, recipe, name), workers, stop or Stop(), nullcontext
+    with closing(Workers(job.settings.search.n_jobs, None)) as workers:
+        return search_or_reuse(
+            job, StudyLocation(folder, window, recipe, name), workers, stop or Stop(), nullcontext
         )
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from reinforge.agents.callbacks import RolloutCallback
+from reinforge.learners.sb3.callbacks import RolloutCallback
+from reinforge.parallel.stopping import Stopped
 from reinforge.training.fit import fit
-from reinforge.training.stopping import Stopped
 from tests.support.algorithms import VARIANTS
 from tests.support.markets import job_of, planted
 
@@ -55,7 +55,7 @@ def assert_resumes_exactly(job):
     assert after.first >= 2000
     np.testing.assert_equal(after.final, unbroken.final)
     np.testing.assert_equal(dict(resumed.agent.weights), dict(whole.agent.weights))
-    assert resumed.course.evaluations == whole.course.evaluations
+    assert resumed.history.evaluations == whole.history.evaluations
 
 
 @pytest.mark.parametrize("name", ["PPO", "A2C"])

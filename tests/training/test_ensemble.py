@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from reinforge.agents.agent import Player
-from reinforge.sim.simulator import Simulator
-from reinforge.training.appraisal import importances
+from reinforge.policy.agent import Player
+from reinforge.policy.runners import rollout
 from reinforge.training.fit import fit
+from reinforge.training.importance import importances
 from tests.support.markets import job_of, planted
 
 
@@ -22,7 +22,9 @@ def test_an_ensemble_acts_on_its_mean_policy():
         [1e-4, 0.45, 1e-9, 0.55, 1e-9],
         [0.6, 0.3, 1e-9, 0.1, 1e-9],
     ]
-    ensemble = replace(agent, weights=certain_of(odds[0]), peers=[*map(certain_of, odds[1:])])
+    ensemble = replace(
+        agent, weights=certain_of(odds[0]), other_members=[*map(certain_of, odds[1:])]
+    )
 
     chosen = Player(ensemble, 0).choose(np.zeros(7), np.ones(5, dtype=bool))
 
@@ -33,6 +35,6 @@ def test_the_planted_feature_is_the_one_relied_on():
     job = job_of(market=replace(planted(3000), feature_names=("signal", "a", "b", "c")))
     agent = fit(job).agent
 
-    found = importances(agent, job.test, agent.play(Simulator(job.test, job.layout)), seed=0)
+    found = importances(agent, job.validation[0], rollout(agent, job.validation[0]), seed=0)
 
     assert found.pop("signal") > 5 * max(found.values())

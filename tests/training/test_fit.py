@@ -4,14 +4,12 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from threadpoolctl import threadpool_info
 
-from reinforge.agents.budget import plan_budget
-from reinforge.agents.callbacks import RolloutCallback
+from reinforge.data.generated import PlantedMarket
 from reinforge.errors import DivergedError
-from reinforge.replay.markets import PlantedMarket
-from reinforge.sim.simulator import Simulator
+from reinforge.learners.sb3.callbacks import RolloutCallback
+from reinforge.policy.runners import rollout
 from reinforge.training.fit import fit
-from reinforge.training.score import Score
-from tests.support.markets import job_of, planted, priced, settings_of
+from tests.support.markets import budget_for, job_of, planted, priced, returns_of, settings_of
 
 
 class Watch(RolloutCallback):
@@ -35,7 +33,7 @@ def test_only_trained_weights_are_evaluated(n_envs, n_eval_steps):
     rl = {"n_envs": n_envs, "n_eval_steps": n_eval_steps, "train_cycles": 1}
     outcome = fit(job_of(rl, {"n_steps": 1024}), [watch := Watch()])
 
-    assert [evaluation.steps for evaluation in outcome.course.evaluations] == [1024 * n_envs]
+    assert [evaluation.steps for evaluation in outcome.history.evaluations] == [1024 * n_envs]
     assert (outcome.agent.weights["action_net.weight"] == watch.final).all()
     assert (watch.final != watch.initial).any()
 
@@ -44,10 +42,10 @@ def test_the_best_weights_by_net_return_are_kept():
     job = job_of({"n_eval_steps": 500}, market=planted(law=PlantedMarket(strength=0), fee=0))
     outcome = fit(job)
 
-    returns = [evaluation.score.net_return for evaluation in outcome.course.evaluations]
-    deployed = Score.of(outcome.agent.play(Simulator(job.test, job.layout)).steps)
+    returns = [evaluation.score.net_return for evaluation in outcome.history.evaluations]
+    deployed = returns_of(rollout(outcome.agent, job.validation[0]))
     assert deployed.net_return == max(returns) > returns[-1]
-    assert outcome.course.evaluations[-1].steps == outcome.course.steps
+    assert outcome.history.evaluations[-1].steps == outcome.history.steps
 
 
 @pytest.mark.parametrize("kind", ["auto", "dummy"])
@@ -56,15 +54,15 @@ def test_flat_scores_stop_training(kind, min_evals, evaluations):
     rl = {"n_eval_steps": 1, "max_no_improvement_evals": 2, "min_evals": min_evals}
     outcome = fit(job_of({"vec_env": kind, **rl}, market=priced([100] * 400)))
 
-    assert outcome.course.stopped_early
-    assert len(outcome.course.evaluations) == evaluations
+    assert outcome.history.stopped_early
+    assert len(outcome.history.evaluations) == evaluations
 
 
 def test_without_a_test_split_the_final_weights_are_kept():
-    outcome = fit(job_of(test=None), [watch := Watch()])
+    outcome = fit(job_of(validation=()), [watch := Watch()])
 
     assert (outcome.agent.weights["action_net.weight"] == watch.final).all()
-    assert "no test split" in outcome.course.summary()
+    assert "no validation split" in outcome.history.summary()
 
 
 def test_batched_and_dummy_environments_train_and_score_alike():
@@ -76,7 +74,7 @@ def test_batched_and_dummy_environments_train_and_score_alike():
     outcomes = [fit(job_of({"vec_env": kind, **rl}), [EveryStep()]) for kind in ("auto", "dummy")]
 
     curves = [
-        [step.score.net_return for step in outcome.course.evaluations] for outcome in outcomes
+        [step.score.net_return for step in outcome.history.evaluations] for outcome in outcomes
     ]
     assert curves[0] == curves[1]
     assert len(set(curves[0])) > 1
@@ -107,7 +105,7 @@ def test_unmasked_agents_never_signal_an_impossible_action():
     rl = {"action_masking": False, "inference_masking": False}
     job = job_of(rl)
 
-    play = fit(job).agent.play(Simulator(job.test, job.layout), use_masks=False)
+    play = rollout(fit(job).agent, job.validation[0], use_masks=False)
 
     assert play.steps["valid"].all()
     assert play.actions.any()
@@ -131,7 +129,7 @@ def test_a_drawdown_limit_that_cuts_episodes_short_is_reported(limit, warns, cap
 @pytest.mark.parametrize("rl", [{}, {"n_envs": 1}, {"n_envs": 3}, {"n_envs": 500}])
 @pytest.mark.parametrize("ppo", [{}, {"n_steps": 2048}, {"n_steps": 513}, {"batch_size": 4096}])
 def test_the_budget_is_rounded_up_to_whole_rollouts(rl, ppo):
-    budget = plan_budget(settings_of(rl, ppo), n_rows=6480, batched=True)
+    budget = budget_for(settings_of(rl, ppo), n_rows=6480, batched=True)
 
     rollout = budget.n_envs * budget.n_steps
     assert 0 <= budget.total_steps - 25 * 6480 < rollout
@@ -142,7 +140,7 @@ def test_the_budget_is_rounded_up_to_whole_rollouts(rl, ppo):
 
 def test_shrinkage_removes_useless_features_and_keeps_the_signal():
     def noise_to_signal(strength):
-        job = job_of({"feature_shrinkage": strength}, market=planted(4000), test=None)
+        job = job_of({"feature_shrinkage": strength}, market=planted(4000), validation=())
         weights = fit(job).agent.weights
         sizes = np.linalg.norm(weights["mlp_extractor.policy_net.0.weight"], axis=0)
         return sizes[1:4].max() / sizes[0]
@@ -153,6 +151,6 @@ def test_shrinkage_removes_useless_features_and_keeps_the_signal():
 def test_falling_prices_on_spot_bring_no_short():
     job = job_of(market=priced(list(np.geomspace(100, 50, 800))))
 
-    play = fit(job).agent.play(Simulator(job.test, job.layout))
+    play = rollout(fit(job).agent, job.validation[0])
 
     assert not play.actions.any()

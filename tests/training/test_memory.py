@@ -1,8 +1,8 @@
 import psutil
 import pytest
 
+from reinforge.config import check_startable
 from reinforge.errors import SettingsError
-from reinforge.freqai.startup import check_startable
 from reinforge.training.fit import fit
 from tests.support.markets import job_of, planted, settings_of
 

@@ -9,10 +9,8 @@ from typing import Any
 from freqtrade.configuration.environment_vars import environment_vars_to_dict
 from freqtrade.configuration.load_config import load_config_file
 
-from reinforge.cli.config_files import read_config
-from reinforge.freqai.startup import check_startable
-from reinforge.settings.load import load_settings
-from reinforge.settings.notices import notices
+from reinforge.config import check_startable, load_settings, setting_notices
+from reinforge.freqai.config_files import read_config
 from reinforge.settings.reward import ShapedParameters
 from reinforge.settings.spelling import dotted, sections, written_at
 
@@ -36,7 +34,7 @@ def check(config: Sequence[Path]) -> int:
             hidden = issubclass(section, ShapedParameters) and irrelevant and source == "default"
             if (*path, key) not in all_sections and not hidden:
                 print(f"  {key:<34} {json.dumps(value):<24} {source}")
-    print("", *notices(settings), "The config is valid.", sep="\n")
+    print("", *setting_notices(settings), "The config is valid.", sep="\n")
     return 0
 
 

@@ -12,12 +12,12 @@ from freqtrade.enums import CandleType, TradingMode
 from freqtrade.exchange import timeframe_to_seconds
 
 from reinforge.cli.init import CONFIG, template, write_templates
-from reinforge.cli.offline import clean_environment, market_config, run_freqtrade
 from reinforge.cli.report import report
+from reinforge.data.generated import PlantedMarket
 from reinforge.errors import ReinforgeError
-from reinforge.replay.datadir import store_candles
-from reinforge.replay.exchange import is_futures, loopback_exchange
-from reinforge.replay.markets import PlantedMarket
+from reinforge.offline.command import clean_environment, market_config, run_freqtrade
+from reinforge.offline.datadir import store_candles
+from reinforge.offline.exchange import is_futures, loopback_exchange
 
 _IDENTIFIER, _PAGE = "demo", Path("reinforge-demo.html")
 _SYNTHETIC_PAIRS = ("SYNTHETIC1/USDT", "SYNTHETIC2/USDT")

@@ -40,13 +40,17 @@ def _parser() -> argparse.ArgumentParser:
     report = commands.add_parser("report", help="say whether a run shows an edge; write a page")
     _add_config(report, with_userdir=True, required=False)
     report.add_argument("identifier", nargs="?", help="default: the config's")
-    report.add_argument("--run", choices=["backtest", "live"], help="default: the later one")
+    report.add_argument(
+        "--run", help="backtest, live or a run's id; default: the one recorded last"
+    )
+    report.add_argument("-s", "--strategy", help="take the latest backtest of this strategy")
     report.add_argument("-o", "--output", type=Path, help="default: in the identifier's folder")
 
     promote = commands.add_parser("promote", help="make a backtest's last models the live ones")
     _add_config(promote, with_userdir=True)
     promote.add_argument("identifier", help="the new identifier")
-
+    promote.add_argument("--run", help="a backtest's id; default: the latest")
+    promote.add_argument("-s", "--strategy", help="take the latest backtest of this strategy")
     replay = commands.add_parser("replay", help="rehearse a dry run on past candles, quickly")
     _add_config(replay, with_userdir=True)
     _add_classes(replay)

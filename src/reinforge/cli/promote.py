@@ -1,44 +1,51 @@
 """`reinforge promote`: a backtest's last models, under a new identifier, ready to trade."""
 
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from reinforge.cli.config_files import read_config, user_directory
 from reinforge.errors import ReinforgeError
-from reinforge.files import models_folder
-from reinforge.freqai.predictions import fingerprint_of_their_model
-from reinforge.freqai.store import ModelFiles
-from reinforge.records.trading import load_candles
-from reinforge.records.training import TrainingRecord, pair_folder, record_path
+from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.io.files import checked_identifier, models_folder
+from reinforge.records.run import RunInfo
+from reinforge.records.training import TrainingRecord, record_path
+from reinforge.walkforward.model import POOLED
+from reinforge.walkforward.runs import find_backtest, last_models
+from reinforge.walkforward.store import ModelFiles
 
 
-def promote(config: Sequence[Path], userdir: Path | None, identifier: str) -> int:
+def promote(
+    config: Sequence[Path],
+    userdir: Path | None,
+    identifier: str,
+    run: str | None,
+    strategy: str | None,
+) -> int:
     given = read_config(config)
     source = models_folder(given, user_directory(given, userdir))
-    target = source.parent / identifier
-    if target.name != identifier or identifier == "..":
+    target = user_directory(given, userdir) / "models" / checked_identifier(identifier)
+    if target.name != identifier:
         raise ReinforgeError(f"{identifier!r} cannot name a folder. Choose a plain identifier.")
     if target.exists():
         raise ReinforgeError(f"{target} exists, and is left alone. Choose a new identifier.")
-    chosen = [
-        _last_backtested(source, pair) for pair in given["exchange"].get("pair_whitelist", [])
-    ]
-    if not chosen:
-        raise ReinforgeError("exchange.pair_whitelist is empty. List the pairs to promote.")
+    info = find_backtest(source, run, strategy)
+    chosen = _models_for(given["exchange"].get("pair_whitelist", []), source, info)
 
-    with tempfile.TemporaryDirectory(dir=source.parent) as scratch:
-        for files in chosen:
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        for files, record in chosen:
             shutil.copytree(files.folder, Path(scratch, identifier, files.folder.name))
-            if record := TrainingRecord.load(record_path(source, files.pair, files.timestamp)):
-                place = record_path(Path(scratch, identifier), files.pair, files.timestamp)
+            if record:
+                place = record_path(Path(scratch, identifier), files.name, files.train_end)
                 record.model_copy(update={"out_of_sample": None}).save(place)
         Path(scratch, identifier).rename(target)
-    for files in chosen:
-        print(f"{files.pair}: trained up to {datetime.fromtimestamp(files.timestamp, UTC):%F %R}")
+
+    print(f"From the backtest {info.id}:")
+    for files, _ in chosen:
+        print(f"{files.name}: trained up to {datetime.fromtimestamp(files.train_end, UTC):%F %R}")
     addition = {"freqai": {"identifier": identifier, "rl_config": {"freeze_model": True}}}
     print(
         f"\nTo trade these very models, add to your config:\n  {json.dumps(addition)}\n"
@@ -47,14 +54,19 @@ def promote(config: Sequence[Path], userdir: Path | None, identifier: str) -> in
     return 0
 
 
-def _last_backtested(root: Path, pair: str) -> ModelFiles:
-    """The folder may hold later models too, from an earlier backtest with other settings."""
-    _, candles = load_candles(pair_folder(root, pair), "backtest")
-    files = ModelFiles(root, pair, int(candles["window"].max()) if len(candles) else 0)
-    model = files.load()
-    if not (model and model.fingerprint == fingerprint_of_their_model(files.predictions)):
+def _models_for(
+    whitelist: Sequence[str], root: Path, info: RunInfo
+) -> list[tuple[ModelFiles, TrainingRecord | None]]:
+    """Return the run's last models. Each pair that the whitelist names must have one."""
+    whole = [(files, record) for files, record in last_models(root, info) if files.load()]
+    names = {files.name for files, _ in whole}
+    if POOLED in names:
+        return whole
+    patterns = [entry for entry in whitelist if not re.fullmatch(r"[\w-]+/[\w:-]+", entry)]
+    missing = [pair for pair in whitelist if pair not in names and pair not in patterns]
+    if missing or not names:
         raise ReinforgeError(
-            f"{root} has no model for {pair} from its latest backtest. Backtest it with "
-            "freqai.save_backtest_models on, or take it out of the whitelist."
+            f"The backtest {info.id} has no model for {', '.join(missing) or 'any pair'}. Backtest "
+            "the whole whitelist in one run, or take those pairs out of it."
         )
-    return files
+    return [each for each in whole if each[0].name in whitelist or patterns or not whitelist]

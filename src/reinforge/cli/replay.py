@@ -18,16 +18,17 @@ from freqtrade.exchange import timeframe_to_seconds
 from freqtrade.main import main as freqtrade
 from freqtrade.persistence import Trade
 
-from reinforge.cli.config_files import read_config, user_directory
-from reinforge.cli.rehearsal import all_pairs, forget_freqtrade_variables, harmless_config
+from reinforge.bot.retraining import THREAD_NAME
 from reinforge.errors import DataError, ReinforgeError, SettingsError
-from reinforge.files import models_folder
-from reinforge.freqai.live.retraining import THREAD_NAME
-from reinforge.freqai.store import stored_models
-from reinforge.replay.clock import skipping_clock
-from reinforge.replay.exchange import is_futures, loopback_exchange
-from reinforge.replay.feed import MOVES_IN_A_CANDLE, CandleSource, Feed
-from reinforge.replay.sources import generated_candles, stored_candles
+from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.io.files import models_folder
+from reinforge.offline.clock import skipping_clock
+from reinforge.offline.config import all_pairs, offline_config, without_freqtrade_variables
+from reinforge.offline.exchange import is_futures, loopback_exchange
+from reinforge.offline.feed import MOVES_IN_A_CANDLE, CandleSource, Feed
+from reinforge.offline.sources import generated_candles, stored_candles
+from reinforge.walkforward.model import POOLED
+from reinforge.walkforward.store import stored_models
 
 _INTERRUPTED = 130
 _GENERATED_LEAD = 2000  # candles before the first training period, for indicators
@@ -48,7 +49,7 @@ def replay(
         raise SettingsError('A replay is only for a dry run. Set "dry_run": true in the config.')
     start, stop = _bounds(timerange)
     home = user_directory(given, userdir)
-    settings = harmless_config(given, home, strategy, freqaimodel)
+    settings = offline_config(given, home, strategy, freqaimodel)
     pause = timeframe_to_seconds(settings["timeframe"]) // MOVES_IN_A_CANDLE
     settings["internals"] = {"process_throttle_secs": pause, "heartbeat_interval": 0}
     pairs, whitelist = all_pairs(settings), settings["exchange"]["pair_whitelist"]
@@ -61,7 +62,7 @@ def replay(
         settings["exchange"] = exchange | {"pair_whitelist": whitelist}
         settings["db_url"] = f"sqlite:///{folder / 'trades.sqlite'}"
         (folder / "replay.json").write_text(json.dumps(settings, indent=4))
-        forget_freqtrade_variables()
+        stack.enter_context(without_freqtrade_variables())
         linger = (lambda seconds: None) if no_wait else _wait_for_training
         stack.enter_context(skipping_clock(start + 1, stop, linger))
         try:
@@ -125,8 +126,8 @@ def _furnish(folder: Path, models: Path, pairs: Sequence[str], start: int) -> No
     if folder.exists() and any(folder.iterdir()):
         raise ReinforgeError(f"{folder} holds other files. Give --keep a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    for pair in pairs:
-        for files in [f for f in stored_models(models, pair) if f.timestamp <= start][:1]:
+    for pair in [*pairs, POOLED]:
+        for files in [f for f in stored_models(models, pair) if f.train_end <= start][:1]:
             shutil.copytree(files.folder, folder / "models" / models.name / files.folder.name)
 
 

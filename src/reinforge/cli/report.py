@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import optuna
-
-from reinforge.cli.config_files import read_config, user_directory
 from reinforge.errors import ReinforgeError
-from reinforge.files import models_folder, replacing
-from reinforge.report.page import render, windows
-from reinforge.report.run import Run
+from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.io.files import models_folder
+from reinforge.report.page import write_page
+from reinforge.report.tables import refusals, windows
 from reinforge.report.verdict import Verdict
+from reinforge.walkforward.runs import load_run
 
 
 def report(
@@ -21,24 +20,31 @@ def report(
     identifier: str | None,
     run: str | None = None,
     output: Path | None = None,
+    strategy: str | None = None,
 ) -> int:
-    if not (config or identifier):
+    if not config and identifier is None:
         raise ReinforgeError("Give an identifier, or --config.")
     given = read_config(config) if config else {"freqai": {}}
-    given["freqai"] |= {"identifier": identifier} if identifier else {}
+    given["freqai"] |= {"identifier": identifier} if identifier is not None else {}
     root = models_folder(given, user_directory(given, userdir))
-    loaded = Run.load(root, given.get("exchange", {}).get("pair_whitelist", ()), run)
-    verdict = Verdict.of(loaded)
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    output = output or root / "report.html"
-    with replacing(output) as scratch:
-        scratch.write_text(render(loaded, verdict), encoding="utf-8")
+    loaded = load_run(root, run, strategy)
+    verdict, output = Verdict.of(loaded), output or root / "report.html"
+    write_page(loaded, verdict, output)
 
-    print(textwrap.fill(f"{verdict.headline}. {verdict.reason}", 100))
+    print(
+        *(
+            textwrap.fill(text, 100)
+            for text in (f"{verdict.headline}. {verdict.reason}", *verdict.cautions)
+        ),
+        sep="\n",
+    )
     print(f"Buy and hold made {verdict.buy_and_hold:+.2%}.")
     rows = windows(loaded)
     reasons = Counter(row["note"].split(", after")[0].rstrip(".") for row in rows if row["note"])
     for reason, count in reasons.most_common():
         print(f"No trades in {count} of {len(rows)} windows: {reason}.")
-    print(f"The report is {output}")
+    if refused := refusals(loaded):
+        counts = ", ".join(f"{count} by {cause}" for cause, count in refused.items())
+        print(f"Actions that led to no order: {counts}.")
+    print(f"The report of the run {loaded.info.id} is {output}")
     return 0

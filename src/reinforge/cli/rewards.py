@@ -1,31 +1,34 @@
 """`reinforge rewards`: what the configured reward pays on the user's candles, without training."""
 
-import json
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from freqtrade.commands.optimize_commands import setup_optimize_configuration
-from freqtrade.enums import CandleType, RunMode
-from freqtrade.exceptions import FreqtradeException
-from freqtrade.optimize.backtesting import Backtesting
+from freqtrade.enums import CandleType
 
-from reinforge.cli.config_files import read_config, user_directory
-from reinforge.cli.rehearsal import all_pairs, forget_freqtrade_variables, harmless_config
+from reinforge.data.pair import PairData
 from reinforge.errors import ReinforgeError
-from reinforge.replay.exchange import is_futures, loopback_exchange
-from reinforge.replay.sources import stored_candles
-from reinforge.training.habits import CHURNING, LOSING, STAYING_FLAT, Payment, pay_habits
-from reinforge.training.job import Job
-
-
-class _JobFound(BaseException):
-    """Carries the job out of the backtest, past the handler for failed trainings."""
+from reinforge.freqai.adapter import Adapter
+from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.freqai.frames import add_targets
+from reinforge.learners.job import Job
+from reinforge.offline.config import all_pairs, offline_config
+from reinforge.offline.dataset import data_directory, offline_backtest, read_pairs
+from reinforge.offline.exchange import is_futures
+from reinforge.offline.sources import stored_candles
+from reinforge.training.baselines import (
+    CHURNING,
+    LOSING,
+    STAYING_FLAT,
+    BaselineResult,
+    run_baselines,
+)
+from reinforge.walkforward.training_data import TrainingRequest, prepare
+from reinforge.walkforward.windows import buffered, train_seconds
 
 
 def rewards(
@@ -38,45 +41,24 @@ def rewards(
 ) -> int:
     given = read_config(config)
     home = user_directory(given, userdir)
-    datadir = datadir or Path(
-        given.get("datadir", home / "data" / given["exchange"]["name"].lower())
-    )
-    try:
-        for job in _jobs(harmless_config(given, home, strategy, freqaimodel), datadir, until):
-            _show(job, pay_habits(job))
-    except FreqtradeException as error:
-        raise ReinforgeError(str(error)) from error
+    datadir = datadir or data_directory(given, home)
+    settings = offline_config(given, home, strategy, freqaimodel)
+    end = _day(until) if until else _last_day(settings, datadir, all_pairs(settings))
+    timerange = f"{end:%Y%m%d}-{end + timedelta(days=1):%Y%m%d}"
+    with offline_backtest(settings, datadir, timerange) as adapter:
+        for data in read_pairs(adapter):
+            job = _job(adapter, data, int(end.timestamp()))
+            _show(job, run_baselines(job))
     return 0
 
 
-def _jobs(config: dict[str, Any], datadir: Path, until: str | None) -> Iterator[Job]:
-    """Each pair's, exactly as a backtest that begins at `until` would make it."""
-    pairs, whitelist = all_pairs(config), config["exchange"]["pair_whitelist"]
-    start = _day(until) if until else _last_day(config, datadir, pairs)
-    config["freqai"].get("rl_config", {}).pop("freeze_model", None)  # nothing is stored
-    forget_freqtrade_variables()
-    with tempfile.TemporaryDirectory() as folder, loopback_exchange(pairs) as exchange:
-        path = Path(folder, "config.json")
-        path.write_text(json.dumps(config | {"exchange": exchange | {"pair_whitelist": whitelist}}))
-        arguments = {"config": [str(path)], "user_data_dir": folder, "datadir": str(datadir)}
-        arguments["timerange"] = f"{start:%Y%m%d}-{start + timedelta(days=1):%Y%m%d}"
-        backtesting = Backtesting(setup_optimize_configuration(arguments, RunMode.BACKTEST))
-        with closing(backtesting.exchange):
-            candles, _ = backtesting.load_bt_data()
-            backtesting._set_strategy(strategy := backtesting.strategylist[0])
-            trainer = getattr(strategy.freqai, "_trainer", None)
-            if trainer is None:
-                raise ReinforgeError(f"{config['freqaimodel']} does not derive from Reinforge.")
-            trainer.train = _hand_over
-            for pair, frame in candles.items():
-                try:
-                    strategy.advise_indicators(frame, {"pair": pair})
-                except _JobFound as found:
-                    yield found.args[0]
-
-
-def _hand_over(job: Job, *rest: Any) -> None:
-    raise _JobFound(job)
+def _job(adapter: Adapter, data: PairData, end: int) -> Job:
+    """Return the job that a backtest from the timestamp `end` would train the pair on."""
+    settings, user_code = adapter.settings, adapter.trainer.user_code
+    data = replace(data, frame=add_targets(adapter.strategy, data.frame, data.pair))
+    period = buffered(end - train_seconds(settings), end, settings, data.rules.candle_minutes)
+    request = TrainingRequest(data.pair, [data.take(data.rows_between(*period))], end)
+    return prepare(request, settings, user_code).job(settings, user_code)
 
 
 def _day(text: str) -> datetime:
@@ -93,17 +75,17 @@ def _last_day(config: dict[str, Any], datadir: Path, pairs: list[str]) -> dateti
     return last.floor("D") - timedelta(days=1)
 
 
-def _show(job: Job, payments: dict[str, Payment]) -> None:
+def _show(job: Job, results: dict[str, BaselineResult]) -> None:
     totals = {
         name: {
             "total reward": paid.total,
             "return": f"{np.expm1(paid.log_return):+.1%}",
             "trades": paid.n_trades,
         }
-        for name, paid in payments.items()
+        for name, paid in results.items()
     }
-    print(f"\n{job.name}, {job.train.n_rows} training candles\n", _table(totals), sep="\n")
-    steps = pd.concat(paid.components for paid in payments.values())
+    print(f"\n{job.name}, {job.n_rows} training candles\n", _table(totals), sep="\n")
+    steps = pd.concat(paid.components for paid in results.values())
     spread = {
         name: {
             "paid in": f"{len(paid) / len(steps):.0%}",
@@ -118,9 +100,9 @@ def _show(job: Job, payments: dict[str, Payment]) -> None:
             _table(spread),
             sep="\n",
         )
-    flat = payments[STAYING_FLAT].total
+    flat = results[STAYING_FLAT].total
     for name in CHURNING, LOSING:
-        if payments[name].total > flat and payments[name].log_return < 0:
+        if results[name].total > flat and results[name].log_return < 0:
             print(
                 f"\nWarning: {name} outscores staying flat, though it loses money. Where there is "
                 "no edge, this reward teaches the agent to trade anyway."

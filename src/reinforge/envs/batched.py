@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from reinforge.compiled import Bound
+from reinforge.compiled import TypedCall
 from reinforge.envs.spec import EnvSpec
 from reinforge.sim.account import STEP
 from reinforge.sim.actions import N_ACTIONS
@@ -14,19 +14,19 @@ from reinforge.sim.batch import step_and_restart
 
 
 class BatchedVecEnv(VecEnv):
-    def __init__(self, recipe: EnvSpec, n_envs: int) -> None:
+    def __init__(self, spec: EnvSpec, n_envs: int) -> None:
         self.render_mode = None
-        self.simulator = recipe.simulator(n_envs)
-        self.scorer = recipe.scorer(n_envs)
+        self.simulator = spec.simulator(n_envs)
+        self.reward = spec.reward(n_envs)
         self._actions = np.zeros(n_envs, dtype=np.float64)
         self._steps = np.zeros((1, n_envs), dtype=STEP)
-        self._final_observations = np.empty((n_envs, recipe.layout.size), dtype=np.float32)
+        self._final_observations = np.empty((n_envs, spec.layout.size), dtype=np.float32)
         self._final_masks = np.empty((n_envs, N_ACTIONS), dtype=np.bool_)
-        self._shape = (n_envs, *recipe.layout.shape)
-        self._step = Bound(step_and_restart)
+        self._shape = (n_envs, *spec.layout.shape)
+        self._step = TypedCall(step_and_restart)
         # Making these anew would cost as much as the step. SB3 writes only to an episode's last.
         self._no_infos: list[dict[str, Any]] = [{} for _ in range(n_envs)]
-        super().__init__(n_envs, recipe.observation_space(), recipe.action_space())
+        super().__init__(n_envs, spec.observation_space(), spec.action_space())
 
     def reset(self) -> np.ndarray:
         if seeds := [seed for seed in self._seeds if seed is not None]:
@@ -34,7 +34,7 @@ class BatchedVecEnv(VecEnv):
             self.simulator.spread([env / self.num_envs for env in range(self.num_envs)])
         self._reset_seeds()
         self.simulator.reset()
-        self.scorer.forget()
+        self.reward.reset()
         return self.simulator.observe()
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -55,15 +55,15 @@ class BatchedVecEnv(VecEnv):
                 "final_mask": self._final_masks[env].copy(),
                 "TimeLimit.truncated": bool(steps["truncated"][env]),
             }
-        rewards = self.scorer(self._steps)[0].astype(np.float32)
+        rewards = self.reward(self._steps)[0].astype(np.float32)
         return observations.reshape(self._shape), rewards, dones, infos
 
     def action_masks(self) -> np.ndarray:
-        return self.simulator.masks()
+        return self.simulator.masks(training=True)
 
-    def take_means(self) -> list[dict[str, float]]:
-        """The whole batch's, as the first environment's answer."""
-        return [self.scorer.take_means()]
+    def pop_metrics(self) -> list[dict[str, float]]:
+        """Return the whole batch's metrics, as the first environment's answer."""
+        return [self.reward.pop_metrics()]
 
     def close(self) -> None:
         """Nothing to release: the batch is only arrays."""

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 from reinforge.envs.batched import BatchedVecEnv
 from reinforge.envs.single import TradingEnv
 from reinforge.envs.spec import EnvSpec
-from reinforge.envs.user_env import UserEnv
+from reinforge.envs.user_env import PooledUserEnv, UserEnv
 from reinforge.envs.workers import EnvMaker, WorkerVecEnv
 from reinforge.errors import SettingsError
 
@@ -22,14 +22,18 @@ EVALUATION_SEED_OFFSET = 10_000
 @dataclass(frozen=True)
 class Environments:
     train: VecEnv
-    evaluation: VecEnv | None
+    evaluation: list[VecEnv]  # one for each pair; none without a validation split
 
 
 @contextmanager
 def open_environments(
     train: EnvSpec, evaluation: EnvSpec | None, n_envs: int, seed: int
 ) -> Iterator[Environments]:
-    """Environment i has the seed `seed + i`. All are closed on the way out, whatever happened."""
+    """Yield the training VecEnv and the evaluation ones, each seeded and in a VecMonitor.
+
+    Training environment i has the seed `seed + i`. Frames are stacked inside each environment.
+    All are closed on the way out, whatever happened.
+    """
     if train.settings.rl.check_envs:
         _check(train)
     with ExitStack() as opened:
@@ -38,37 +42,41 @@ def open_environments(
             opened.enter_context(closing(env)).seed(first_seed)
             return VecMonitor(env)
 
-        train_env, evaluation_env = keep(_for_training(train, n_envs), seed), None
-        if evaluation:
-            evaluation_env = keep(_for_evaluation(evaluation), seed + EVALUATION_SEED_OFFSET)
-        yield Environments(train_env, evaluation_env)
+        train_env = keep(_for_training(train, n_envs), seed)
+        evaluation_envs = [
+            keep(_for_evaluation(spec), seed + EVALUATION_SEED_OFFSET)
+            for spec in (evaluation.by_pair() if evaluation else ())
+        ]
+        yield Environments(train_env, evaluation_envs)
 
 
-def _single(recipe: EnvSpec, start_share: float = 0.0, one_pass: bool = False) -> gymnasium.Env:
-    if recipe.user_env:
-        return UserEnv(recipe.user_env, recipe.market, recipe.settings, one_pass)
-    return TradingEnv(recipe, start_share)
+def make_env(spec: EnvSpec, start_share: float = 0.0, one_pass: bool = False) -> gymnasium.Env:
+    """Build one Gymnasium environment: the simulator's, or the user's `MyRLEnv`."""
+    if spec.user_env is None:
+        return TradingEnv(spec, start_share)
+    envs = [UserEnv(spec.user_env, market, spec.settings, one_pass) for market in spec.markets]
+    return envs[0] if len(envs) == 1 else PooledUserEnv(envs, int(start_share * len(envs)))
 
 
-def _for_training(recipe: EnvSpec, n_envs: int) -> VecEnv:
-    if recipe.is_batched:
-        return BatchedVecEnv(recipe, n_envs)
-    rl = recipe.settings.rl
-    makers: list[EnvMaker] = [partial(_single, recipe, env / n_envs) for env in range(n_envs)]
+def _for_training(spec: EnvSpec, n_envs: int) -> VecEnv:
+    if spec.is_batched:
+        return BatchedVecEnv(spec, n_envs)
+    rl = spec.settings.rl
+    makers: list[EnvMaker] = [partial(make_env, spec, env / n_envs) for env in range(n_envs)]
     if rl.vec_env == "subproc" or (rl.vec_env == "auto" and rl.multiprocessing and n_envs > 1):
         return WorkerVecEnv(makers)
     return DummyVecEnv(makers)
 
 
-def _for_evaluation(recipe: EnvSpec) -> VecEnv:
+def _for_evaluation(spec: EnvSpec) -> VecEnv:
     """One environment, which would gain nothing from a process of its own."""
-    if recipe.is_batched:
-        return BatchedVecEnv(recipe, 1)
-    return DummyVecEnv([partial(_single, recipe, one_pass=True)])
+    if spec.is_batched:
+        return BatchedVecEnv(spec, 1)
+    return DummyVecEnv([partial(make_env, spec, one_pass=True)])
 
 
-def _check(recipe: EnvSpec) -> None:
-    with closing(_single(recipe)) as env:
+def _check(spec: EnvSpec) -> None:
+    with closing(make_env(spec)) as env:
         try:
             check_env(env, skip_render_check=True)
         except AssertionError as error:

@@ -1,26 +1,26 @@
-"""The recipe for an environment: plain data, which can travel to a worker process."""
+"""The specification of an environment: plain data, which can travel to a worker process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from gymnasium import spaces
 
 from reinforge.envs.user_env import UserEnvClass
-from reinforge.rewards.choose import make_scorer
+from reinforge.rewards.base import Reward
 from reinforge.rewards.custom import RewardFunction
-from reinforge.rewards.scorer import Scorer
+from reinforge.rewards.registry import make_reward
 from reinforge.settings.root import Settings
 from reinforge.sim.actions import N_ACTIONS
 from reinforge.sim.episodes import EpisodePlan
 from reinforge.sim.market import Market
-from reinforge.sim.observations import Layout
+from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import ONE_PASS, Simulator
 
 
 @dataclass(frozen=True)
 class EnvSpec:
-    market: Market
-    layout: Layout
+    markets: tuple[Market, ...]  # one for each pair
+    layout: ObservationSpec
     settings: Settings
     plan: EpisodePlan = ONE_PASS
     user_reward: RewardFunction | None = None
@@ -30,13 +30,14 @@ class EnvSpec:
     def is_batched(self) -> bool:
         return self.settings.rl.vec_env == "auto" and self.user_env is None
 
-    def simulator(self, n_envs: int) -> Simulator:
-        return Simulator(self.market, self.layout, n_envs, self.plan)
+    def by_pair(self) -> list["EnvSpec"]:
+        return [replace(self, markets=(market,)) for market in self.markets]
 
-    def scorer(self, n_envs: int) -> Scorer:
-        return make_scorer(
-            self.settings, self.market, self.layout.volatility, n_envs, self.user_reward
-        )
+    def simulator(self, n_envs: int) -> Simulator:
+        return Simulator(self.markets, self.layout, n_envs, self.plan)
+
+    def reward(self, n_envs: int) -> Reward:
+        return make_reward(self.settings, self.markets, n_envs, self.user_reward)
 
     def action_space(self) -> spaces.Space:
         if self.settings.rl.sized:  # on spot, all below 0 means flat

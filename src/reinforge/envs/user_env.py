@@ -3,7 +3,7 @@
 import math
 import random
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -37,7 +37,7 @@ _SPARE_ROWS = 2
 class UserEnvClass:
     env_class: type
     actions: type[Enum]
-    arguments: Mapping[str, Any]  # FreqAI's `pack_env_dict`
+    arguments: Mapping[str, Mapping[str, Any]]  # FreqAI's `pack_env_dict`, by pair
 
 
 def orders_of(actions: type[Enum]) -> np.ndarray:
@@ -70,13 +70,19 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
         shape = self.reset()[0].shape
         self.observation_space = gymnasium.spaces.Box(-bound, bound, shape, np.float32)
 
-    def take_means(self) -> dict[str, float]:
-        """What it gave to `tensorboard_log` in this episode. It counts its actions there too."""
+    def pop_metrics(self) -> dict[str, float]:
+        """Return this episode's `tensorboard_log` values, with action counts as shares."""
         figures: dict[str, float] = {}
         for category, values in self.inner.tensorboard_metrics.items():
             total = sum(values.values()) if category == "actions" else 1
             figures |= {f"{category}/{name}": value / total for name, value in values.items()}
         return figures
+
+    def __getattr__(self, name: str) -> Any:
+        """Callbacks and a user's own `fit` reach the user's attributes through it."""
+        if name == "inner" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.inner, name)
 
     @property
     def side(self) -> int:
@@ -126,7 +132,7 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
         return side_after(self.orders[action], side, self._can_short)
 
     def action_between(self, side: int, wanted: int) -> int:
-        """The one that leads from `side` to `wanted`, or as near as its actions allow."""
+        """Return the action that leads from `side` to `wanted`, or as near to it as any does."""
         actions = range(len(self.orders))
         return min(actions, key=lambda action: abs(self.side_after(action, side) - wanted))
 
@@ -148,10 +154,33 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
         return np.concatenate(self._frames, axis=-1)
 
 
+class PooledUserEnv(gymnasium.Wrapper):
+    """Plays one pair's `UserEnv` in each episode, taking the pairs in turn."""
+
+    def __init__(self, envs: Sequence[UserEnv], first: int) -> None:
+        super().__init__(envs[0])
+        self._envs, self._first, self._next = envs, first, first
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        if seed is not None:
+            self._next = self._first
+            for env in self._envs:
+                env.reset(seed=seed)
+        self.env = self._envs[self._next % len(self._envs)]
+        self._next += 1
+        return self.env.reset(seed=seed)
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+
 def _construct(
     source: UserEnvClass, market: Market, rows: np.ndarray, settings: Settings, one_pass: bool
 ) -> Any:
-    rl, arguments = settings.rl, dict(source.arguments)
+    rl, arguments = settings.rl, dict(source.arguments[market.pair])
     parameters = rl.model_reward_parameters.for_user_code()
     has_room = (len(rows) - 1) // 4 > settings.conv_width  # freqtrade starts in the first quarter
     at_random = rl.randomize_starting_position and not one_pass

@@ -13,7 +13,7 @@ import gymnasium
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from reinforge.errors import DivergedError, ReinforgeError
-from reinforge.shipping import pack
+from reinforge.io.pickling import pack
 
 EnvMaker = Callable[[], gymnasium.Env]
 

@@ -1,201 +1,274 @@
-"""The walk forward through one pair's windows.
-
-It stands in for FreqAI's own loop, which hides failed trainings, gives a window no earlier rows,
-and reuses cached predictions whatever made them.
-"""
+"""A freqtrade backtest: the walk forward of each pair, and the record of the trades that follow."""
 
 import logging
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from datetime import datetime
+from functools import partial
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from freqtrade.configuration import TimeRange
 from freqtrade.enums import RunMode
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
-from freqtrade.strategy import IStrategy
+from freqtrade.optimize.backtesting import Backtesting
+from freqtrade.persistence import Trade
 
-from reinforge.agents.actor import MEMORY_PERIOD
-from reinforge.errors import ReinforgeError
-from reinforge.freqai.candles import PRICES, read_candles
-from reinforge.freqai.dataset import feature_values
-from reinforge.freqai.fingerprint import digest
-from reinforge.freqai.ledger import Ledger
-from reinforge.freqai.past import Past
-from reinforge.freqai.predictions import load_predictions, save_predictions
-from reinforge.freqai.recording import describe_backtest
-from reinforge.freqai.rules import backtester_rules
-from reinforge.freqai.store import ModelFiles, TrainedModel
-from reinforge.freqai.user_code import reward_columns
-from reinforge.records.trading import forget_backtest, save_backtest
-
-if TYPE_CHECKING:
-    from reinforge.freqai.model import Reinforge
+from reinforge.bot.record import DecisionRow
+from reinforge.errors import DataError
+from reinforge.freqai.adapter import Adapter
+from reinforge.freqai.backtest_loop import following
+from reinforge.freqai.errors import as_freqtrade_errors
+from reinforge.freqai.follower import PairFollower, PairPlan
+from reinforge.freqai.frames import (
+    OHLCV,
+    add_features,
+    add_targets,
+    label_of,
+    with_predictions,
+    without_features,
+)
+from reinforge.freqai.pair_data import StrategyData, read_pair
+from reinforge.freqai.rules import full_stake, warn_of_another_fee
+from reinforge.freqai.signals import indicators_given
+from reinforge.freqai.trades import trade_record
+from reinforge.io.files import locked, pair_slug
+from reinforge.records.run import Run, RunInfo
+from reinforge.records.trades import join_trades, lived_candles, trade_table
+from reinforge.walkforward.inference import PredictionRequest
+from reinforge.walkforward.model import POOLED, TrainedModel
+from reinforge.walkforward.runs import begin_run, save_run
+from reinforge.walkforward.simulated_run import last_models_of, records_of
+from reinforge.walkforward.training_data import TrainingRequest
+from reinforge.walkforward.walk import WalkForward, WindowModel, pool_members
+from reinforge.walkforward.windows import Window
 
 logger = logging.getLogger(__name__)
 
 
-class WalkForward:
+class Backtest:
     def __init__(
-        self, host: "Reinforge", candles: pd.DataFrame, dk: FreqaiDataKitchen, strategy: IStrategy
+        self, adapter: Adapter, backtesting: Backtesting | None, dk: FreqaiDataKitchen
     ) -> None:
-        self._host, self._dk, self._strategy, self._pair = host, dk, strategy, dk.pair
-        self._settings = host._settings
-        frame = dk.use_strategy_to_populate_indicators(
-            strategy, prediction_dataframe=candles, pair=self._pair
+        """Without `backtesting`, as when a script calls the strategy, no loop follows."""
+        self._adapter, self._strategy, self._config = (
+            adapter,
+            adapter.strategy,
+            adapter.strategy.config,
         )
-        self._frame = dk.remove_special_chars_from_feature_names(frame)
-        self._candles = read_candles(frame, host._ticks[self._pair], self._pair)
-        host._funding[self._pair].add_to(self._candles, frame["date"])
-        self._first_traded = _first_traded_row(strategy)
-        self._candles["usable"][: self._first_traded] = False
-        self._rules = backtester_rules(strategy, self._pair, self._settings.rl)
-        self._ledger = Ledger(self._candles, self._rules)
-        # For each row: the model that acts on it, and whether it could.
-        self._windows = np.zeros(len(frame), dtype=np.int64)
-        self._usable = np.zeros(len(frame), dtype=np.bool_)
-
-    def run(self) -> None:
-        """Leave the pair's predictions in the data kitchen."""
-        host, dk, skipped = self._host, self._dk, []
-        host.dd.model_dictionary.pop(self._pair, None)
-        windows = list(zip(dk.training_timeranges, dk.backtesting_timeranges, strict=True))
-        for number, (training, trading) in enumerate(windows, start=1):
-            rows = self._rows(trading)
-            if rows.stop <= max(rows.start, self._first_traded):
-                continue
-            host.log_backtesting_progress(training, self._pair, number, len(windows))
-            try:
-                predictions = self._predictions(training, rows)
-            except Exception as error:
-                failure = _describe_failure(self._pair, trading, error)
-                if not self._settings.rl.skip_failed_windows:
-                    self._record(last_row=rows.start)
-                    raise ReinforgeError(
-                        f"{failure}\nFinished windows are kept. To go on without such windows, "
-                        "set freqai.rl_config.skip_failed_windows."
-                    ) from error
-                skipped.append(failure)
-                continue
-            self._follow(predictions, rows, int(training.stopts))
-            dk.append_predictions(predictions)
-        host._skipped_windows += skipped
-        if not dk.full_df.empty:
-            host.backtesting_fit_live_predictions(dk)
-            dk.fill_predictions(self._frame)
-            self._record(last_row=len(self._frame) - 1)
-        elif skipped:
-            forget_backtest(host.full_path, self._pair)
-            every_row = slice(0, len(self._frame))
-            host.dd.return_null_values_to_strategy(self._with_targets(every_row), dk)
-        else:
-            raise ReinforgeError(
-                f"{self._pair} has no candles to trade after its first training period. "
-                "Download more of them, or take the pair out of the whitelist."
+        periods = zip(dk.training_timeranges, dk.backtesting_timeranges, strict=True)
+        self._walk = WalkForward(
+            adapter.settings,
+            adapter.root,
+            adapter.recipe,
+            [
+                Window(int(train.startts), int(train.stopts), int(trade.stopts))
+                for train, trade in periods
+            ],
+            self._train,
+            self._predict,
+            has_other_pairs=len(self._strategy.dp.current_whitelist()) > 1,
+            reward_columns=list(adapter.trainer.user_code.reward_columns.values()),
+            orders=None if adapter.settings.rl.sized else adapter.orders,
+        )
+        self._kitchens: dict[str, FreqaiDataKitchen] = {}
+        self._sources: dict[str, StrategyData | None] = {}  # None for a pair with unusable data
+        self._pool: list[WindowModel] | None = None
+        self._plans: dict[str, PairPlan] = {}
+        self._returned: dict[str, pd.DataFrame] = {}  # what each pair's `start` gave the strategy
+        self._info: RunInfo | None = None
+        if backtesting is None:
+            return
+        if self._config["runmode"] == RunMode.BACKTEST:
+            self._info = self._describe(backtesting)
+            begin_run(adapter.root, self._info)
+        is_pickled = self._config["runmode"] == RunMode.HYPEROPT
+        if is_pickled and adapter.has_own_predict:
+            logger.warning(
+                "Hyperopt's workers cannot call your predict, so its agents see the simulator's "
+                "position. Backtest the result to see its real trades."
             )
+        elif is_pickled:
+            vars(backtesting)["backtest"] = partial(_followed_backtest, backtesting, self._plans)
+        else:
+            vars(backtesting)["backtest"] = partial(self._run, backtesting)
 
-    def _follow(self, predictions: pd.DataFrame, rows: slice, window: int) -> None:
-        self._windows[rows], self._usable[rows] = window, predictions["do_predict"] == 1
-        orders = predictions[self._dk.label_list[0]].to_numpy()
-        if not self._rules.sized:
-            orders = self._host._orders[orders.astype(np.int64)]
-        np.copyto(self._ledger.orders[rows], orders, where=self._usable[rows])
+    def predict_pair(self, frame: pd.DataFrame, dk: FreqaiDataKitchen) -> None:
+        """Walk forward through the pair, and leave the strategy's dataframe in `dk`."""
+        pair, host = dk.pair, self._adapter.host
+        self._kitchens[pair] = dk
+        warn_of_another_fee(self._strategy, pair)
+        with closing(self._adapter.trainer):
+            if self._adapter.settings.rl.pooled and self._pool is None:
+                self._read(pair, frame)
+                self._pool = self._train_pool()
+            if source := self._read(pair, frame):
+                models = (
+                    self._walk.models(pair, [source.data]) if self._pool is None else self._pool
+                )
+                with self._locked(pair):
+                    windows = self._walk.run(source.data, models).windows
+        del self._sources[pair]
 
-    def _record(self, last_row: int) -> None:
-        if self._windows[:last_row].any():
-            frame, steps = self._frame.iloc[: last_row + 1], self._ledger.steps(last_row)
-            acts = self._windows[:last_row], self._usable[:last_row]
-            candles = describe_backtest(frame, steps, *acts, self._rules)
-            save_backtest(self._host.full_path, self._pair, candles)
+        if source and windows:
+            dk.full_df = pd.concat([window.predictions for window in windows], ignore_index=True)
+            host.backtesting_fit_live_predictions(dk)
+            dk.fill_predictions(without_features(source.data.frame))
+            source = replace(source, data=source.data.paged_out())
+            user_env = self._adapter.user_env(pair)
+            self._plans[pair] = PairPlan(
+                source, windows, self._adapter.settings, self._adapter.orders, user_env
+            )
+            self._returned[pair] = dk.return_dataframe.copy(deep=False)
+        else:
+            features = (
+                source.data.frame
+                if source
+                else add_features(dk, self._strategy, prediction_dataframe=frame)
+            )
+            label = label_of(add_targets(self._strategy, features, pair))
+            dk.return_dataframe = with_predictions(features, label, 0.0, 0, self._config)
 
-    def _rows(self, timerange: TimeRange) -> slice:
-        start, stop = self._frame["date"].searchsorted([timerange.startdt, timerange.stopdt])
-        return slice(int(start), int(stop))
+    def _read(self, pair: str, passed: pd.DataFrame | None = None) -> StrategyData | None:
+        """Return a pair's data. `passed` is its frame if the strategy has handed that over."""
+        if pair in self._sources:
+            return self._sources[pair]
+        self._sources[pair] = None
+        try:
+            self._sources[pair] = read_backtest_pair(self._adapter, self._kitchen(pair), passed)
+        except DataError as error:
+            self._walk.fail(pair, None, error)
+        return self._sources[pair]
 
-    def _with_targets(self, rows: slice) -> pd.DataFrame:
-        """The strategy sets its targets on everything up to the last of `rows`, as in FreqAI."""
-        known = self._frame.iloc[: rows.stop].copy(deep=False)
-        return self._strategy.set_freqai_targets(known, metadata={"pair": self._pair}).iloc[rows]
+    def _train_pool(self) -> list[WindowModel]:
+        members = pool_members(self._strategy.dp.current_whitelist(), self._adapter.settings)
+        self._walk.has_other_pairs |= len(members) > 1
+        pairs = [source.data for source in map(self._read, members) if source]
+        if not pairs:
+            raise DataError(f"No pair of the pool can be trained on. {self._walk.skipped[0]}")
+        with self._locked(POOLED):
+            return list(self._walk.models(POOLED, pairs))
 
-    def _predictions(self, training: TimeRange, rows: slice) -> pd.DataFrame:
-        host, dk = self._host, self._dk
-        files = ModelFiles(host.full_path, self._pair, int(training.stopts))
-        files.point(dk)
-        host.training_timerange = training
-        train_rows = self._rows(dk.buffer_timerange(training.copy()))
-        train_frame = self._with_targets(train_rows)
-        dk.find_features(train_frame)
-        dk.find_labels(train_frame)
+    def _train(self, request: TrainingRequest) -> TrainedModel:
+        history = {pair: source.data.frame for pair, source in self._sources.items() if source}
+        return self._adapter.train(self._kitchen(request.name), request, history)
 
-        model_print = self._model_fingerprint(train_frame, self._candles[train_rows])
-        window_print = self._window_fingerprint(model_print, rows)
-        predictions = load_predictions(files.predictions, window_print)
-        is_owed = host.save_backtest_models and not files.is_marked(fingerprint=model_print)
-        # The next training starts from this window's model, even if its predictions are known.
-        if predictions is None or is_owed or self._settings.inherits:
-            host.model = self._model(files, train_frame, model_print)
-            host.dd.model_dictionary[self._pair] = host.model
-        if predictions is not None:
-            logger.info("Reusing the predictions in %s.", files.predictions)
-            return predictions
+    def _predict(self, request: PredictionRequest) -> pd.DataFrame:
+        return self._adapter.predict(self._kitchen(request.data.pair), request)
 
-        window = self._with_targets(rows)
-        host._past = Past(self._frame, self._candles, self._rules, self._ledger)
-        actions, do_predict = host.predict(window, dk)
-        predictions = dk.get_predictions_to_append(actions, do_predict, window)
-        save_predictions(files.predictions, predictions, window_print, model_print)
-        return predictions
+    def _kitchen(self, name: str) -> FreqaiDataKitchen:
+        if name not in self._kitchens:
+            self._kitchens[name] = FreqaiDataKitchen(self._config, False, name)
+        return self._kitchens[name]
 
-    def _model(self, files: ModelFiles, frame: pd.DataFrame, fingerprint: str) -> TrainedModel:
-        stored = files.load()
-        if stored and stored.fingerprint == fingerprint:
-            logger.info("Reusing the model in %s.", files.folder)
-            return stored
-        model = self._host.train(frame, self._pair, self._dk)
-        model = replace(model, fingerprint=fingerprint, window=files.timestamp)
-        if stored and stored.trained_live:
-            return model  # a bot traded that one, and it cannot be made again
-        if self._host.save_backtest_models or self._settings.inherits:
-            files.save(model)
-        return model
+    def _locked(self, name: str) -> AbstractContextManager[None]:
+        """A second run on this identifier waits, and then finds the windows cached."""
+        return locked(self._adapter.root / "locks" / f"{pair_slug(name)}.lock")
 
-    def _data(self, frame: pd.DataFrame) -> list[object]:
-        columns = [*PRICES, *self._dk.training_features_list]
-        for_reward = reward_columns(self._host.reward_columns, frame, self._pair)
-        return [columns, str(frame["date"].min()), feature_values(frame, columns), for_reward]
-
-    def _model_fingerprint(self, train_frame: pd.DataFrame, candles: np.ndarray) -> str:
-        previous = self._host.dd.model_dictionary.get(self._pair)
-        return digest(
-            self._host._recipe(self._dk),
-            self._pair,
-            self._data(train_frame),
-            [candles["funding"], candles["earlier_funding"]],
-            previous.fingerprint if previous and self._settings.inherits else None,
+    def _describe(self, backtesting: Backtesting) -> RunInfo:
+        return RunInfo.starting(
+            self._strategy.get_strategy_name(),
+            timerange=self._config["timerange"],
+            settings=self._adapter.settings.model_dump(mode="json", exclude_unset=True),
+            pairs=self._strategy.dp.current_whitelist(),
+            wallet=backtesting.starting_balance,
+            stake=full_stake(self._config),
+            currency=self._config["stake_currency"],
         )
 
-    def _window_fingerprint(self, model_fingerprint: str, rows: slice) -> str:
-        remembered = MEMORY_PERIOD * (self._settings.rl.model_type == "RecurrentPPO")
-        seen = slice(max(rows.start - self._settings.lookback - remembered, 0), rows.stop)
-        return digest(
-            model_fingerprint,
-            self._rules,
-            self._data(self._frame.iloc[seen]),
-            self._candles[seen],
-            self._ledger.recent_states(rows.start, self._settings.rl.frames + remembered),
+    def _run(
+        self,
+        backtesting: Backtesting,
+        processed: dict[str, pd.DataFrame],
+        start_date: datetime,
+        end_date: datetime,
+    ) -> Any:
+        """Stands in for `backtesting.backtest`, once."""
+        del vars(backtesting)["backtest"]
+        if backtesting.strategy is not self._strategy:  # FreqUI uses one backtester for many
+            return backtesting.backtest(processed, start_date, end_date)
+        candles = {pair: frame[OHLCV] for pair, frame in processed.items()}
+        own_predict = self._predict if self._adapter.has_own_predict else None
+        with as_freqtrade_errors():
+            self._walk.check_something_traded(len(self._plans))
+            if self._walk.skipped:
+                logger.warning("Windows skipped:\n%s", "\n".join(self._walk.skipped))
+            with following(backtesting, self._plans, own_predict) as followers:
+                result = backtesting.backtest(processed, start_date, end_date)
+            if self._info:
+                first_rows = {
+                    pair: max(backtesting.required_startup, frame["date"].searchsorted(start_date))
+                    for pair, frame in candles.items()
+                }
+                self._save(self._info, candles, first_rows, followers)
+        self._plans.clear()
+        self._returned.clear()
+        return result
+
+    def _save(
+        self,
+        info: RunInfo,
+        frames: dict[str, pd.DataFrame],
+        first_rows: dict[str, int],
+        followers: dict[str, PairFollower],
+    ) -> None:
+        candles, tables = {}, []
+        for pair, frame in sorted(frames.items()):
+            columns = (
+                followers[pair].decisions() if pair in followers else DecisionRow._field_defaults
+            )
+            decisions = frame[["date", "close"]].assign(**columns).iloc[first_rows[pair] :]
+            if len(decisions) > 1:
+                trades = [trade_record(trade) for trade in Trade.get_trades_proxy(pair=pair)]
+                candles[pair] = lived_candles(decisions, trades, self._adapter.host.base_tf_seconds)
+                tables.append(trade_table(pair, trades))
+
+        unfollowed = sum(
+            self._count_unfollowed(each, frames[pair]) for pair, each in followers.items()
+        )
+        if unfollowed:
+            logger.warning(
+                "On %d candles a bot would have given other signals than this backtest, because "
+                "the strategy reads the actions of earlier candles.",
+                unfollowed,
+            )
+        windows = {pair: plan.windows for pair, plan in self._plans.items()}
+        info = info.model_copy(
+            update={"skipped": self._walk.skipped, "unfollowed_candles": unfollowed}
+        )
+        records = records_of([window for own in windows.values() for window in own])
+        run = Run(self._adapter.root.name, info, candles, join_trades(tables), records)
+        save_run(self._adapter.root, run, last_models_of(windows, self._adapter.settings))
+        logger.info("This backtest is the run %s. See it with `reinforge report`.", info.id)
+
+    def _count_unfollowed(self, follower: PairFollower, candles: pd.DataFrame) -> int:
+        source = self._plans[follower.pair].source
+        if not (follower.has_diverged and source.reads_earlier_actions):
+            return 0
+        real = self._returned[follower.pair].assign(**{source.columns.label: follower.actions})
+        return follower.count_other_signals(
+            indicators_given(self._strategy, candles, follower.pair, lambda _: real)
         )
 
 
-def _first_traded_row(strategy: IStrategy) -> int:
-    """The backtester drops a fixed number of rows, even from a pair that was listed late."""
-    if strategy.dp.runmode in (RunMode.PLOT, RunMode.WEBSERVER):
-        return 0
-    return strategy.dp.get_required_startup(strategy.config["timeframe"])
+def read_backtest_pair(
+    adapter: Adapter, dk: FreqaiDataKitchen, passed: pd.DataFrame | None = None
+) -> StrategyData:
+    """Read the kitchen's pair from the data folder, unless the strategy has `passed` its frame."""
+    strategy = adapter.strategy
+    candles = strategy.dp.get_pair_dataframe(dk.pair) if passed is None else passed[OHLCV]
+    if candles.empty:
+        raise DataError(
+            "It has no candles in the timerange. Get them with `freqtrade download-data`."
+        )
+
+    def features_of(frame: pd.DataFrame) -> pd.DataFrame:
+        return add_features(dk, strategy, prediction_dataframe=frame if passed is None else passed)
+
+    return read_pair(strategy, adapter.settings, len(adapter.orders), dk.pair, candles, features_of)
 
 
-def _describe_failure(pair: str, trading: TimeRange, error: Exception) -> str:
-    where = f"{pair} failed in the window from {trading.start_fmt} to {trading.stop_fmt}"
-    if isinstance(error, ReinforgeError):
-        return f"{where}: {error}"
-    logger.error("%s:", where, exc_info=error)
-    return f"{where}: {type(error).__name__}: {error}"
+def _followed_backtest(
+    backtesting: Backtesting, plans: dict[str, PairPlan], **arguments: Any
+) -> Any:
+    with following(backtesting, plans):
+        return type(backtesting).backtest(backtesting, **arguments)

@@ -1,7 +1,8 @@
 """Telling what the user wrote from what freqtrade added."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 from freqtrade.config_schema import CONF_SCHEMA
@@ -9,9 +10,23 @@ from freqtrade.freqai.RL.BaseReinforcementLearningModel import SB3_CONTRIB_MODEL
 
 from reinforge.settings.root import Settings
 
+_PRIVATE = {
+    "api_server",
+    "coingecko",
+    "db_url",
+    "discord",
+    "exchange",
+    "external_message_consumer",
+    "log_config",
+    "original_config",
+    "pairlists",
+    "telegram",
+    "webhook",
+}
+
 
 def written_section(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The `freqai` section without the defaults that freqtrade's schema put into it.
+    """Return the `freqai` section without the defaults that freqtrade's schema put into it.
 
     Several of those are the opposite of ours. A value that a subclass changed counts as written.
     """
@@ -21,7 +36,7 @@ def written_section(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def own_keys(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the config and of its `freqai` section that freqtrade does not know."""
+    """Return the keys of the config and of its `freqai` section that freqtrade does not know."""
     original = config.get("original_config", config)
     schema: Any = CONF_SCHEMA
     outer = original.keys() - schema["properties"].keys()
@@ -29,6 +44,18 @@ def own_keys(config: Mapping[str, Any]) -> dict[str, Any]:
     return {key: original[key] for key in outer} | {
         f"freqai.{key}": config["freqai"][key] for key in inner
     }
+
+
+def environment_config(config: Mapping[str, Any], quoted: Collection[str]) -> dict[str, Any]:
+    """Return what a `MyRLEnv` gets of the config. It may travel to other machines.
+
+    No section that can hold a secret goes, nor any key of the user's own that is not `quoted` in
+    the model's code.
+    """
+    unread = {key for key in own_keys(config) if key not in quoted}
+    kept = {key: value for key, value in config.items() if key not in _PRIVATE | unread}
+    exchange = {key: config["exchange"].get(key) for key in ("name", "pair_whitelist")}
+    return deepcopy(kept | {"exchange": exchange})
 
 
 def _without_defaults(
@@ -45,7 +72,7 @@ def _without_defaults(
 
 
 @contextmanager
-def fit_for_base_class(freqai: dict[str, Any], settings: Settings) -> Iterator[None]:
+def base_class_config(freqai: dict[str, Any], settings: Settings) -> Iterator[None]:
     """Supply what freqtrade's RL base class insists on. It knows only some of our algorithms."""
     rl_config = freqai.setdefault("rl_config", {})
     rl_config.setdefault("model_reward_parameters", {})

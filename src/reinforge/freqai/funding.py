@@ -1,7 +1,5 @@
 """Funding payments, from freqtrade's mark prices and funding rates."""
 
-import logging
-
 import numpy as np
 import pandas as pd
 from freqtrade.data.history import load_pair_history
@@ -9,19 +7,14 @@ from freqtrade.enums import CandleType, TradingMode
 from freqtrade.exchange import timeframe_to_seconds
 from freqtrade.strategy import IStrategy
 
-from reinforge.errors import DataError
-from reinforge.freqai.candles import timestamps
-
-logger = logging.getLogger(__name__)
-
-_LONGEST_INTERVAL = pd.Timedelta(days=1)  # between two payments, on any exchange
+from reinforge.data.candles import timestamps
 
 
 class Funding:
     def __init__(self, strategy: IStrategy, pair: str, since: pd.Timestamp | None = None) -> None:
-        """From the data folder, or with `since`, from the exchange."""
+        """Read it from the data folder, or with `since`, from the exchange."""
         config, exchange = strategy.config, strategy.dp._exchange
-        self._pair, self._events = pair, None
+        self._events = None
         if config.get("trading_mode") != TradingMode.FUTURES or exchange is None:
             return
 
@@ -58,20 +51,7 @@ class Funding:
         candles["earlier_funding"] = np.bincount(rows, owed * ~at_open, len(opens))
         candles["settles_funding"] = opens % self._settled_every == 0
 
-    def check_coverage(self, first: pd.Timestamp, last: pd.Timestamp) -> None:
-        if self._events is None:
-            return
-        known = self._events["date"][self._events["date"].between(first, last)].tolist()
-        edges = pd.Series([first, *known, last])
-        if (gaps := edges.diff()).max() <= _LONGEST_INTERVAL:
-            return
-        widest = int(gaps.argmax())
-        message = (
-            f"{self._pair} has no funding rates or mark prices from {edges[widest - 1]} to "
-            f"{edges[widest]}. Get them with `freqtrade download-data --trading-mode futures "
-            f"--pairs {self._pair} --timerange {first:%Y%m%d}- --prepend`, or set "
-            "futures_funding_rate for a time when the exchange has none."
-        )
-        if not known:
-            raise DataError(message)
-        logger.warning("%s Training counts no funding there.", message)
+    @property
+    def dates(self) -> pd.Series | None:
+        """The moments at which funding is known, or None on spot."""
+        return None if self._events is None else self._events["date"]

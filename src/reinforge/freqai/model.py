@@ -1,60 +1,81 @@
-"""The FreqAI model. It only translates between FreqAI and the rest of the package."""
+"""The FreqAI model. It only translates between FreqAI and the core."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from datasieve.pipeline import Pipeline
-from datasieve.transforms import SKLearnWrapper
-from freqtrade.configuration import sanitize_config
-from freqtrade.constants import UNLIMITED_STAKE_AMOUNT
-from freqtrade.enums import TRADE_MODES
-from freqtrade.exceptions import OperationalException
+from freqtrade.enums import OPTIMIZE_MODES, TRADE_MODES
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.freqai.RL.BaseEnvironment import BaseActions
 from freqtrade.freqai.RL.BaseReinforcementLearningModel import BaseReinforcementLearningModel
+from freqtrade.freqai.tensorboard.TensorboardCallback import TensorboardCallback
+from freqtrade.loggers import error_console
+from freqtrade.optimize.backtesting import Backtesting
 from freqtrade.strategy import IStrategy
-from sklearn.preprocessing import StandardScaler
 from stable_baselines3.common.callbacks import BaseCallback
 
-from reinforge.agents.agent import Agent
+from reinforge.config import check_startable, load_settings, setting_notices
+from reinforge.data.features import pair_in_pool
+from reinforge.data.scaling import default_pipeline
 from reinforge.envs.user_env import UserEnvClass, orders_of
-from reinforge.errors import DataError, ReinforgeError, SettingsError
-from reinforge.files import locked, pair_slug
-from reinforge.freqai import user_code
-from reinforge.freqai.backtest import WalkForward
-from reinforge.freqai.candles import backtester_ticks, read_candles
-from reinforge.freqai.config import fit_for_base_class, own_keys, written_section
-from reinforge.freqai.dataset import observed_columns, split_rows
-from reinforge.freqai.funding import Funding
+from reinforge.errors import SettingsError
+from reinforge.freqai import model_class
+from reinforge.freqai.adapter import Adapter, request_in
+from reinforge.freqai.backtest import Backtest
+from reinforge.freqai.chart import with_stored_actions
+from reinforge.freqai.checks import check_leverage, check_strategy
+from reinforge.freqai.config import base_class_config, environment_config, written_section
+from reinforge.freqai.data_dictionary import data_dictionary_of, training_data_in
+from reinforge.freqai.errors import as_freqtrade_errors
+from reinforge.freqai.internals import check_freqtrade, find_caller
 from reinforge.freqai.live.bot import LiveBot
-from reinforge.freqai.past import Past, predict_actions
-from reinforge.freqai.recipe import Recipe
+from reinforge.freqai.own_learner import as_agent, stock_environments
+from reinforge.freqai.recipe import recipe_of
 from reinforge.freqai.repair import repair_freqai_files
-from reinforge.freqai.review import review_leverage, review_strategy
 from reinforge.freqai.rules import rules_for
-from reinforge.freqai.startup import check_startable
-from reinforge.freqai.store import ModelFiles, TrainedModel
-from reinforge.freqai.trainer import Trainer
-from reinforge.freqai.training_data import data_dictionary, markets
+from reinforge.io.files import models_folder
+from reinforge.learners.registry import learner_for
+from reinforge.parallel.stopping import Stop
+from reinforge.policy.agent import Agent
 from reinforge.rewards.custom import RewardFunction
-from reinforge.settings.load import load_settings
-from reinforge.settings.notices import notices
-from reinforge.sim.market import Rules
-from reinforge.training.job import Job
-from reinforge.training.seeds import derive_seed
-from reinforge.training.stopping import Stop
-from reinforge.training.warm_up import warm_up
+from reinforge.search.run import SearchResult
+from reinforge.walkforward import inference
+from reinforge.walkforward.model import TrainedModel
+from reinforge.walkforward.trainer import Trainer
+from reinforge.walkforward.training_data import TrainingData, prepare
+from reinforge.walkforward.user_code import UserCode
 
 logger = logging.getLogger(__name__)
+
+# What freqtrade's own `fit` reads from `self`, and ours reads from the config.
+_FROM_THE_CONFIG = (
+    "net_arch",
+    "MODELCLASS",
+    "model_type",
+    "policy_type",
+    "CONV_WIDTH",
+    "reward_params",
+    "rl_config",
+    "model_training_parameters",
+    "data_split_parameters",
+    "continual_learning",
+    "activate_tensorboard",
+)
 
 
 class Reinforge(BaseReinforcementLearningModel):
     """Subclass it in `user_data/freqaimodels`. docs/extending.md lists what may be overridden."""
+
+    MODELCLASS: Any
 
     reward: ClassVar[RewardFunction | None] = None
     """Your own reward: a static method that is given one step, and returns a number."""
@@ -62,113 +83,62 @@ class Reinforge(BaseReinforcementLearningModel):
     """Further fields of that step, each naming a column of the strategy's."""
 
     def __init__(self, **kwargs: Any) -> None:
-        written = written_section(kwargs["config"])
-        with _as_freqtrade_errors():
-            self._user_actions = user_code.user_actions(type(self))
-            self._user_reward = user_code.user_reward(type(self))
-            self._settings = load_settings(
-                written, bool(self._user_actions), bool(self._user_reward)
-            )
-            check_startable(self._settings, user_env=bool(self._user_actions))
-        self._orders = orders_of(self._user_actions or BaseActions)
-        self._own_recipe = Recipe.of(
-            written, own_keys(kwargs["config"]), user_code.source_files(type(self))
+        config = kwargs["config"]
+        self._backtesting = find_caller(Backtesting)
+        self._is_bot = config.get("runmode") in TRADE_MODES
+        self._may_write = (
+            self._is_bot or bool(self._backtesting) or config.get("runmode") in OPTIMIZE_MODES
         )
-        if self._user_actions and kwargs["config"]["stake_amount"] == UNLIMITED_STAKE_AMOUNT:
-            # freqtrade's environments then compound their profit.
-            self._own_recipe = self._own_recipe.adding({"stake_amount": UNLIMITED_STAKE_AMOUNT})
-        user_code.send_helpers_by_value(type(self))
-        for line in notices(self._settings, bool(self._user_actions), bool(self._user_reward)):
-            logger.warning(line)
-        if ignored := user_code.ignored_overrides(type(self)):
-            logger.warning("Reinforge never calls your %s.", " or ".join(ignored))
-        repair_freqai_files(kwargs["config"])
-        with fit_for_base_class(kwargs["config"]["freqai"], self._settings):
-            super().__init__(**kwargs)
-        self.model_type = self._settings.rl.model_type
-        self._trainer = Trainer(self._settings, self.full_path, Stop(self._stop_event))
-        self._strategy: IStrategy
-        self._ticks: dict[str, pd.Series | float] = {}
-        self._funding: dict[str, Funding] = {}
-        self._past: Past | None = None
-        self._skipped_windows: list[str] = []
+        self._backtest: Backtest | None = None
         self._bot: LiveBot | None = None
-        if self.config.get("runmode") in TRADE_MODES:
-            with _as_freqtrade_errors():
-                self._prepare_to_trade()
+        self._adapter: Adapter | None = None
+        self._started_pairs: set[str] = set()
+        with as_freqtrade_errors():
+            check_freqtrade()
+            self._read_user_code(config)
+            self._init_base_class(config)
+            if strategy := find_caller(IStrategy):  # so that a bot is refused before it runs
+                self._attach(strategy)
 
     def training_callbacks(self, pair: str) -> list[BaseCallback]:
-        """SB3 callbacks of your own, made anew for each training."""
+        """Return SB3 callbacks of your own, made anew for each training."""
         return []
 
     def define_data_pipeline(self, threads: int = -1) -> Pipeline:
-        """FreqAI's pipeline, then standardised: scaled by their extremes, returns look like 0."""
-        pipeline = super().define_data_pipeline(threads)
-        pipeline.append(("standardise", SKLearnWrapper(StandardScaler())))
-        return pipeline
-
-    def start(self, dataframe: pd.DataFrame, metadata: dict, strategy: IStrategy) -> pd.DataFrame:
-        with _as_freqtrade_errors():
-            if not hasattr(self, "_strategy"):
-                review_strategy(strategy, self._settings.rl, n_actions=len(self._orders))
-            self._strategy = strategy
-            if metadata["pair"] not in self._ticks:
-                price = dataframe["close"].iloc[-1]
-                review_leverage(strategy, self._settings.rl, metadata["pair"], price)
-            return super().start(dataframe, metadata, strategy)
+        return default_pipeline(self._settings.feature_parameters)
 
     def pack_env_dict(self, pair: str) -> dict[str, Any]:
-        """The arguments of a `MyRLEnv`. They may travel to other machines, so hold no secret."""
-        rules = self._rules(pair)
-        config = {
-            key: self.config[key] for key in self.config.keys() - {"original_config", "db_url"}
-        }
+        """Return the arguments of a `MyRLEnv`. They may travel to other machines."""
+        assert self._adapter is not None
+        rules = rules_for(self._adapter.strategy, pair, self._settings.rl)
         return {
             "window_size": self._settings.conv_width,
-            "config": sanitize_config(config),
-            "live": self.live,
+            "reward_kwargs": self._settings.rl.model_reward_parameters.for_user_code(),
+            "config": environment_config(self.config, self._source.quoted),
+            "live": self._is_bot,
             "can_short": rules.can_short,
             "pair": pair.replace(":", ""),  # as it is spelt in the names of `raw_features`
             "fee": rules.fee,
         }
 
-    def _rules(self, pair: str) -> Rules:
-        return rules_for(self._strategy, pair, self._settings.rl)
-
-    def _user_env(self, pair: str) -> UserEnvClass | None:
-        if self._user_actions is None:
-            return None
-        return UserEnvClass(self.MyRLEnv, self._user_actions, self.pack_env_dict(pair))
-
-    def _recipe(self, dk: FreqaiDataKitchen) -> Recipe:
-        return self._own_recipe.adding(
-            {
-                "the features": sorted(dk.training_features_list),
-                "the features' code": user_code.feature_sources(self._strategy),
-                "the fee or the strategy's exits": self._rules(dk.pair),
-            }
-        )
-
-    def _prepare_to_trade(self) -> None:
-        if self._settings.rl.freeze_model and not any(self.full_path.glob("sub-train-*")):
-            raise SettingsError(
-                f"freqai.rl_config.freeze_model is on, and {self.identifier} has no model. "
-                "Give it one with `reinforge promote`, or turn the setting off."
-            )
-        warm_up()
+    def start(self, dataframe: pd.DataFrame, metadata: dict, strategy: IStrategy) -> pd.DataFrame:
+        with as_freqtrade_errors():
+            adapter, pair = self._adapter or self._attach(strategy), metadata["pair"]
+            if not self._may_write:
+                return with_stored_actions(adapter, dataframe, pair)
+            if not self._started_pairs:
+                self._warn_of_ignored_attributes()
+            if pair not in self._started_pairs:
+                self._started_pairs.add(pair)
+                check_leverage(strategy, self._settings.rl, pair, dataframe["close"].iloc[-1])
+            return super().start(dataframe, metadata, strategy)
 
     def start_live(
         self, dataframe: pd.DataFrame, metadata: dict, strategy: IStrategy, dk: FreqaiDataKitchen
     ) -> FreqaiDataKitchen:
-        if not strategy.process_only_new_candles:
-            raise SettingsError("FreqAI needs process_only_new_candles. Set it to True.")
-        self._bot = self._bot or LiveBot(self, strategy, dk)
+        assert self._bot is not None
         self._bot.on_candle(dataframe, dk)
         return dk
-
-    def _on_stop(self) -> None:
-        if self._bot:
-            self._bot.stop()
 
     def start_backtesting(
         self, dataframe: pd.DataFrame, metadata: dict, dk: FreqaiDataKitchen, strategy: IStrategy
@@ -178,95 +148,149 @@ class Reinforge(BaseReinforcementLearningModel):
                 f"freqai.rl_config.freeze_model is on, and a backtest would replace the models of "
                 f"{self.identifier}. Backtest with that setting off, under another identifier."
             )
-        self.pair_it += 1
-        self._ticks[dk.pair] = backtester_ticks(dataframe, strategy, dk.pair)
-        self._funding[dk.pair] = Funding(strategy, dk.pair)
-        try:
-            # A second run on this identifier waits, and then finds the windows cached.
-            with locked(self.full_path / "locks" / f"{pair_slug(dk.pair)}.lock"):
-                WalkForward(self, dataframe, dk, strategy).run()
-        finally:
-            self._past = None  # it holds all of the pair's features
-            self._trainer.workers.close()
-        if self._skipped_windows:
-            logger.warning("Windows skipped so far:\n%s", "\n".join(self._skipped_windows))
+        assert self._adapter is not None
+        self._backtest = self._backtest or Backtest(self._adapter, self._backtesting, dk)
+        self._backtest.predict_pair(dataframe, dk)
         return dk
 
     def train(
         self, unfiltered_df: pd.DataFrame, pair: str, dk: FreqaiDataKitchen, **kwargs: Any
     ) -> TrainedModel:
-        if len(dk.label_list) != 1:
-            raise DataError(
-                f"The strategy's labels are {dk.label_list}, and an agent has exactly one. "
-                'In set_freqai_targets, set dataframe["&-action"] = 0 and nothing else with a "&".'
+        request, pooled = request_in(dk), self._settings.rl.pooled
+        pairs = [
+            data.with_frame(
+                pair_in_pool(unfiltered_df, data.pair, list(data.frame))
+                if pooled
+                else unfiltered_df
             )
-        settings, frame = self._settings, unfiltered_df
-        columns = observed_columns(dk.training_features_list, settings, pair)
-        split = split_rows(frame, columns, self.data_split_parameters, settings.lookback, pair)
-        start, end = frame["date"].iloc[[0, -1]]
-        seed = derive_seed(settings.algo.seed, pair, int(end.timestamp()))
-
-        previous = self.dd.model_dictionary.get(pair) if settings.inherits else None
-        if previous and previous.features != columns:
-            logger.warning(
-                "%s: continual learning starts cold, because the features changed.", pair
-            )
-            previous = None
-        # An agent that goes on learning keeps the scaling that it has learned to read.
-        pipeline = previous.pipeline if previous else self.define_data_pipeline(dk.thread_count)
-        candles = read_candles(frame, self._ticks[pair], pair)
-        self._funding[pair].check_coverage(start, end)
-        self._funding[pair].add_to(candles, frame["date"])
-        data = data_dictionary(frame, candles, split, columns, pipeline, None if previous else seed)
-        data["seed"], data["start_from"] = seed, previous and previous.agent
-        data["window"] = int(self.training_timerange.stopts)
-        data["name"] = f"{pair} {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}"
-        dk.feature_pipeline, dk.data_dictionary = pipeline, data
-        return TrainedModel(self.fit(data, dk), pipeline, columns, self._recipe(dk))
+            for data in request.pairs
+        ]
+        data = prepare(replace(request, pairs=pairs), self._settings, self._trainer.user_code)
+        dk.data_dictionary = data_dictionary_of(data, dk.label_list)
+        if model_class.overrides(type(self), "fit"):
+            return data.model(self._own_fit(data, dk))
+        return data.model(self.fit(dk.data_dictionary, dk))
 
     def fit(self, data_dictionary: dict[str, Any], dk: FreqaiDataKitchen, **kwargs: Any) -> Agent:
-        settings = self._settings
-        rows, user_env = data_dictionary["rows"], self._user_env(dk.pair)
-        if user_env:
-            columns = user_code.raw_columns(rows)
-        else:
-            columns = user_code.reward_columns(self.reward_columns, rows, dk.pair)
-        rules = self._rules(dk.pair)
-        train, test = markets(data_dictionary, rules, settings.lookback, columns)
-        boards = ModelFiles(self.full_path, dk.pair, data_dictionary["window"]).boards
-        job = Job(
-            settings,
-            train,
-            test,
-            seed=data_dictionary["seed"],
-            name=data_dictionary["name"],
-            start_from=data_dictionary["start_from"],
-            tensorboard_folder=boards if settings.activate_tensorboard else None,
-            user_reward=self._user_reward,
-            user_env=user_env,
-        )
-        callbacks = partial(self.training_callbacks, dk.pair)
-        return self._trainer.train(
-            job, dk.pair, data_dictionary["window"], self._recipe(dk), callbacks
-        )
+        return self._trainer.fit(training_data_in(data_dictionary))
 
     def predict(
         self, unfiltered_df: pd.DataFrame, dk: FreqaiDataKitchen, **kwargs: Any
     ) -> tuple[pd.DataFrame, np.ndarray]:
-        if self._past is None:
-            raise RuntimeError("predict works only inside a backtest or a running bot.")
-        actions, usable = predict_actions(
-            self.model, unfiltered_df, self._past, self._settings, self._user_env(dk.pair)
+        request = request_in(dk)
+        if len(unfiltered_df) != request.rows.stop - request.rows.start:
+            raise SettingsError("Your predict passed on other rows than it got. Keep every row.")
+        assert self._adapter is not None
+        request = replace(
+            request, edited_rows=unfiltered_df if self._adapter.has_own_predict else None
         )
-        dk.do_predict = usable.astype(np.int_)
-        dk.data["labels_mean"] = dk.data["labels_std"] = dict.fromkeys(dk.label_list, 0.0)
-        return pd.DataFrame({dk.label_list[0]: actions.astype(np.float64)}), dk.do_predict
+        predictions = inference.predict(request, self._settings, self._adapter.user_env(dk.pair))
+        dk.do_predict = predictions["do_predict"].to_numpy(copy=True)
+        return pd.DataFrame({dk.label_list[0]: predictions[inference.LABEL]}), dk.do_predict
+
+    def _on_stop(self) -> None:
+        if self._bot:
+            self._bot.stop()
+
+    def _read_user_code(self, config: dict[str, Any]) -> None:
+        cls = type(self)
+        self._source, self._actions = model_class.ModelSource.of(cls), model_class.user_actions(cls)
+        has_callbacks = model_class.overrides(cls, "training_callbacks")
+        self._user_code = UserCode(
+            reward=cls.reward,
+            reward_columns=cls.reward_columns,
+            env=self._user_env if self._actions else None,
+            pipeline=lambda: self.define_data_pipeline(
+                self.freqai_info.get("data_kitchen_thread_count", -1)
+            ),
+            callbacks=self.training_callbacks,
+        )
+        brings = bool(self._actions), bool(cls.reward)
+        self._written = written_section(config)
+        self._settings = load_settings(self._written, *brings)
+        check_startable(self._settings, bool(self._actions), has_callbacks)
+        for line in setting_notices(self._settings, *brings):
+            logger.warning(line)
+        if ignored := model_class.ignored_overrides(cls):
+            logger.warning("Reinforge never calls your %s.", " or ".join(ignored))
+        model_class.send_helpers_by_value(cls)
+
+    def _init_base_class(self, config: dict[str, Any]) -> None:
+        folder = models_folder(config, Path(config["user_data_dir"]))
+        with ExitStack() as stack:
+            stack.enter_context(base_class_config(config["freqai"], self._settings))
+            if self._may_write:
+                repair_freqai_files(config)
+                super().__init__(config=config)
+            else:  # FreqAI's constructor writes into the identifier's folder
+                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                super().__init__(config=config | {"user_data_dir": scratch})
+        self.config, self.full_path = config, folder
+        self.model_type = self._settings.rl.model_type
+        if self.MODELCLASS.__name__ != self.model_type:  # freqtrade does not know it
+            self.MODELCLASS = getattr(learner_for(self._settings), "model_class", None)
+        self._configured = {name: deepcopy(getattr(self, name)) for name in _FROM_THE_CONFIG}
+        self._trainer = Trainer(
+            self._settings, folder, self._user_code, Stop(self._stop_event), error_console
+        )
+
+    def _attach(self, strategy: IStrategy) -> Adapter:
+        orders = orders_of(self._actions or BaseActions)
+        recipe = recipe_of(self.config, self._written, self._source, strategy, bool(self._actions))
+        self._adapter = Adapter(self, strategy, self._trainer, recipe, orders)
+        if self._may_write:
+            check_strategy(strategy, self._settings.rl, len(orders), bool(self._actions))
+        if self._is_bot:
+            self._bot = LiveBot(self._adapter)
+        return self._adapter
+
+    def _user_env(self, pairs: Sequence[str]) -> UserEnvClass:
+        assert self._actions is not None
+        return UserEnvClass(
+            self.MyRLEnv, self._actions, {pair: self.pack_env_dict(pair) for pair in pairs}
+        )
+
+    def _warn_of_ignored_attributes(self) -> None:
+        """A subclass's constructor runs after ours, so this waits for the first candles."""
+        changed = [
+            f"self.{name}"
+            for name, value in self._configured.items()
+            if getattr(self, name) != value or model_class.overrides(type(self), name)
+        ]
+        if changed:
+            logger.warning(
+                "Reinforge's own fit reads the config, and ignores your %s. Set those values in "
+                "the config's freqai section.",
+                ", ".join(changed),
+            )
+
+    def _own_fit(self, data: TrainingData, dk: FreqaiDataKitchen) -> Agent:
+        """Call a subclass's `fit`, with what freqtrade's base class would have set up for it."""
+        started, (job, held_back) = time.perf_counter(), self._trainer.job_for(data)
+        with stock_environments(job, dk.data_path) as envs:
+            self.train_env, self.eval_env, self.eval_callback = envs
+            self.tensorboard_callback = TensorboardCallback(actions=self._actions or BaseActions)
+            self.df_raw = dk.data_dictionary["raw_train_features"]
+            try:
+                fitted = self.fit(dk.data_dictionary, dk)
+            finally:
+                self.train_env = self.eval_env = self.eval_callback = None  # type: ignore[assignment]
+            if isinstance(fitted, Agent):
+                return fitted
+            agent = as_agent(fitted, job, envs.train_env)
+        if self.continual_learning:  # where freqtrade's documented `fit` looks for it
+            self.dd.model_dictionary[dk.pair] = fitted
+        logger.info("Trained %s with your own fit.", job.name)
+        return self._trainer.conclude(
+            agent, data.request, SearchResult(job), held_back, [], started
+        )
 
 
-@contextmanager
-def _as_freqtrade_errors() -> Iterator[None]:
-    try:
-        yield
-    except ReinforgeError as error:
-        # Not ConfigurationError: after that one, freqtrade exits with status 0.
-        raise OperationalException(str(error)) from error
+def adapter_of(strategy: IStrategy) -> Adapter:
+    """Return the adapter of a started strategy's model."""
+    model = strategy.freqai
+    if not (isinstance(model, Reinforge) and model._adapter):
+        raise SettingsError(
+            f"{type(model).__name__} does not derive from reinforge.Reinforge. Make it do so."
+        )
+    return model._adapter

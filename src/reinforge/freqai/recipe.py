@@ -1,86 +1,46 @@
-"""What a model was made with, apart from its candles, in a form that shows what has changed."""
+"""The part of a model's recipe that comes from freqtrade's config and the user's classes."""
 
-import hashlib
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
-from reinforge.freqai.fingerprint import digest
+from freqtrade.constants import UNLIMITED_STAKE_AMOUNT
+from freqtrade.strategy import IStrategy
 
-# Settings that cannot change a result.
-_COSMETIC = {
-    "checkpoint_minutes",
-    "checkpoint_steps",
-    "checkpoints_kept",
-    "cpu_count",
-    "dask_scheduler",
-    "freeze_model",
-    "n_jobs",
-    "plot_new_best",
-    "plot_window",
-    "progress_bar",
-    "skip_failed_windows",
-    "storage",
-    "storage_url_variable",
-    "tensorboard_throttle",
-    "verbose",
-}
-# A study goes on where it was after a change to these.
-_AROUND_A_STUDY = {
-    f"rl_config_optuna.{key}" for key in ("n_trials", "timeout_hours", "refit", "retune_every")
-}
-_KEYS = (
-    "continual_learning",
-    "conv_width",
-    "train_period_days",
-    "rl_config",
-    "rl_config_optuna",
-    "model_training_parameters",
-    "data_split_parameters",
-    "feature_parameters.principal_component_analysis",
-    "feature_parameters.noise_standard_deviation",
-)
+from reinforge.freqai.config import own_keys
+from reinforge.freqai.model_class import ModelSource, own_classes
+from reinforge.walkforward.fingerprint import code_digest
+from reinforge.walkforward.recipe import FEATURE_CODE, MODEL_CODE, Recipe
 
 
-class Recipe(dict[str, str]):
-    """From the name of each ingredient to its digest."""
-
-    @classmethod
-    def of(
-        cls, written: Mapping[str, Any], own_keys: Mapping[str, Any], source_files: Sequence[Path]
-    ) -> "Recipe":
-        """`written` is the `freqai` section. Of `own_keys`, those count that the code names."""
-        recipe = cls(
-            (key, digest(value))
-            for key, value in _flat(written)
-            if key.startswith(_KEYS) and key.rpartition(".")[2] not in _COSMETIC
-        )
-        sources = [file.read_bytes() for file in source_files]
-        quoted = set(
-            re.findall(r"""["']([\w-]+)(?=["'])""", b"".join(sources).decode(errors="replace"))
-        )
-        named = {
-            key: value
-            for key, value in own_keys.items()
-            if (word := key.rpartition(".")[2]) in quoted and word not in _KEYS
-        }
-        codes = [hashlib.sha256(source).hexdigest() for source in sources]
-        return recipe.adding(named | {"your model's code": codes})
-
-    def adding(self, ingredients: Mapping[str, Any]) -> "Recipe":
-        return Recipe(self | {name: digest(value) for name, value in ingredients.items()})
-
-    def changes_since(self, earlier: Mapping[str, str]) -> list[str]:
-        return sorted({name for name, _ in self.items() ^ earlier.items()})
-
-    def study_digest(self) -> str:
-        return digest({name: self[name] for name in self.keys() - _AROUND_A_STUDY})
+def recipe_of(
+    config: Mapping[str, Any],
+    written: Mapping[str, Any],
+    source: ModelSource,
+    strategy: IStrategy,
+    has_user_env: bool,
+) -> Recipe:
+    """`written` is the `freqai` section. A user's own key counts if the model's code names it."""
+    ingredients = {
+        key: value
+        for key, value in own_keys(config).items()
+        if (word := key.rpartition(".")[2]) in source.quoted and word != "rl_config_optuna"
+    }
+    if has_user_env and config["stake_amount"] == UNLIMITED_STAKE_AMOUNT:
+        ingredients["stake_amount"] = UNLIMITED_STAKE_AMOUNT  # its profit then compounds
+    ingredients[MODEL_CODE] = source.digests
+    ingredients[FEATURE_CODE] = _code_digests(
+        strategy, "feature_engineering_", "set_freqai_targets"
+    )
+    ingredients["the strategy's conditions"] = _code_digests(strategy, "populate_")
+    return Recipe.of(written).adding(ingredients)
 
 
-def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in section.items():
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def _code_digests(strategy: IStrategy, *prefixes: str) -> list[str]:
+    """Digest the strategy's own methods as they were loaded. What they call is not followed."""
+    return [
+        code_digest(inspect.unwrap(function).__code__)
+        for ancestor in own_classes(type(strategy))
+        for name, function in vars(ancestor).items()
+        if name.startswith(prefixes) and inspect.isfunction(function)
+    ]

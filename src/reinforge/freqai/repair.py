@@ -1,4 +1,4 @@
-"""Setting aside damaged files of FreqAI's own, on which it would stop at every start."""
+"""Quarantining damaged files of FreqAI's own, on which it would stop at every start."""
 
 import json
 import logging
@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from reinforge.files import models_folder, replacing, set_aside
+from reinforge.io.files import atomic_write, models_folder, quarantine
 
 logger = logging.getLogger(__name__)
 
@@ -20,13 +20,13 @@ def repair_freqai_files(config: Mapping[str, Any]) -> None:
     main, backup = (folder / f"historic_predictions{end}" for end in (".pkl", ".backup.pkl"))
     was_damaged = main.exists() and not _keep_if_whole(main, pickle.loads)
     if was_damaged and _keep_if_whole(backup, pickle.loads):
-        with replacing(main) as scratch:
+        with atomic_write(main) as scratch:
             shutil.copyfile(backup, scratch)
         logger.warning("%s takes its place.", backup.name)
 
 
 def _keep_if_whole(path: Path, parse: Callable[[bytes], object]) -> bool:
-    """A pickle that needs other versions of a library is whole, so its error passes."""
+    """Return whether it is whole. A pickle that needs other library versions raises instead."""
     if not path.exists():
         return False
     try:
@@ -35,5 +35,5 @@ def _keep_if_whole(path: Path, parse: Callable[[bytes], object]) -> bool:
         damage = "it holds something else"
     except (EOFError, IndexError, ValueError, pickle.UnpicklingError) as error:
         damage = f"{type(error).__name__}: {error}"
-    set_aside(path, damage)
+    quarantine(path, damage)
     return False

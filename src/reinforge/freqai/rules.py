@@ -3,12 +3,16 @@
 import logging
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from ccxt import TICK_SIZE
 from freqtrade.constants import UNLIMITED_STAKE_AMOUNT, Config
-from freqtrade.enums import MarginMode, RunMode, TradingMode
+from freqtrade.enums import TRADE_MODES, MarginMode, TradingMode
 from freqtrade.exchange import Exchange, timeframe_to_seconds
 from freqtrade.strategy import IStrategy
 from freqtrade.util import get_dry_run_wallet
 
+from reinforge.data.candles import timestamps
 from reinforge.errors import SettingsError
 from reinforge.settings.rl import RLSettings
 from reinforge.sim.market import Rules, make_rules
@@ -29,6 +33,10 @@ def rules_for(strategy: IStrategy, pair: str, rl: RLSettings) -> Rules:
     return make_rules(
         fee=_fee(strategy, pair),
         stoploss=strategy.stoploss,
+        trailing_stop=strategy.trailing_stop,
+        trailing_stop_positive=strategy.trailing_stop_positive,
+        trailing_stop_positive_offset=strategy.trailing_stop_positive_offset,
+        trailing_only_offset_is_reached=strategy.trailing_only_offset_is_reached,
         can_short=strategy.can_short and is_futures,
         candle_minutes=timeframe_to_seconds(config["timeframe"]) / 60,
         minimal_roi=strategy.minimal_roi,
@@ -43,46 +51,68 @@ def rules_for(strategy: IStrategy, pair: str, rl: RLSettings) -> Rules:
     )
 
 
-def backtester_rules(strategy: IStrategy, pair: str, rl: RLSettings) -> Rules:
-    """The backtester charges every pair the first pair's fee, and that moves its ROI exits."""
-    rules = rules_for(strategy, pair, rl)
-    if strategy.dp.runmode not in (RunMode.BACKTEST, RunMode.HYPEROPT):
-        return rules
+def warn_of_another_fee(strategy: IStrategy, pair: str) -> None:
+    """The backtester charges every pair the first pair's fee."""
     first_pair = strategy.dp.current_whitelist()[0]
-    charged = _fee(strategy, first_pair)
-    if charged != rules.fee:
+    if (charged := _fee(strategy, first_pair)) != (own := _fee(strategy, pair)):
         logger.warning(
             "%s trains at its own fee of %g, but freqtrade's backtester charges it %s's %g. "
             "Backtest it alone to see its real result.",
-            pair,
-            rules.fee,
-            first_pair,
-            charged,
+            *(pair, own, first_pair, charged),
         )
-    return rules._replace(fee=charged)
+
+
+def active_protections(strategy: IStrategy) -> list[dict[str, Any]]:
+    """A bot always has the strategy's, and a backtest only with --enable-protections."""
+    config = strategy.config
+    is_on = config.get("runmode") in TRADE_MODES or config.get("enable_protections")
+    return list(strategy.protections) if is_on else []
+
+
+def cooldowns(strategy: IStrategy, dates: pd.Series) -> np.ndarray:
+    """Return for how many closes CooldownPeriod locks the pair after an exit in each candle."""
+    seconds, locked = timeframe_to_seconds(strategy.config["timeframe"]), np.zeros(len(dates))
+    for protection in active_protections(strategy):
+        if protection["method"] != "CooldownPeriod":
+            continue
+        if "stop_duration_candles" in protection:
+            duration: Any = seconds * int(protection["stop_duration_candles"])
+        elif "unlock_at" in protection:
+            hour, minute = map(int, protection["unlock_at"].split(":"))
+            duration = (3600 * hour + 60 * minute - timestamps(dates)) % (24 * 3600)
+        else:
+            duration = 60 * int(protection.get("stop_duration", 60))
+        locked = np.maximum(locked, duration // seconds)
+    return locked
+
+
+def exchange_tick(strategy: IStrategy, pair: str) -> float:
+    exchange = strategy.dp._exchange
+    if exchange is None or exchange.precision_mode_price != TICK_SIZE:
+        return 0.0
+    return exchange.get_precision_price(pair) or 0.0
 
 
 def _fee(strategy: IStrategy, pair: str) -> float:
     if strategy.config.get("fee") is not None:
         return float(strategy.config["fee"])
-    exchange = strategy.dp._exchange
-    if exchange is None:
-        raise SettingsError(f"There is no exchange to ask for {pair}'s fee. Set fee in the config.")
-    return max(
-        exchange.get_fee(symbol=pair, taker_or_maker="taker"),
-        exchange.get_fee(symbol=pair, taker_or_maker="maker"),
-    )
+    exchange: Any = strategy.dp._exchange
+    asked = ("taker", "maker") if exchange else ()
+    fees = [exchange.get_fee(symbol=pair, taker_or_maker=kind) for kind in asked]
+    if not (known := [fee for fee in fees if fee is not None]):
+        raise SettingsError(f"The exchange does not tell {pair}'s fee. Set fee in the config.")
+    return max(known)
 
 
 def full_stake(config: Config) -> float:
-    """With an unlimited stake, a trade's share of the wallet that a backtest starts with."""
+    """Return the stake amount, or if that is unlimited, a trade's share of the starting wallet."""
     if config["stake_amount"] != UNLIMITED_STAKE_AMOUNT:
         return float(config["stake_amount"])
     return get_dry_run_wallet(config) / min(max(config.get("max_open_trades", 1), 1), 100)
 
 
 def _liquidation(exchange: Exchange, pair: str, stake: float, leverage: float) -> list[float]:
-    """For a long and a short. Each exchange's formula is proportional to the entry price."""
+    """Return a long's and a short's liquidation price, as multiples of the entry price."""
     if exchange.margin_mode != MarginMode.ISOLATED:
         return [0.0, 0.0]
     if leverage > (most := exchange.get_max_leverage(pair, stake)):

@@ -1,5 +1,8 @@
 """A strategy that does what the agent says. A subclass adds only features and risk limits."""
 
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
 
@@ -8,18 +11,22 @@ from freqtrade.enums import TradingMode
 from freqtrade.persistence import Trade
 from freqtrade.strategy import IStrategy
 from pandas import DataFrame, Series
+from pandas.errors import PerformanceWarning
 
-from reinforge.freqai.candles import PRICES, RAW_PRICES
+from reinforge.data.candles import PRICES, RAW_PRICES
 from reinforge.settings.fields import plain
 from reinforge.settings.rl import RLSettings
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT
 
 LABEL = "&-action"
-NO_MODEL = 2  # `do_predict` when the model has expired or is missing
+_NO_MODEL = 2  # `do_predict` when the model has expired or is missing
 
 
 class ReinforgeStrategyBase(IStrategy):
-    """Goes short too in futures mode, unless a subclass sets `can_short` itself."""
+    """Goes short too in futures mode, unless a subclass sets `can_short` itself.
+
+    With fewer free slots than entries, the strongest entries get them.
+    """
 
     INTERFACE_VERSION = 3
     process_only_new_candles = True
@@ -43,11 +50,13 @@ class ReinforgeStrategyBase(IStrategy):
     def feature_engineering_standard(
         self, dataframe: DataFrame, metadata: dict, **kwargs: Any
     ) -> DataFrame:
-        dataframe[RAW_PRICES] = dataframe[PRICES]
+        with _few_more_columns():
+            dataframe[RAW_PRICES] = dataframe[PRICES]
         return dataframe
 
     def set_freqai_targets(self, dataframe: DataFrame, metadata: dict, **kwargs: Any) -> DataFrame:
-        dataframe[LABEL] = 0
+        with _few_more_columns():
+            dataframe[LABEL] = 0
         return dataframe
 
     def populate_indicators(self, dataframe: DataFrame, metadata: dict) -> DataFrame:
@@ -61,7 +70,7 @@ class ReinforgeStrategyBase(IStrategy):
         return dataframe
 
     def populate_exit_trend(self, dataframe: DataFrame, metadata: dict) -> DataFrame:
-        action, unattended = _actions(dataframe), dataframe["do_predict"] == NO_MODEL
+        action, unattended = _actions(dataframe), dataframe["do_predict"] == _NO_MODEL
         long, short = action == EXIT_LONG, action == EXIT_SHORT
         if self._rl.sized:
             long, short = action <= 0, action >= 0
@@ -97,12 +106,25 @@ class ReinforgeStrategyBase(IStrategy):
         return self._rl_settings
 
     def _wanted_exposure(self, pair: str) -> float:
-        """0 where the agent has not spoken."""
+        """Return the latest action, or 0 if the agent could not act."""
         frame, _ = self.dp.get_analyzed_dataframe(pair, self.timeframe)
-        spoke = len(frame) and frame["do_predict"].iloc[-1] == 1
-        return float(frame[LABEL].iloc[-1]) if spoke else 0.0
+        acted = len(frame) and frame["do_predict"].iloc[-1] == 1
+        return float(frame[LABEL].iloc[-1]) if acted else 0.0
 
 
 def _actions(dataframe: DataFrame) -> Series:
-    """NaN, which compares false, where the agent has not spoken."""
+    """Return the actions, with NaN, which compares false, where the agent could not act."""
     return dataframe[LABEL].where(dataframe["do_predict"] == 1)
+
+
+def strongest_first(pairs: list[str], strengths: Mapping[str, float]) -> list[str]:
+    """Return the order in which pairs may take the free slots. Names break ties."""
+    return sorted(pairs, key=lambda pair: (-strengths.get(pair, 0.0), pair))
+
+
+@contextmanager
+def _few_more_columns() -> Iterator[None]:
+    """pandas would blame us for a frame that a subclass's many features have fragmented."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PerformanceWarning)
+        yield

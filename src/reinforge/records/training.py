@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from reinforge.documents import Document
-from reinforge.files import pair_slug
-from reinforge.training.outcome import Course
-from reinforge.training.score import Figures
+from reinforge.io.documents import Document
+from reinforge.io.files import pair_slug
+from reinforge.training.metrics import Metrics
+from reinforge.training.result import TrainingHistory
 
 
 class Rows(BaseModel, frozen=True):
@@ -22,7 +22,7 @@ class TrialRecord(BaseModel, frozen=True):
     number: int
     state: str
     value: float | None
-    validation: Figures | None
+    validation: Metrics | None
     params: dict[str, Any]
 
 
@@ -44,17 +44,19 @@ class OutOfSample(BaseModel, frozen=True):
 
 
 class TrainingRecord(Document):
-    pair: str
+    pair: str  # or "pooled"
     window: int  # the end of the training period, as a timestamp
+    pairs: list[str] = []  # that it trained on
+    fingerprint: str = ""  # of its model, in a walk forward
     settings: dict[str, Any]
     seed: int
     rows: dict[str, Rows]  # training, and if there are such, validation and held_back
     seconds: float
-    courses: list[Course]  # one for each member of an ensemble
+    courses: list[TrainingHistory]  # one for each member of an ensemble
     search: SearchRecord | None
-    validation: Figures | None
+    validation: Metrics | None
     action_counts: dict[str, int]
-    held_back: Figures | None
+    held_back: Metrics | None
     stands_aside: bool
     importances: dict[str, float]
     out_of_sample: OutOfSample | None = None

@@ -11,9 +11,11 @@ import pandas as pd
 import plotly.graph_objects as go
 from optuna.distributions import json_to_distribution
 
+from reinforge.data.features import OWN_PAIR
+from reinforge.records.run import Run
 from reinforge.records.training import TrainingRecord
-from reinforge.report.run import Run
 from reinforge.report.verdict import drawdowns, holding
+from reinforge.search.sampling import memory_study
 
 _BLUE, _GREY, _AMBER, _GREEN, _RED = "#1f5fbf", "#7a8491", "#d08a1d", "#1d8a4e", "#c23b32"
 _POINTS = 3000  # in a line
@@ -40,6 +42,22 @@ def drawdown(run: Run) -> go.Figure:
     return figure.add_scatter(
         x=deepest.index, y=deepest, fill="tozeroy", line={"color": _RED, "width": 1}
     )
+
+
+def exposure(run: Run) -> go.Figure:
+    figure, held = _figure(170, ".0%"), run.shares("held")
+    stride = np.arange(len(held)) // -(-len(held) // (_POINTS // 6))
+    for name, part, colour in (
+        ("long", held.clip(lower=0), _BLUE),
+        ("short", held.clip(upper=0), _AMBER),
+    ):
+        if part.any(axis=None):
+            means = part.sum(axis=1).groupby(stride).mean()
+            dates = held.index[np.searchsorted(stride, means.index)]
+            figure.add_scatter(
+                x=dates, y=means, name=name, fill="tozeroy", line={"color": colour, "width": 1}
+            )
+    return figure
 
 
 def trades(candles: pd.DataFrame) -> go.Figure:
@@ -77,7 +95,9 @@ def features(records: Sequence[TrainingRecord]) -> go.Figure | None:
     rows = [
         # As FreqAI spells the pair in a feature's name.
         {
-            name.replace(record.pair.replace(":", ""), "(own pair)"): shift
+            name.replace(OWN_PAIR, record.pair).replace(
+                record.pair.replace(":", ""), "(own pair)"
+            ): shift
             for name, shift in record.importances.items()
         }
         for record in records
@@ -123,7 +143,7 @@ def parameters(records: Sequence[TrainingRecord]) -> go.Figure | None:
             if t.state == "complete" and t.params.keys() == distributions.keys()
         ]
         if len({trial.value for trial in trials}) > 2:
-            study = optuna.create_study(direction="maximize")
+            study = memory_study()
             study.add_trials(trials)
             for name, share in optuna.importance.get_param_importances(study).items():
                 found[name].append(share)
@@ -131,10 +151,10 @@ def parameters(records: Sequence[TrainingRecord]) -> go.Figure | None:
 
 
 def _random_agents(run: Run) -> tuple[pd.Series, pd.Series]:
-    held, returns = run.by_pair("held").to_numpy(), run.by_pair("market_return").to_numpy()
-    fees, shown = run.by_pair("fees").to_numpy(), _shown(len(held))
+    held, returns = run.shares("held").to_numpy(), run.by_pair("market_return").to_numpy()
+    fees, shown = run.shares("fees").to_numpy(), _shown(len(held))
     curves = [
-        (np.roll(held, shift, 0) * returns - np.roll(fees, shift, 0)).mean(axis=1).cumsum()[shown]
+        (np.roll(held, shift, 0) * returns - np.roll(fees, shift, 0)).sum(axis=1).cumsum()[shown]
         for shift in np.random.default_rng(0).integers(len(held), size=_RANDOM_AGENTS)
     ]
     low, high = np.quantile(curves, (0.05, 0.95), axis=0)

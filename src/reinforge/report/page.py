@@ -1,17 +1,22 @@
 """One HTML page that needs no network."""
 
 from importlib.resources import files
-from typing import Any
+from pathlib import Path
 
 import jinja2
-import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from reinforge.report import charts
-from reinforge.report.run import Run
-from reinforge.report.verdict import EDGE, Verdict, deflated_sharpe, why_no_trades
+from reinforge.io.files import atomic_write
+from reinforge.records.run import Run
+from reinforge.report import charts, tables
+from reinforge.report.verdict import EDGE, Verdict
+
+
+def write_page(run: Run, verdict: Verdict, path: Path) -> None:
+    with atomic_write(path) as scratch:
+        scratch.write_text(render(run, verdict), encoding="utf-8")
 
 
 def render(run: Run, verdict: Verdict) -> str:
@@ -22,28 +27,11 @@ def render(run: Run, verdict: Verdict) -> str:
         run=run,
         verdict=verdict,
         has_edge=verdict.headline == EDGE,
-        windows=windows(run),
+        windows=tables.windows(run),
+        tables=tables,
         charts=charts,
         plotly=Markup(get_plotlyjs()),
     )
-
-
-def windows(run: Run) -> list[dict[str, Any]]:
-    rows = []
-    for record in run.records:
-        candles = run.candles[record.pair]
-        candles = candles[candles["window"] == record.window]
-        rows.append(
-            {
-                "record": record,
-                "date": f"{pd.Timestamp(record.window, unit='s'):%F %R}".removesuffix(" 00:00"),
-                "net_return": candles["gain"].sum(),
-                "n_trades": int((candles["entered"] != 0).sum()),
-                "deflated": record.search and deflated_sharpe(record.search),
-                "note": why_no_trades(record, candles),
-            }
-        )
-    return rows
 
 
 def _chart(figure: go.Figure) -> Markup:

@@ -1,14 +1,15 @@
 """Whether a run shows an edge, in figures and in words."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from reinforge.records.run import Run
 from reinforge.records.training import SearchRecord, TrainingRecord
 from reinforge.report import statistics
-from reinforge.report.run import Run
 
 EDGE, NO_EVIDENCE, TOO_LITTLE = "An edge", "No evidence of an edge", "Too little data"
 _FEWEST_DAYS, _FEWEST_TRADES, _LUCK = 14, 20, 0.05
@@ -31,14 +32,16 @@ class Verdict:
     drawdown: float
     buy_and_hold: float
     luck: float  # the share of random agents that do as well
+    exposure: float  # the mean value of the open positions, as a share of the wallet
+    cautions: tuple[str, ...]  # what the figures leave out
 
     @classmethod
     def of(cls, run: Run) -> "Verdict":
-        days, fees = (_daily(series) for series in (run.gains, run.by_pair("fees").mean(axis=1)))
+        days, fees = (_daily(series) for series in (run.gains, run.shares("fees").sum(axis=1)))
         returns = run.by_pair("market_return")
         return cls(
             days=round((run.gains.index[-1] - run.gains.index[0]) / pd.Timedelta(days=1)),
-            n_trades=run.n_trades,
+            n_trades=len(run.trades),
             net_return=_estimate(days, statistics.total),
             sharpe=_estimate(days, statistics.sharpe),
             sortino=_estimate(days, statistics.sortino),
@@ -46,6 +49,8 @@ class Verdict:
             drawdown=float(-drawdowns(run).min()) + 0.0,
             buy_and_hold=float(holding(run).iloc[-1]),
             luck=statistics.chance_of_luck(run.by_pair("held").to_numpy(), returns.to_numpy()),
+            exposure=float(run.shares("held").abs().sum(axis=1).mean()),
+            cautions=tuple(_cautions(run)),
         )
 
     @property
@@ -55,6 +60,10 @@ class Verdict:
     @property
     def reason(self) -> str:
         return self._judgement()[1]
+
+    @property
+    def text(self) -> str:
+        return " ".join([f"{self.headline}.", self.reason, *self.cautions])
 
     def _judgement(self) -> tuple[str, str]:
         gain = self.net_return
@@ -88,9 +97,21 @@ class Verdict:
         )
 
 
+def _cautions(run: Run) -> Iterator[str]:
+    info = run.info
+    if info.unfollowed_candles:
+        yield (
+            f"On {info.unfollowed_candles} candles a bot would have given other signals, because "
+            "the strategy reads the actions of earlier candles."
+        )
+    if info.skipped:
+        count, first = len(info.skipped), info.skipped[0]
+        yield f"The agent did not act in {count} skipped windows or pairs. {first}"
+
+
 def drawdowns(run: Run) -> pd.Series:
     equity = run.gains.cumsum()
-    return equity - equity.cummax().clip(lower=0)
+    return (1 + equity) / (1 + equity.cummax().clip(lower=0)) - 1
 
 
 def holding(run: Run) -> pd.Series:
@@ -98,7 +119,7 @@ def holding(run: Run) -> pd.Series:
 
 
 def deflated_sharpe(search: SearchRecord) -> float | None:
-    """Of the winner on the validation rows, counting every trial, pruned and failed ones too."""
+    """Return the winner's on the validation rows, counting pruned and failed trials too."""
     best = next((t.validation for t in search.trials if t.number == search.winner), None)
     if best is None:
         return None
@@ -109,13 +130,15 @@ def deflated_sharpe(search: SearchRecord) -> float | None:
 
 
 def why_no_trades(record: TrainingRecord, candles: pd.DataFrame) -> str:
-    """For the `candles` of this record's window. Empty if a trade was opened on them."""
+    """Return why no trade was opened on the `candles` of a record's window, or "" if one was."""
     if candles["entered"].any():
         return ""
     if not candles["usable"].any():
         return "It could act on no candle: a feature was missing, or the model had expired."
     if candles["held"].all():
         return "It held a trade from the window before, all the way through."
+    if len(refusals := candles["refused"][candles["refused"] != ""]):
+        return f"Its actions were refused, by {refusals.mode()[0]}."
     if record.validation and not record.validation.n_trades:
         return "No checkpoint that traded beat staying flat in validation, so it learned to wait."
     if record.stands_aside and record.held_back:

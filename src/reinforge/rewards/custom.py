@@ -13,8 +13,8 @@ import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from reinforge.errors import SettingsError
-from reinforge.rewards.scorer import Kernel
-from reinforge.shipping import pack
+from reinforge.io.pickling import pack
+from reinforge.rewards.base import Kernel
 from reinforge.sim.account import STEP
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,8 @@ def custom_kernel(
     function: RewardFunction, columns: Mapping[str, np.ndarray], constants: Mapping[str, float]
 ) -> Kernel:
     """The record that `function` gets has the step's fields, its row of `columns`, `constants`."""
-    extra = [*columns, *constants]
+    # A parameter called `volatility` takes the place of the step's own field.
+    extra = [*columns, *(name for name in constants if name != "volatility")]
     if clashes := sorted({name for name in extra if [*STEP_FIELDS, *extra].count(name) > 1}):
         raise SettingsError(
             f"A reward's step would have two fields called {clashes}. "

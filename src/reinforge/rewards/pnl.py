@@ -9,17 +9,18 @@ from reinforge.compiled import exact
 PNL_COMPONENTS = ("log_return", "drawdown", "turnover", "size", "risk")
 
 
-class Pnl(NamedTuple):
+class PnlParams(NamedTuple):
     scale: float
+    leverage: float
     drawdown_penalty: float
     turnover_penalty: float
     size_penalty: float
-    risk_penalty: float  # for the squared log return
+    risk_aversion: float
 
 
-class Sharpe(NamedTuple):
+class SharpeParams(NamedTuple):
     scale: float
-    volatility: float
+    leverage: float
     adaptation: float
 
 
@@ -28,28 +29,31 @@ LEAST_VARIANCE = 0.25
 
 
 @exact
-def pay_pnl(steps: np.ndarray, parts: np.ndarray, memory: np.ndarray, pnl: Pnl) -> None:
+def pnl_reward(steps: np.ndarray, parts: np.ndarray, memory: np.ndarray, pnl: PnlParams) -> None:
     for candle in range(steps.shape[0]):
         for env in range(steps.shape[1]):
             step = steps[candle, env]
             deepening = max(step["log_drawdown"] - memory[env, 0], 0.0)  # past the worst so far
             ended = step["terminated"] or step["truncated"]
             memory[env, 0] = 0.0 if ended else max(memory[env, 0], step["log_drawdown"])
-            paid = parts[candle, env]
-            paid[0] = pnl.scale * step["log_return"]
-            paid[1] = -pnl.scale * pnl.drawdown_penalty * deepening
-            paid[2] = -pnl.scale * pnl.turnover_penalty * step["turnover"]
-            paid[3] = -pnl.scale * pnl.size_penalty * step["order_size"] ** 2
-            paid[4] = -pnl.scale * pnl.risk_penalty * step["log_return"] ** 2
+            paid, unit = parts[candle, env], step["volatility"] * pnl.leverage
+            scale = pnl.scale / unit
+            paid[0] = scale * step["log_return"]
+            paid[1] = -scale * pnl.drawdown_penalty * deepening
+            paid[2] = -scale * pnl.turnover_penalty * step["turnover"]
+            paid[3] = -scale * pnl.size_penalty * step["order_size"] ** 2
+            paid[4] = -scale * (pnl.risk_aversion / unit) * step["log_return"] ** 2
 
 
 @exact
-def pay_sharpe(steps: np.ndarray, parts: np.ndarray, memory: np.ndarray, sharpe: Sharpe) -> None:
+def sharpe_reward(
+    steps: np.ndarray, parts: np.ndarray, memory: np.ndarray, sharpe: SharpeParams
+) -> None:
     """The differential Sharpe ratio: a moving Sharpe ratio's derivative by its adaptation rate."""
     for candle in range(steps.shape[0]):
         for env in range(steps.shape[1]):
             step, mean, square = steps[candle, env], memory[env, 0], memory[env, 1]
-            gain = step["log_return"] / sharpe.volatility
+            gain = step["log_return"] / (step["volatility"] * sharpe.leverage)
             mean_change, square_change = gain - mean, gain * gain - square
             variance = square - mean * mean + LEAST_VARIANCE
             slope = (square + LEAST_VARIANCE) * mean_change - mean * square_change / 2

@@ -4,6 +4,7 @@ docs/rewards.md gives the formulas.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -13,8 +14,9 @@ from reinforge.settings.reward import Attenuation, ExitPotential, TransformName
 from reinforge.settings.root import Settings
 from reinforge.sim.account import BY_SIGNAL, NO_EXIT
 from reinforge.sim.actions import FLAT
-from reinforge.sim.market import Rules
+from reinforge.sim.market import Market
 from reinforge.sim.prices import profit_ratio
+from reinforge.sim.segments import joined
 
 # In the order of the names in the settings.
 _LINEAR, _SQRT, _POWER, _HALF_LIFE, _LEGACY = range(5)
@@ -36,9 +38,9 @@ class _Term(NamedTuple):
     loss_weight: float
 
 
-class Shape(NamedTuple):
+class ShapedParams(NamedTuple):
     scale: float
-    fee: float
+    fees: np.ndarray  # (rows,), since the pairs of a pool may differ
     leverage: float
     slippage: float  # of a whole trade, as a ratio of its margin
     gamma: float
@@ -71,7 +73,8 @@ class Shape(NamedTuple):
     exit_potential_decay: float
 
 
-def make_shape(settings: Settings, rules: Rules) -> Shape:
+def shaped_params(settings: Settings, markets: Sequence[Market]) -> ShapedParams:
+    rules = markets[0].rules
     given = settings.rl.model_reward_parameters
     values = given.model_dump()
 
@@ -87,9 +90,9 @@ def make_shape(settings: Settings, rules: Rules) -> Shape:
 
     trade_limit = given.max_trade_duration_candles or settings.rl.max_trade_duration_candles
     has_additives = given.exit_potential_mode != "canonical"
-    return Shape(
+    return ShapedParams(
         scale=settings.rl.reward_scale,
-        fee=rules.fee,
+        fees=joined([np.full(len(market.candles), market.rules.fee) for market in markets]),
         leverage=rules.leverage,
         slippage=2 * rules.slippage * rules.leverage,
         gamma=settings.algo.gamma,
@@ -104,58 +107,60 @@ def make_shape(settings: Settings, rules: Rules) -> Shape:
         hold=term("hold_potential", True, given.rr),
         entry=term("entry_additive", has_additives, 1.0),
         exit=term("exit_additive", has_additives, 1.0),
-        **{name: values[name] for name in Shape._fields if name in values},
+        **{name: values[name] for name in ShapedParams._fields if name in values},
     )
 
 
 @exact
-def pay_shaped(steps: np.ndarray, parts: np.ndarray, memory: np.ndarray, shape: Shape) -> None:
+def shaped_reward(
+    steps: np.ndarray, parts: np.ndarray, memory: np.ndarray, params: ShapedParams
+) -> None:
     for candle in range(steps.shape[0]):
         for env in range(steps.shape[1]):
             paid = parts[candle, env]
             for part in range(len(paid)):
                 paid[part] = 0.0
-            _pay(steps[candle, env], paid, memory[env], shape)
+            _pay(steps[candle, env], paid, memory[env], params)
             for part in range(len(paid)):
-                paid[part] *= shape.scale
+                paid[part] *= params.scale
 
 
 @inlined
-def _pay(step: np.void, paid: np.ndarray, memory: np.ndarray, shape: Shape) -> None:
+def _pay(step: np.void, paid: np.ndarray, memory: np.ndarray, params: ShapedParams) -> None:
     potential = next_potential = memory[_POTENTIAL]
     profit = duration = 0.0
     if step["entered"] != FLAT:
-        profit = shape.leverage * profit_ratio(step["entered"], 1.0, 1.0, shape.fee)
+        profit = params.leverage * profit_ratio(step["entered"], 1.0, 1.0, params.fees[step["row"]])
         memory[_LEAST_PROFIT] = memory[_GREATEST_PROFIT] = profit
-        paid[_ENTRY_ADDITIVE] = _term(shape.entry, profit / shape.target, 0.0)
+        paid[_ENTRY_ADDITIVE] = _term(params.entry, profit / params.target, 0.0)
     elif step["position"] != FLAT:
-        profit, duration = step["profit_at_fill"], step["age"] / shape.trade_limit
+        profit, duration = step["profit_at_fill"], step["age"] / params.trade_limit
         _widen_range(memory, profit)
 
-    if not (step["valid"] or shape.masked):
-        paid[_INVALID] = shape.invalid_action
+    if not (step["valid"] or params.masked):
+        paid[_INVALID] = params.invalid_action
     elif step["position"] == FLAT and step["entered"] == FLAT:
-        idle = ((step["age"] + 1) / shape.idle_limit) ** shape.idle_penalty_power
-        paid[_IDLE] = -shape.penalty_unit * shape.idle_penalty_ratio * idle
+        idle = ((step["age"] + 1) / params.idle_limit) ** params.idle_penalty_power
+        paid[_IDLE] = -params.penalty_unit * params.idle_penalty_ratio * idle
     elif duration > 1 and step["exit_reason"] != BY_SIGNAL:
-        overdue = (duration - 1) ** shape.hold_penalty_power
-        paid[_HOLD] = -shape.penalty_unit * shape.hold_penalty_ratio * overdue
+        overdue = (duration - 1) ** params.hold_penalty_power
+        paid[_HOLD] = -params.penalty_unit * params.hold_penalty_ratio * overdue
 
     if step["exit_reason"] != NO_EXIT:  # a stoploss or ROI is paid as an exit at its price
-        profit = step["realized_profit"] - shape.slippage
+        profit = step["realized_profit"] - params.slippage
         _widen_range(memory, profit)
-        paid[_EXIT] = _exit_reward(profit, duration, memory, shape)
-        paid[_EXIT_ADDITIVE] = _term(shape.exit, profit / shape.target, duration)
-        next_potential = _potential_after_exit(potential, shape)
+        paid[_EXIT] = _exit_reward(profit, duration, memory, params)
+        paid[_EXIT_ADDITIVE] = _term(params.exit, profit / params.target, duration)
+        next_potential = _potential_after_exit(potential, params)
     elif step["next_position"] != FLAT:
-        next_potential = _term(shape.hold, profit / shape.target, duration)
+        next_potential = _term(params.hold, profit / params.target, duration)
 
     if step["terminated"] or step["truncated"]:
         next_potential = 0.0
     elif step["position"] == FLAT and step["entered"] == FLAT:
         return
     memory[_POTENTIAL] = next_potential
-    paid[_SHAPING] = shape.gamma * next_potential - potential
+    paid[_SHAPING] = params.gamma * next_potential - potential
 
 
 @inlined
@@ -165,45 +170,45 @@ def _widen_range(memory: np.ndarray, profit: float) -> None:
 
 
 @inlined
-def _exit_reward(profit: float, duration: float, memory: np.ndarray, shape: Shape) -> float:
-    targets, emphasis = profit / shape.target, 1.0
+def _exit_reward(profit: float, duration: float, memory: np.ndarray, params: ShapedParams) -> float:
+    targets, emphasis = profit / params.target, 1.0
     if abs(targets) > 1:
-        bonus = math.tanh(shape.pnl_amplification_sensitivity * (abs(targets) - 1))
+        bonus = math.tanh(params.pnl_amplification_sensitivity * (abs(targets) - 1))
         if targets > 1:
-            emphasis += shape.win_reward_factor * bonus
-        elif targets < -1 / shape.rr:
-            emphasis += shape.win_reward_factor * bonus * shape.rr
+            emphasis += params.win_reward_factor * bonus
+        elif targets < -1 / params.rr:
+            emphasis += params.win_reward_factor * bonus * params.rr
 
     efficiency, span = 1.0, memory[_GREATEST_PROFIT] - memory[_LEAST_PROFIT]
-    if span >= max(1e-6, 0.01 * shape.target):
-        place = (profit - memory[_LEAST_PROFIT]) / span - shape.efficiency_center
-        efficiency += np.sign(profit) * shape.efficiency_weight * place
+    if span >= max(1e-6, 0.01 * params.target):
+        place = (profit - memory[_LEAST_PROFIT]) / span - params.efficiency_center
+        efficiency += np.sign(profit) * params.efficiency_weight * place
 
-    fading = _fading(max(duration - shape.grace, 0.0), shape)
-    reward = profit * shape.base_factor * fading * emphasis * efficiency
+    fading = _fading(max(duration - params.grace, 0.0), params)
+    reward = profit * params.base_factor * fading * emphasis * efficiency
     return max(reward, 0.0) if profit >= 0 else reward
 
 
 @inlined
-def _fading(late: float, shape: Shape) -> float:
-    if shape.attenuation == _LINEAR:
-        return 1 / (1 + shape.exit_linear_slope * late)
-    if shape.attenuation == _SQRT:
+def _fading(late: float, params: ShapedParams) -> float:
+    if params.attenuation == _LINEAR:
+        return 1 / (1 + params.exit_linear_slope * late)
+    if params.attenuation == _SQRT:
         return 1 / math.sqrt(1 + late)
-    if shape.attenuation == _POWER:
-        return (1 + late) ** math.log2(shape.exit_power_tau)
-    if shape.attenuation == _HALF_LIFE:
-        return 2 ** (-late / shape.exit_half_life)
+    if params.attenuation == _POWER:
+        return (1 + late) ** math.log2(params.exit_power_tau)
+    if params.attenuation == _HALF_LIFE:
+        return 2 ** (-late / params.exit_half_life)
     return 1.5 if late <= 1 else 0.5
 
 
 @inlined
-def _potential_after_exit(potential: float, shape: Shape) -> float:
-    if shape.exit_mode == _PROGRESSIVE_RELEASE:
-        return potential * (1 - shape.exit_potential_decay)
-    if shape.exit_mode == _SPIKE_CANCEL:
-        return potential / shape.gamma
-    return potential if shape.exit_mode == _RETAIN_PREVIOUS else 0.0
+def _potential_after_exit(potential: float, params: ShapedParams) -> float:
+    if params.exit_mode == _PROGRESSIVE_RELEASE:
+        return potential * (1 - params.exit_potential_decay)
+    if params.exit_mode == _SPIKE_CANCEL:
+        return potential / params.gamma
+    return potential if params.exit_mode == _RETAIN_PREVIOUS else 0.0
 
 
 @inlined

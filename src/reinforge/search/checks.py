@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from reinforge.errors import SettingsError
-from reinforge.search.space import Space
+from reinforge.search.space import SearchSpace
 from reinforge.search.storage import database_url
 from reinforge.settings.root import Settings
 
@@ -12,7 +12,7 @@ def check_searchable(settings: Settings, user_env: bool = False) -> None:
     search, rl = settings.search, settings.rl
     if not search.enabled:
         return
-    Space.of(settings)
+    SearchSpace.of(settings)
     if search.storage == "database":
         database_url(search)
     if not search.dask_scheduler:

@@ -16,28 +16,29 @@ from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 from rich.progress import Progress
 
-from reinforge.files import locked
-from reinforge.search.history import History, Legacy
+from reinforge.io.files import locked
+from reinforge.learners.job import Job
+from reinforge.learners.registry import budget_of
+from reinforge.parallel.executor import Workers
+from reinforge.parallel.stopping import Stop
+from reinforge.search.history import BestParams, BestParamsStore
 from reinforge.search.progress import SearchProgress, tally
-from reinforge.search.space import Space
+from reinforge.search.space import SearchSpace
 from reinforge.search.storage import StorageAddress
 from reinforge.search.study import CONFIGURED, WindowStudy
-from reinforge.search.trial import TrialOrder, TrialResult
-from reinforge.search.workers import Workers
+from reinforge.search.trial import TrialJob, TrialResult, run_packed_trial, run_trial
 from reinforge.settings.search import SearchSettings
-from reinforge.training.job import Job
-from reinforge.training.outcome import Outcome
-from reinforge.training.stopping import Stop
+from reinforge.training.result import FitResult
 
 logger = logging.getLogger(__name__)
 
 _SEEDS_FROM_EARLIER = 3
 # For each worker, since a pool loses all its trials when one dies. Later ones count as failed.
-_DEATHS_FORGIVEN = 8
+_REPLACED_TRIALS = 8
 
 
 @dataclass(frozen=True)
-class Place:
+class StudyLocation:
     """Where one window's search belongs."""
 
     folder: Path  # the pair's own
@@ -47,50 +48,50 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Choice:
-    """The job to train, and what it gave if a trial has trained it already."""
+class SearchResult:
+    """The job to train, and its result if a trial has trained it already."""
 
     job: Job
-    outcome: Outcome | None = None
+    fit: FitResult | None = None
     trials: tuple[optuna.trial.FrozenTrial, ...] = ()
     winner: int | None = None
 
 
-def choose(
+def search_or_reuse(
     job: Job,
-    place: Place,
+    location: StudyLocation,
     workers: Workers,
     stop: Stop,
     bar: Callable[[], AbstractContextManager[Progress | None]],
-) -> Choice:
+) -> SearchResult:
     search = job.settings.search
-    space = Space.of(job.settings)
+    space = SearchSpace.of(job.settings)
     job = replace(job, settings=space.settings, objective=search.objective)
-    space, history = space.within(job.budget()), History(place.folder, place.window)
-    with locked(place.folder / "search.lock", stop.check):
-        previous = history.previous(place.recipe)
-        current = previous if previous and previous.recipe == place.recipe else None
+    space, history = space.within(budget_of(job)), BestParamsStore(location.folder, location.window)
+    with locked(location.folder / "search.lock", stop.check):
+        previous = history.previous(location.recipe)
+        current = previous if previous and previous.recipe == location.recipe else None
         if current and current.best and current.reuses + 1 < search.retune_every:
             history.record(current.model_copy(update={"reuses": current.reuses + 1}))
             logger.info("%s: reusing the best settings of %s.", job.name, current.study)
-            return Choice(replace(job, settings=space.settings_for(current.best[0])))
+            return SearchResult(replace(job, settings=space.settings_for(current.best[0])))
 
         searches = current.searches + 1 if current else 1
         earlier = previous.best[: _carried(search, searches, bool(current))] if previous else []
-        address = StorageAddress.of(search, place.folder)
+        address = StorageAddress.of(search, location.folder)
         address.repair()
         cold = replace(job, start_from=None, tensorboard_folder=None)
         with address.opened() as storage, bar() as drawn:
-            study = WindowStudy(cold, space, storage, place.study_name, place.folder, earlier)
+            study = WindowStudy(cold, space, storage, location.study_name, location.folder, earlier)
             progress = SearchProgress(job.name, search, len(study.finished()), drawn)
             try:
-                _Trials(study, search, workers, address, storage, stop).run(progress)
+                _TrialScheduler(study, search, workers, address, storage, stop).run(progress)
             finally:
                 if search.dask_scheduler:  # its workers outlive us, and stop at their next report
                     study.give_up_running()
             best = [study.values(trial) for trial in study.ranking()[:_SEEDS_FROM_EARLIER]]
             history.record(
-                Legacy(recipe=place.recipe, study=study.name, best=best, searches=searches)
+                BestParams(recipe=location.recipe, study=study.name, best=best, searches=searches)
             )
             return _conclude(job, study)
 
@@ -103,7 +104,7 @@ def _carried(search: SearchSettings, searches: int, same_recipe: bool) -> int:
     return 1 if purges else _SEEDS_FROM_EARLIER
 
 
-def _conclude(job: Job, study: WindowStudy) -> Choice:
+def _conclude(job: Job, study: WindowStudy) -> SearchResult:
     trials, ranking = tuple(study.finished()), study.ranking()
     if not ranking:
         causes = [trial.user_attrs["cause"] for trial in trials if "cause" in trial.user_attrs]
@@ -112,7 +113,7 @@ def _conclude(job: Job, study: WindowStudy) -> Choice:
             job.name,
             f"The last failure: {causes[-1]}" if causes else "The time ran out.",
         )
-        return Choice(job, trials=trials)
+        return SearchResult(job, trials=trials)
     winner = ranking[0]
     logger.info(
         "Searched %s: %s; trial %d won with %s",
@@ -124,13 +125,13 @@ def _conclude(job: Job, study: WindowStudy) -> Choice:
     chosen = replace(study.job_of(winner), tensorboard_folder=job.tensorboard_folder)
     if job.settings.search.refit:
         refit = replace(chosen, start_from=job.start_from).on_all_rows()
-        return Choice(refit, None, trials, winner.number)
+        return SearchResult(refit, None, trials, winner.number)
     # If its file is gone, training the job again gives the same weights.
-    return Choice(chosen, study.kept_outcome(winner), trials, winner.number)
+    return SearchResult(chosen, study.stored_result(winner), trials, winner.number)
 
 
 @dataclass
-class _Trials:
+class _TrialScheduler:
     study: WindowStudy
     search: SearchSettings
     workers: Workers
@@ -141,13 +142,13 @@ class _Trials:
     id: UUID = field(default_factory=uuid4)
 
     def run(self, progress: SearchProgress) -> None:
-        """Run the trials that are still owed. An interruption leaves orphans for the next run."""
+        """Run the remaining trials. The next run fails those that an interruption left running."""
         deadline = time.monotonic() + (self.search.timeout_hours * 3600 or math.inf)
         running: dict[Future[Any], optuna.Trial] = {}
         finished = self.study.finished()
         while True:
-            owed = self.search.n_trials - len(finished) if time.monotonic() < deadline else 0
-            while len(running) < owed and len(running) < self.workers.capacity():
+            remaining = self.search.n_trials - len(finished) if time.monotonic() < deadline else 0
+            while len(running) < remaining and len(running) < self.workers.capacity():
                 trial = self.study.ask()
                 running[self._start(trial)] = trial
             if not running:
@@ -161,13 +162,17 @@ class _Trials:
     def _start(self, trial: optuna.Trial) -> Future[TrialResult]:
         may_be_pruned = trial.user_attrs["origin"] != CONFIGURED
         job = self.study.job_of(trial)
-        order = TrialOrder(job, self.address, self.study.name, self.id, trial.number, may_be_pruned)
-        return self.workers.submit(order, self.storage, [self.stop.callback()])
+        task = TrialJob(job, self.address, self.study.name, self.id, trial.number, may_be_pruned)
+        if not self.workers.in_process:
+            return self.workers.submit(run_packed_trial, task)
+        finished: Future[TrialResult] = Future()
+        finished.set_result(run_trial(task, self.storage, self.stop))
+        return finished
 
     def _finish(self, trial: optuna.Trial, result: TrialResult | None) -> None:
         cause = "Its worker died, perhaps for lack of memory."
         self.deaths += result is None
-        if result is None and self.deaths <= _DEATHS_FORGIVEN * self.workers.capacity():
+        if result is None and self.deaths <= _REPLACED_TRIALS * self.workers.capacity():
             logger.warning("Trial %d is lost, and another takes its place. %s", trial.number, cause)
             self.study.give_up(trial, cause)
         else:

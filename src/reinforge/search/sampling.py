@@ -28,7 +28,7 @@ def draw(
     given: Mapping[str, Any],
     origin: str,
 ) -> FrozenTrial:
-    """A running trial with the `given` values, and samples for the rest."""
+    """Return a running trial with the `given` values, and samples for the rest."""
     storage = deepcopy(_with_an_empty_study())
     study_id = storage.get_study_id_from_name(_NAME)
     for trial in earlier:
@@ -42,6 +42,11 @@ def draw(
         study.enqueue_trial(dict(given))
     study.ask(distributions).set_user_attr("origin", origin)
     return study.get_trials(deepcopy=False)[-1]
+
+
+def memory_study() -> optuna.Study:
+    """Return an empty study in memory, without Optuna's log line for a new one."""
+    return optuna.load_study(study_name=_NAME, storage=deepcopy(_with_an_empty_study()))
 
 
 @cache

@@ -1,7 +1,6 @@
 """A search space: from the config to Optuna's distributions, and from a sample to settings."""
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -15,13 +14,12 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from reinforge.agents.budget import Budget, plan_budget
 from reinforge.errors import SettingsError
-from reinforge.search.defaults import default_space
+from reinforge.learners.budget import Budget
+from reinforge.learners.registry import algorithms, learner_for
 from reinforge.settings.load import with_values
-from reinforge.settings.off_policy import OffPolicySettings
-from reinforge.settings.population import PopulationSettings
 from reinforge.settings.root import Settings
+from reinforge.settings.spelling import sections
 
 _KEY = "freqai.rl_config_optuna.search_space"
 _TRAINING, _RL = ("model_training_parameters",), ("rl_config",)
@@ -45,16 +43,16 @@ _FEWEST_ROLLOUTS = 8
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     """`params` are as Optuna stores them, and `values` as the config would have them."""
 
     settings: Settings  # as configured, with the values that `search_space` fixes
     distributions: Mapping[str, BaseDistribution]
 
     @classmethod
-    def of(cls, settings: Settings) -> "Space":
+    def of(cls, settings: Settings) -> "SearchSpace":
         distributions, fixed = {}, {}
-        for name, entry in (default_space(settings) | settings.search.search_space).items():
+        for name, entry in (_default_space(settings) | settings.search.search_space).items():
             try:
                 if distribution := _distribution(settings, name, entry):
                     distributions[name] = distribution
@@ -65,14 +63,10 @@ class Space:
                 raise SettingsError(f"{_KEY}.{name} is {json.dumps(entry)}. {error}") from error
         return cls(_apply(settings, fixed), distributions)
 
-    def within(self, budget: Budget) -> "Space":
-        """Without the rollouts that would leave too few updates."""
+    def within(self, budget: Budget) -> "SearchSpace":
+        """Return the space without the rollouts that would leave too few updates."""
         longest = budget.total_steps // _FEWEST_ROLLOUTS
-        limits = {"rollout_steps": longest, "learning_starts": longest}
-        limits["n_steps"] = longest // (self.settings.rl.n_envs or 1)
-        if isinstance(self.settings.algo, PopulationSettings):  # a generation is their product
-            limits["episode_candles"] = math.isqrt(longest // 2)
-            limits["n_delta"] = longest // (2 * min(limits["episode_candles"], 64))
+        limits = learner_for(self.settings).search_limits(self.settings, longest)
         narrowed = {
             name: _at_most(distribution, limits[name]) if name in limits else distribution
             for name, distribution in self.distributions.items()
@@ -80,7 +74,7 @@ class Space:
         return replace(self, distributions={name: d for name, d in narrowed.items() if d})
 
     def configured(self, budget: Budget) -> dict[str, Any]:
-        """The configured settings as params, as far as the space holds them."""
+        """Return the configured settings as params, as far as the space holds them."""
         written = self.settings.model_dump()
         values: dict[str, Any] = {
             name: reduce(dict.__getitem__, path, written)
@@ -93,7 +87,7 @@ class Space:
         return self.params(values)
 
     def params(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of `values` that lie in the space. The others are stale."""
+        """Return those of `values` that lie in the space, as Optuna stores them."""
         stored = {name: _encode(value) for name, value in values.items()}
         return {
             name: stored[name]
@@ -129,16 +123,19 @@ def _apply(settings: Settings, values: Mapping[str, Any]) -> Settings:
         )
     # Named, so that giving a value to a parameter of another reward does not choose that reward.
     changes: dict[tuple[str, ...], Any] = {paths["reward"]: settings.reward}
-    if isinstance(settings.algo, OffPolicySettings) and "train_freq" in values:
-        # Or setting it would leave one environment, whatever the other trials have.
-        changes[paths["n_envs"]] = plan_budget(settings, 1, settings.rl.vec_env == "auto").n_envs
-    elif "rollout_steps" in values and "n_steps" in paths:
-        changes[paths["n_steps"]] = None  # it would outrank `rollout_steps`
-    return with_values(settings, changes | {paths[name]: values[name] for name in values})
+    values = {**learner_for(settings).implied_by(settings, values), **values}
+    changes |= {paths[name]: value for name, value in values.items()}
+    return with_values(settings, changes, algorithms())
+
+
+def _default_space(settings: Settings) -> dict[str, Any]:
+    known = {name for each in sections(type(settings.algo)).values() for name in each.model_fields}
+    space = learner_for(settings).search_space(settings)
+    return {name: entry for name, entry in space.items() if name in known}
 
 
 def _distribution(settings: Settings, name: str, entry: Any) -> BaseDistribution | None:
-    """None for an entry that fixes the value."""
+    """Return the entry's distribution, or None if it fixes the value."""
     if isinstance(entry, dict) and entry.keys() & {"low", "high"}:
         if not {"low", "high"} <= entry.keys() <= {"low", "high", "log", "step"}:
             raise ValueError('A range has "low" and "high", and may have "log" or "step".')

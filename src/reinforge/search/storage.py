@@ -15,7 +15,7 @@ from sqlalchemy.engine import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from reinforge.errors import ReinforgeError, SettingsError
-from reinforge.files import replacing, set_aside
+from reinforge.io.files import atomic_write, quarantine
 from reinforge.settings.search import SearchSettings, Storage
 
 logger = logging.getLogger(__name__)
@@ -68,10 +68,10 @@ class StorageAddress:
             _repair_journal(path)
         elif self.kind == "sqlite":
             if path.exists() and (damage := _sqlite_damage(path)):
-                set_aside(path, damage)
+                quarantine(path, damage)
             if not path.exists():
                 # Optuna makes its tables one by one, and could not open half of them.
-                with replacing(path) as scratch:
+                with atomic_write(path) as scratch:
                     _open_sqlite(str(scratch)).engine.dispose()
 
 
@@ -136,10 +136,10 @@ def _repair_journal(path: Path) -> None:
         for line in whole.splitlines():
             json.loads(line)["op_code"]
     except (ValueError, KeyError, TypeError) as error:
-        set_aside(path, f"{type(error).__name__}: {error}")
+        quarantine(path, f"{type(error).__name__}: {error}")
         return
     if torn and not whole:
-        set_aside(path, "it has no whole line")
+        quarantine(path, "it has no whole line")
     elif torn:  # anything appended after it would be unreadable
         logger.warning("%s ends in half a line, which is removed.", path)
         os.truncate(path, len(whole) + 1)

@@ -12,12 +12,13 @@ from optuna.samplers import BaseSampler, GPSampler, TPESampler
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from reinforge.files import refuse_newer_format
+from reinforge.io.files import refuse_newer_format
+from reinforge.learners.job import Job
+from reinforge.learners.registry import budget_of
 from reinforge.search.sampling import draw
-from reinforge.search.space import Space
+from reinforge.search.space import SearchSpace
 from reinforge.search.trial import TrialResult
-from reinforge.training.job import Job
-from reinforge.training.outcome import Outcome, load_outcome, save_outcome
+from reinforge.training.result import FitResult, load_result, save_result
 from reinforge.training.seeds import derive_seed
 
 logger = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class WindowStudy:
     def __init__(
         self,
         job: Job,
-        space: Space,
+        space: SearchSpace,
         storage: BaseStorage,
         name: str,
         folder: Path,
@@ -52,13 +53,13 @@ class WindowStudy:
         self._study.set_user_attr("objective", job.objective)
         self.give_up_running()
 
-        self._openings = {CONFIGURED: space.configured(job.budget())}
+        self._enqueued = {CONFIGURED: space.configured(budget_of(job))}
         for rank, values in enumerate(earlier_best, start=1):
             if params := space.params(values):
-                self._openings[f"earlier best {rank}"] = params
+                self._enqueued[f"earlier best {rank}"] = params
 
     def finished(self) -> list[FrozenTrial]:
-        """Those that count: an interrupted trial is still owed."""
+        """Return the finished trials. An interrupted one does not count, and is run again."""
         return [trial for trial in self._counted() if trial.state.is_finished()]
 
     def ranking(self) -> list[FrozenTrial]:
@@ -67,8 +68,8 @@ class WindowStudy:
 
     def ask(self) -> optuna.Trial:
         tried = {trial.user_attrs.get("origin") for trial in self._counted()}
-        origin = next((name for name in self._openings if name not in tried), "sampled")
-        given = self._openings.get(origin, {})
+        origin = next((name for name in self._enqueued if name not in tried), "sampled")
+        given = self._enqueued.get(origin, {})
         distributions = {
             name: distribution
             for name, distribution in self._space.distributions.items()
@@ -95,13 +96,13 @@ class WindowStudy:
             trial.set_user_attr("cause", result.cause)
         if best := result.best:
             trial.set_user_attr("validation", best.score.model_dump())
-        if not (best and result.outcome):
+        if not (best and result.fit):
             self._study.tell(trial, state=result.state)
             return
         leaders = [(leader.values[0], -leader.number) for leader in self.ranking()[:1]]
         leads = all((best.value, -trial.number) > leader for leader in leaders)
         if leads:  # saved first, so that a kill cannot leave a winner without its weights
-            save_outcome(result.outcome, self._winner_file(trial.number))
+            save_result(result.fit, self._winner_file(trial.number))
         self._study.tell(trial, best.value)
         if leads:
             for beaten in set(self._folder.glob("winner-*")) - {self._winner_file(trial.number)}:
@@ -117,8 +118,8 @@ class WindowStudy:
             trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, trial.number)
             self.give_up(optuna.Trial(self._study, trial_id), "The search was interrupted.")
 
-    def kept_outcome(self, winner: FrozenTrial) -> Outcome | None:
-        return load_outcome(self._winner_file(winner.number))
+    def stored_result(self, winner: FrozenTrial) -> FitResult | None:
+        return load_result(self._winner_file(winner.number))
 
     def _winner_file(self, number: int) -> Path:
         return self._folder / f"winner-{self.name.rpartition(' ')[2]}-{number}.zip"
@@ -130,7 +131,7 @@ class WindowStudy:
     def _sampler(self, number: int) -> BaseSampler:
         search, distributions = self._job.settings.search, self._space.distributions
         seed = derive_seed(search.seed, self._job.seed, number)
-        is_smooth = self._openings[CONFIGURED].keys() == distributions.keys() and not any(
+        is_smooth = self._enqueued[CONFIGURED].keys() == distributions.keys() and not any(
             isinstance(distribution, CategoricalDistribution)
             for distribution in distributions.values()
         )

@@ -3,29 +3,33 @@
 import pickle
 import threading
 import traceback
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from types import SimpleNamespace
+from typing import cast
 from uuid import UUID
 
 import optuna
 from optuna.pruners import BasePruner, HyperbandPruner, MedianPruner, NopPruner
 from optuna.storages import BaseStorage
-from optuna.trial import Trial, TrialState
-from stable_baselines3.common.callbacks import BaseCallback
+from optuna.trial import FrozenTrial, Trial, TrialState
 
 from reinforge.errors import ReinforgeError
+from reinforge.learners.job import Job
+from reinforge.learners.registry import budget_of
+from reinforge.parallel.stopping import Stop
 from reinforge.search.storage import OpenStorage, StorageAddress
+from reinforge.training.callbacks import Training
+from reinforge.training.evaluation import MaskableEvalCallback
 from reinforge.training.fit import fit
-from reinforge.training.job import Job
-from reinforge.training.outcome import Evaluation, Outcome
+from reinforge.training.result import Evaluation, FitResult
 
 # Seeds and thread counts are process-wide, and a Dask worker may have several threads.
 _ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
-class TrialOrder:
+class TrialJob:
     job: Job
     address: StorageAddress
     study_name: str
@@ -39,14 +43,14 @@ class TrialResult:
     state: TrialState
     steps: int = 0
     best: Evaluation | None = None
-    outcome: Outcome | None = None
+    fit: FitResult | None = None
     cause: str = ""  # of a failure
 
 
-def run_packed_trial(packed_order: bytes) -> TrialResult:
-    order = pickle.loads(packed_order)
-    with _ONE_AT_A_TIME, _storage(order.address, order.search_id) as storage:
-        return run_trial(order, storage)
+def run_packed_trial(packed_task: bytes) -> TrialResult:
+    task = pickle.loads(packed_task)
+    with _ONE_AT_A_TIME, _storage(task.address, task.search_id) as storage:
+        return run_trial(task, storage)
 
 
 @lru_cache(maxsize=1)
@@ -55,52 +59,64 @@ def _storage(address: StorageAddress, search_id: UUID) -> OpenStorage:
     return address.opened()
 
 
-def run_trial(
-    order: TrialOrder, storage: BaseStorage, callbacks: Sequence[BaseCallback] = ()
-) -> TrialResult:
-    reporter = _Reporter(order, storage)
+def run_trial(task: TrialJob, storage: BaseStorage, stop: Stop | None = None) -> TrialResult:
+    callback = TrialEvalCallback(task, storage)
     try:
-        outcome = fit(order.job, callbacks, reporter.report)
+        result = fit(task.job, eval_callback=callback, stop=stop)
     except optuna.TrialPruned:
-        return TrialResult(TrialState.PRUNED, reporter.steps, reporter.best)
+        return TrialResult(TrialState.PRUNED, callback.steps, callback.best)
     except ReinforgeError as error:
-        return TrialResult(TrialState.FAIL, reporter.steps, cause=str(error))
+        return TrialResult(TrialState.FAIL, callback.steps, cause=str(error))
     except Exception:
-        return TrialResult(TrialState.FAIL, reporter.steps, cause=traceback.format_exc())
-    return TrialResult(TrialState.COMPLETE, outcome.course.steps, outcome.course.best, outcome)
+        return TrialResult(TrialState.FAIL, callback.steps, cause=traceback.format_exc())
+    return TrialResult(TrialState.COMPLETE, result.history.steps, result.history.best, result)
 
 
-class _Reporter:
-    def __init__(self, order: TrialOrder, storage: BaseStorage) -> None:
-        self.steps = 0
-        self.best: Evaluation | None = None
-        self._interval = order.job.budget().evaluation_interval
-        self._may_be_pruned = order.may_be_pruned
+class TrialEvalCallback(MaskableEvalCallback):
+    """Reports the best score so far to Optuna, and raises TrialPruned when its pruner says so."""
+
+    def __init__(self, task: TrialJob, storage: BaseStorage) -> None:
+        super().__init__()
+        self._may_be_pruned = task.may_be_pruned
         study = optuna.load_study(
-            study_name=order.study_name, storage=storage, pruner=_pruner(order.job)
+            study_name=task.study_name, storage=storage, pruner=_pruner(task.job)
         )
-        study_id = storage.get_study_id_from_name(order.study_name)
-        trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, order.number)
+        study_id = storage.get_study_id_from_name(task.study_name)
+        trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, task.number)
         self._trial = Trial(study, trial_id)
         # Dask runs a trial again if its worker dies.
         self._reported = storage.get_trial(trial_id).last_step or 0
 
-    def report(self, steps: int, best: Evaluation) -> None:
-        self.steps, self.best = steps, best
+    @property
+    def steps(self) -> int:
+        return self.history[-1].steps if self.history else 0
+
+    def after_evaluation(self, training: Training) -> None:
         # Rollouts differ in length, and trials can only be compared at equal steps.
-        step = steps - steps % self._interval
-        if step > self._reported:
-            self._trial.report(best.value, step)
+        step = self.steps - self.steps % training.budget.evaluation_interval
+        if self.best and step > self._reported:
+            self._trial.report(self.best.value, step)
             if self._trial.should_prune() and self._may_be_pruned:
                 raise optuna.TrialPruned
 
 
+class _HyperbandByWindow(HyperbandPruner):
+    """Optuna draws a trial's bracket from the study's name, which any edit of the code changes."""
+
+    def __init__(self, window: str, min_resource: int, max_resource: int) -> None:
+        super().__init__(min_resource, max_resource, reduction_factor=3)
+        self._named = cast(optuna.Study, SimpleNamespace(study_name=window))
+
+    def _get_bracket_id(self, study: optuna.Study, trial: FrozenTrial) -> int:
+        return super()._get_bracket_id(self._named, trial)
+
+
 def _pruner(job: Job) -> BasePruner:
-    interval = job.budget().evaluation_interval
-    total = job.settings.rl.train_cycles * job.train.n_rows
+    interval = budget_of(job).evaluation_interval
+    total = job.settings.rl.train_cycles * job.n_rows
     if job.settings.search.pruner == "hyperband":
         # No bracket waits past half the budget to prune, where little would be left to save.
-        return HyperbandPruner(interval, max(total // 2, interval), reduction_factor=3)
+        return _HyperbandByWindow(job.name, interval, max(total // 2, interval))
     if job.settings.search.pruner == "median":
         return MedianPruner(n_startup_trials=3, n_warmup_steps=total // 8)
     return NopPruner()

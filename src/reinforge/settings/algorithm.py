@@ -1,5 +1,6 @@
 """`freqai.model_training_parameters`: what every algorithm is given."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import Field
@@ -24,3 +25,7 @@ class AlgorithmSettings(Section):
     gpu_memory_fraction: Annotated[Share, Field(gt=0)] | None = None
     """The share of a CUDA device's memory that this process may take."""
     policy_kwargs: PolicySettings = PolicySettings()
+
+    def conflicts(self, n_envs: int | None) -> Iterator[str]:
+        """Yield a message for each combination of its values that cannot work."""
+        yield from ()

@@ -19,12 +19,12 @@ class Section(BaseModel):
     DEFAULTS: ClassVar[Mapping[str, Any]] = {}
 
     def model_post_init(self, context: Any) -> None:
-        for key, value in self.own_defaults().items():
+        for key, value in self.own_defaults(context).items():
             if not self.is_set(key):
                 self.__dict__[key] = value
 
-    def own_defaults(self) -> Mapping[str, Any]:
-        """Those that differ from the fields' own, as they do from algorithm to algorithm."""
+    def own_defaults(self, context: Any) -> Mapping[str, Any]:
+        """Return the defaults that an algorithm puts in place of the fields' own."""
         return self.DEFAULTS
 
     def is_set(self, key: str) -> bool:

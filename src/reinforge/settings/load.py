@@ -3,44 +3,53 @@
 import logging
 from collections.abc import Mapping
 from copy import deepcopy
+from itertools import takewhile
 from typing import Any
 
 from pydantic import ValidationError
 
 from reinforge.errors import SettingsError
+from reinforge.settings.capabilities import Algorithms
 from reinforge.settings.conflicts import (
     conflicts,
     freqai_conflicts,
     negative_penalties,
     user_env_conflicts,
 )
+from reinforge.settings.notices import ignored_freqai_keys
 from reinforge.settings.root import Settings
-from reinforge.settings.spelling import dotted, review_keys
+from reinforge.settings.spelling import check_keys, dotted
 
 logger = logging.getLogger(__name__)
 
 
-def load_settings(
-    freqai: Mapping[str, Any], user_env: bool = False, user_reward: bool = False
+def parse_settings(
+    freqai: Mapping[str, Any],
+    algorithms: Algorithms,
+    user_env: bool = False,
+    user_reward: bool = False,
 ) -> Settings:
     """Validate the `freqai` section as the user wrote it, reporting every mistake at once."""
-    errors, warnings = review_keys(freqai)
-    for warning in warnings:
+    errors, warnings = check_keys(freqai, algorithms)
+    for warning in [*warnings, *ignored_freqai_keys(freqai)]:
         logger.warning(warning)
     errors += freqai_conflicts(freqai)
     try:
-        settings = Settings.model_validate(freqai)
+        settings = Settings.model_validate(freqai, context=algorithms)
     except ValidationError as invalid:
         raise _refusal([*errors, *_explain(invalid)]) from None
-    errors += conflicts(settings, freqai)
-    errors += user_env_conflicts(settings) if user_env else []
+    capabilities = algorithms[settings.rl.model_type]
+    errors += conflicts(settings, capabilities)
+    errors += user_env_conflicts(settings, capabilities) if user_env else []
     errors += [] if user_env or user_reward else negative_penalties(settings)
     if errors:
         raise _refusal(errors)
     return settings
 
 
-def with_values(settings: Settings, values: Mapping[tuple[str, ...], Any]) -> Settings:
+def with_values(
+    settings: Settings, values: Mapping[tuple[str, ...], Any], algorithms: Algorithms
+) -> Settings:
     """A copy with new values at these paths below `freqai`."""
     written = deepcopy(settings.model_dump(exclude_unset=True))
     for path, value in values.items():
@@ -49,7 +58,7 @@ def with_values(settings: Settings, values: Mapping[tuple[str, ...], Any]) -> Se
             section = section.setdefault(key, {})
         section[path[-1]] = value
     try:
-        return Settings.model_validate(written)
+        return Settings.model_validate(written, context=algorithms)
     except ValidationError as invalid:
         raise _refusal(_explain(invalid)) from None
 
@@ -59,11 +68,17 @@ def _refusal(errors: list[str]) -> SettingsError:
 
 
 def _explain(invalid: ValidationError) -> list[str]:
-    return [
-        f"{dotted(error['loc'])} is {_shown(error['input'])}. "
-        f"{error['msg'].removeprefix('Value error, ')}."
-        for error in invalid.errors()
-    ]
+    """Return one line for each key. pydantic has one for each type that a key may take."""
+    lines: dict[str, str] = {}
+    for error in invalid.errors():
+        key = dotted(takewhile(_is_key, error["loc"]))
+        message = error["msg"].removeprefix("Value error, ")
+        lines.setdefault(key, f"{key} is {_shown(error['input'])}. {message}.")
+    return list(lines.values())
+
+
+def _is_key(part: object) -> bool:
+    return not (isinstance(part, str) and (part in ("bool", "int", "float") or "[" in part))
 
 
 def _shown(value: Any) -> str:

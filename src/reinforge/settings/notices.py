@@ -1,10 +1,12 @@
 """Log lines for settings that are met in another way, or that have no effect together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from reinforge.settings.population import PopulationSettings
+from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.reward import PNL_PENALTIES, ShapedParameters
 from reinforge.settings.root import Settings
+from reinforge.settings.spelling import written_at
 
 _OWN_PARAMETERS = {
     "pnl": PNL_PENALTIES,
@@ -13,7 +15,33 @@ _OWN_PARAMETERS = {
 }
 
 
-def notices(settings: Settings, user_env: bool = False, user_reward: bool = False) -> list[str]:
+_FEATURES, _SPLIT = "feature_parameters", "data_split_parameters"
+_EVERY_ROW = "an agent needs every candle in its place"
+# Each one's harmless value, and why any other is not met.
+_IGNORED: dict[tuple[str, ...], tuple[Any, str]] = {
+    ("keras",): (False, "no Keras model is trained"),
+    ("model_save_type",): (None, "models are stored in Reinforge's own format"),
+    ("wait_for_training_iteration_on_reload",): (
+        False,
+        "a stop always interrupts training, which resumes from its checkpoint",
+    ),
+    (_FEATURES, "weight_factor"): (0, "every training row counts the same"),
+    (_FEATURES, "plot_feature_importances"): (0, "`reinforge report` shows them"),
+    (_FEATURES, "DI_threshold"): (0, _EVERY_ROW),
+    (_FEATURES, "use_SVM_to_remove_outliers"): (False, _EVERY_ROW),
+    (_FEATURES, "use_DBSCAN_to_remove_outliers"): (False, _EVERY_ROW),
+    (_FEATURES, "outlier_protection_percentage"): (None, "no outlier is removed"),
+    (_SPLIT, "shuffle"): (False, "an agent walks through time"),
+    (_SPLIT, "stratify"): (None, "the split is by date"),
+}
+
+
+def notices(
+    settings: Settings,
+    capabilities: Capabilities,
+    user_env: bool = False,
+    user_reward: bool = False,
+) -> list[str]:
     rl, lines = settings.rl, []
     if user_env or user_reward:
         source = "MyRLEnv" if user_env else "reward function"
@@ -30,18 +58,21 @@ def notices(settings: Settings, user_env: bool = False, user_reward: bool = Fals
         k for k in ("n_eval_envs", "n_eval_episodes", "eval_multiprocessing") if rl.is_set(k)
     ]:
         lines.append(
-            f"{', '.join(keys)}: an evaluation is one pass over every test row, and more "
+            f"{', '.join(keys)}: an evaluation is one pass over every validation row, and more "
             "environments or episodes would only repeat it."
         )
-    if settings.continual_learning and not settings.inherits:
+    if settings.continual_learning and not settings.continues_training:
         lines.append(
             "continual_learning: a search deploys its winner, which starts cold. To go on from the "
             "previous agent, set refit or retune_every in rl_config_optuna."
         )
     if rl.plot_new_best and not settings.activate_tensorboard:
         lines.append("plot_new_best: its pictures go to TensorBoard, which is off.")
-    if rl.n_envs and isinstance(settings.algo, PopulationSettings):
+    if rl.n_envs and capabilities.sets_n_envs:
         lines.append(f"n_envs: {rl.model_type} has one environment for each of its candidates.")
+    split = settings.data_split_parameters
+    if split.test_size is not None and split.train_size not in (None, 1 - split.test_size):
+        lines.append("train_size: test_size decides the split, and all other rows are trained on.")
     return lines
 
 
@@ -73,3 +104,12 @@ def _about_the_reward(settings: Settings) -> Iterator[str]:
             f"An exit's profit can be multiplied by {largest:.0f}, which is past "
             f"exit_factor_threshold ({given.exit_factor_threshold:g})."
         )
+
+
+def ignored_freqai_keys(freqai: Mapping[str, Any]) -> list[str]:
+    """Return a line for each of FreqAI's documented keys that is set and has no effect here."""
+    return [
+        f"{'.'.join(path)} has no effect: {reason}."
+        for path, (default, reason) in _IGNORED.items()
+        if written_at(freqai, path[:-1]).get(path[-1], default) != default
+    ]

@@ -14,6 +14,7 @@ from reinforge.settings.fields import (
     in_any_case,
 )
 
+RewardName = Literal["pnl", "differential_sharpe", "shaped"]
 Attenuation = Literal["linear", "sqrt", "power", "half_life", "legacy"]
 ExitPotential = Literal[
     "canonical", "non_canonical", "progressive_release", "spike_cancel", "retain_previous"

@@ -3,36 +3,29 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
-from reinforge.settings.capabilities import CAPABILITIES
-from reinforge.settings.fields import Count, NonNegative, Positive, Section, Whole, in_any_case
+from reinforge.settings.fields import (
+    Count,
+    NonNegative,
+    Positive,
+    Section,
+    Whole,
+    in_any_case,
+    plain,
+)
 from reinforge.settings.network import Layers, NetArch
-from reinforge.settings.reward import RewardSettings
+from reinforge.settings.reward import RewardName, RewardSettings
 
-ModelType = Literal[
-    "PPO",
-    "MaskablePPO",
-    "RecurrentPPO",
-    "A2C",
-    "REINFORCE",
-    "TRPO",
-    "DQN",
-    "QRDQN",
-    "SAC",
-    "TD3",
-    "ARS",
-    "ES",
-]
 PolicyType = Literal["MlpPolicy", "MlpLstmPolicy", "LinearPolicy"]
 Network = Literal["mlp", "conv1d", "lstm"]
 ActionSpace = Literal["discrete", "target"]
 VecEnvKind = Literal["auto", "dummy", "subproc"]
-RewardName = Literal["pnl", "differential_sharpe", "shaped"]
+CheckpointChoice = Literal["net_return", "reward", "final"]
 
 
 class RLSettings(Section):
-    model_type: Annotated[ModelType, in_any_case(*get_args(ModelType))] = "PPO"
+    model_type: str = "PPO"
     """The algorithm. `PPO` and `MaskablePPO` are the same."""
     policy_type: Annotated[PolicyType, in_any_case(*get_args(PolicyType))] = "MlpPolicy"
     """SB3's name for the policy. `LinearPolicy` has no hidden layers."""
@@ -42,8 +35,10 @@ class RLSettings(Section):
     """The width of `conv1d`'s or `lstm`'s summary of the window."""
     net_arch: NetArch = Layers(pi=(64, 64), vf=(64, 64))
     """Hidden layer widths, as a list."""
-    train_cycles: Count = 25
+    train_cycles: Annotated[Count, Field(le=10**6)] = 25
     """The budget: this many steps for each training row, rounded up to whole rollouts."""
+    pool_pairs: bool | Annotated[tuple[str, ...], Field(min_length=1)] = False
+    """Train one model on all the pairs, or on a list of pairs. It trades every pair."""
     lr_schedule: bool = False
     """The learning rate falls linearly to 0."""
     cr_schedule: bool = False
@@ -94,7 +89,7 @@ class RLSettings(Section):
     randomize_starting_position: bool = True
     """Episodes start at seeded random rows. With `false`, environments are spaced evenly and each
     walks through all the rows in order."""
-    episode_candles: Count = 512
+    episode_candles: Annotated[Count, Field(le=10**9)] = 512
     """The length of an episode that starts at random."""
     max_training_drawdown_pct: Annotated[Positive, Field(le=1)] | None = None
     """End a training episode once it has lost this ratio of its starting equity."""
@@ -103,7 +98,7 @@ class RLSettings(Section):
     """Training steps between evaluations. By default a sixteenth of the budget. The final weights
     are always evaluated."""
     n_eval_envs: Count = 1
-    """Accepted from ReforceXY. An evaluation is always one pass over every test row."""
+    """Accepted from ReforceXY. An evaluation is always one pass over every validation row."""
     n_eval_episodes: Count = 1
     """As `n_eval_envs`."""
     eval_multiprocessing: bool = False
@@ -113,10 +108,15 @@ class RLSettings(Section):
     min_evals: Whole = 0
     """Evaluations that do not count towards stopping."""
 
+    best_checkpoint: Annotated[CheckpointChoice, in_any_case(*get_args(CheckpointChoice))] = (
+        "net_return"
+    )
+    """Which weights are kept: the best by net return or by total reward on the validation split,
+    or the final ones."""
     require_edge: bool = False
     """Hold back the last rows, and open no trade with an agent that does not profit on them."""
     edge_share: Annotated[Positive, Field(lt=1)] = 0.5
-    """The share of the test split that `require_edge` holds back."""
+    """The share of the validation split that `require_edge` holds back."""
     ensemble: Annotated[Count, Field(le=64)] = 1
     """Train this many seeds, and act on their mean policy."""
 
@@ -128,6 +128,8 @@ class RLSettings(Section):
     """The newest are kept. All are removed when the training ends."""
     freeze_model: bool = False
     """A dry or live run trades the identifier's newest model, which never retrains or expires."""
+    model_wait_minutes: NonNegative = 30.0
+    """How long a bot keeps open trades without a usable model, while one is in training."""
     skip_failed_windows: bool = False
     """A backtest leaves out a window whose training fails, and lists it, instead of stopping."""
 
@@ -138,18 +140,30 @@ class RLSettings(Section):
     tensorboard_throttle: Count = 1
     """Write only every so many of TensorBoard's records."""
     plot_new_best: bool = False
-    """Draw price, trades and equity on the test split in TensorBoard, at each new best."""
+    """Draw price, trades and equity on the validation split in TensorBoard, at each new best."""
     plot_window: Whole = 2000
     """The last candles that are drawn. 0 is all."""
 
-    def own_defaults(self) -> Mapping[str, Any]:
+    @field_validator("model_type")
+    @classmethod
+    def _known_algorithm(cls, written: str, info: ValidationInfo) -> str:
+        names = {plain(name): name for name in info.context or [written]}
+        if plain(written) not in names:
+            raise ValueError(f"Input should be one of {', '.join(names.values())}")
+        return names[plain(written)]
+
+    def own_defaults(self, context: Any) -> Mapping[str, Any]:
         # A sized policy's gradient is weaker, and the usual shrinkage would remove every feature.
         gentler = {"feature_shrinkage": 0.05} if self.sized else {}
-        return {**gentler, **CAPABILITIES[self.model_type].rl_defaults}
+        return {**gentler, **(context[self.model_type].rl_defaults if context else {})}
 
     @property
     def sized(self) -> bool:
         return self.action_space == "target"
+
+    @property
+    def pooled(self) -> bool:
+        return bool(self.pool_pairs)
 
     @property
     def frames(self) -> int:

@@ -5,21 +5,37 @@ from typing import Annotated, Any
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from reinforge.settings.algorithm import AlgorithmSettings
-from reinforge.settings.capabilities import parameters_of
-from reinforge.settings.fields import Count, Section
+from reinforge.settings.fields import Count, NonNegative, Positive, Section
+from reinforge.settings.freqai import FeatureSettings, SplitSettings
 from reinforge.settings.network import Layers
-from reinforge.settings.reward import ShapedParameters
-from reinforge.settings.rl import RewardName, RLSettings
+from reinforge.settings.reward import RewardName, ShapedParameters
+from reinforge.settings.rl import RLSettings
 from reinforge.settings.search import SearchSettings
 
 
 class Settings(Section):
+    """Validate it with `Algorithms` as pydantic's context."""
+
+    train_period_days: Count | None = None
+    """The length of each training period. Only `reinforge.train` can do without it."""
+    backtest_period_days: Positive = 7
+    """How long each model of a walk forward trades."""
+    live_retrain_hours: NonNegative = 0
+    """The age at which a bot's model is trained again."""
+    expiration_hours: NonNegative = 0
+    """The age at which a bot stops trading a model. 0 is never."""
+    purge_old_models: bool | NonNegative = 2
+    """How many of its own models a bot keeps. 0 keeps all."""
+    save_backtest_models: bool = False
+    """Keep a backtest's models where a bot on the same identifier finds them."""
     conv_width: Annotated[Count, Field(le=1024)] = 1
     """Candles in each observation."""
     continual_learning: bool = False
     """Start each training from the pair's previous agent."""
     activate_tensorboard: bool = True
     """Write training figures for TensorBoard."""
+    feature_parameters: FeatureSettings = FeatureSettings()
+    data_split_parameters: SplitSettings = SplitSettings()
     rl_config: RLSettings = RLSettings()
     rl_config_optuna: SearchSettings = SearchSettings()
     model_training_parameters: SerializeAsAny[AlgorithmSettings] = Field(
@@ -30,7 +46,9 @@ class Settings(Section):
     @classmethod
     def _for_the_algorithm(cls, written: Any, info: ValidationInfo) -> AlgorithmSettings:
         rl = info.data.get("rl_config")
-        section = parameters_of(rl.model_type, rl.action_space) if rl else AlgorithmSettings
+        section = AlgorithmSettings
+        if rl and info.context:
+            section = info.context[rl.model_type].parameters_for(rl.action_space)
         return section.model_validate({} if type(written) is AlgorithmSettings else written)
 
     @property
@@ -52,7 +70,7 @@ class Settings(Section):
         return "shaped" if implied else self.rl.reward
 
     @property
-    def inherits(self) -> bool:
+    def continues_training(self) -> bool:
         """Whether a training can start from the previous agent. A search's winner starts cold."""
         always_a_winner = (
             self.search.enabled and not self.search.refit and self.search.retune_every == 1

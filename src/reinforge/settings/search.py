@@ -15,14 +15,14 @@ Storage = Literal["sqlite", "file", "database"]
 class SearchSettings(Section):
     enabled: bool = False
     """Search for the best settings at each training."""
-    n_trials: Count = 100
+    n_trials: Annotated[Count, Field(le=10**6)] = 100
     """Trials in each search."""
     n_startup_trials: Whole = 15
     """Trials that are drawn at random before the sampler uses the results."""
     timeout_hours: NonNegative = 0.0
     """Start no new trial after this long. 0 is no limit."""
     objective: Annotated[Objective, in_any_case(*get_args(Objective))] = "net_return"
-    """What trials and their checkpoints are ranked by, on the test split and after fees."""
+    """What trials and their checkpoints are ranked by, on the validation split and after fees."""
     search_space: dict[str, Any] = Field(default_factory=dict)
     """For any parameter: a value, a list of choices, or `{"low", "high", "log", "step"}`."""
     sampler: Annotated[Sampler, in_any_case(*get_args(Sampler))] = "tpe"
@@ -32,7 +32,7 @@ class SearchSettings(Section):
     seed: Whole = 42
     """With the pair, the window and the trial, the sampler's seed."""
     refit: bool = False
-    """Train the winning settings again, on the test split too, instead of deploying the winner."""
+    """Train the winning settings again, on all rows, instead of deploying the winner."""
 
     retune_every: Count = 1
     """Search at every Nth training, and train with the last best settings in between."""

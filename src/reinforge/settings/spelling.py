@@ -5,7 +5,7 @@ from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
 from reinforge.settings.algorithm import AlgorithmSettings
-from reinforge.settings.capabilities import CAPABILITIES, parameters_of
+from reinforge.settings.capabilities import Algorithms
 from reinforge.settings.fields import Section, plain
 from reinforge.settings.root import Settings
 
@@ -32,12 +32,12 @@ def dotted(path: Iterable[object]) -> str:
     return ".".join(["freqai", *map(str, path)])
 
 
-def review_keys(freqai: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+def check_keys(freqai: Mapping[str, Any], algorithms: Algorithms) -> tuple[list[str], list[str]]:
     """The errors and the warnings that unknown keys deserve."""
     rl = written_at(freqai, ("rl_config",))
-    names = {plain(name): name for name in CAPABILITIES}
+    names = {plain(name): name for name in algorithms}
     algorithm = names.get(plain(str(rl.get("model_type", "PPO"))), "PPO")
-    known = sections(parameters_of(algorithm, plain(str(rl.get("action_space")))))
+    known = sections(algorithms[algorithm].parameters_for(plain(str(rl.get("action_space")))))
     errors, warnings = [], []
     for path, section in known.items():
         for key in written_at(freqai, path):
@@ -45,12 +45,12 @@ def review_keys(freqai: Mapping[str, Any]) -> tuple[list[str], list[str]]:
                 continue
             name = dotted((*path, key))
             nearest = get_close_matches(key.lower(), section.model_fields, n=1, cutoff=0)[0]
-            if owners := _owners(path, key):
+            if owners := _owners(path, key, algorithms):
                 errors.append(
                     f"{name} belongs to {' and '.join(owners)}, not to this {algorithm}. "
                     f"Remove it. The nearest key of {algorithm}'s is {nearest}."
                 )
-            elif _is_slip(key, nearest):
+            elif _is_typo(key, nearest):
                 errors.append(
                     f"{name} is not a setting. Did you mean {nearest}? "
                     "If the key is your own, give it a more distinct name."
@@ -60,10 +60,10 @@ def review_keys(freqai: Mapping[str, Any]) -> tuple[list[str], list[str]]:
     return errors, warnings
 
 
-def _owners(path: tuple[str, ...], key: str) -> list[str]:
+def _owners(path: tuple[str, ...], key: str, algorithms: Algorithms) -> list[str]:
     return [
         name
-        for name, capability in CAPABILITIES.items()
+        for name, capability in algorithms.items()
         if any(key in sections(own)[path].model_fields for own in capability.parameters.values())
     ]
 
@@ -77,7 +77,7 @@ def written_at(freqai: Mapping[str, Any], path: tuple[str, ...]) -> Mapping[str,
     return written
 
 
-def _is_slip(key: str, known: str) -> bool:
+def _is_typo(key: str, known: str) -> bool:
     """One letter wrong, missing or swapped; a little more in a long name."""
     key, known = plain(key), plain(known)
     shared = sum(block.size for block in SequenceMatcher(None, key, known).get_matching_blocks())

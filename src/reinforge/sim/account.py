@@ -9,6 +9,7 @@ from reinforge.sim.actions import FLAT, LONG
 from reinforge.sim.market import Rules
 from reinforge.sim.prices import profit_ratio, round_half_up, round_towards
 
+# Checkpoints hold these records byte for byte, so a new field goes last, with 0 as its default.
 ACCOUNT = np.dtype(
     [
         ("side", "i8"),
@@ -30,6 +31,8 @@ ACCOUNT = np.dtype(
         ("log_profit", "f8"),  # log(1 + profit)
         ("log_equity", "f8"),  # 0 at the start, with every trade compounded
         ("log_peak", "f8"),
+        ("trailed_distance", "f8"),  # of the stop's last move by trailing; 0 before the first
+        ("cooldown", "i8"),  # closes at which the pair is still locked
     ]
 )
 
@@ -46,6 +49,7 @@ STEP = np.dtype(
         ("exposure", "f8"),
         ("order_size", "f8"),
         ("turnover", "f8"),
+        ("volatility", "f8"),
         ("row", "i4"),
         ("age", "i4"),
         ("action", "i1"),
@@ -70,6 +74,7 @@ _WORST_PROFIT = -0.999
 @inlined
 def open_trade(account: np.void, side: int, exposure: float, candle: np.void, rules: Rules) -> None:
     account["side"], account["age"], account["tick"] = side, 0, candle["tick"]
+    account["trailed_distance"] = 0.0
     resize(account, exposure, candle, rules)
 
 
@@ -94,13 +99,19 @@ def resize(account: np.void, exposure: float, candle: np.void, rules: Rules) -> 
     account["funding_running"] = -side * charged * candle["funding"]
 
     entry = account["entry_price"] = round_half_up(account["average_price"], account["tick"])
-    stop = round_towards(
-        entry * (1 - side * rules.stoploss / rules.leverage), account["tick"], side
-    )
+    distance = account["trailed_distance"] if account["trailed_distance"] else rules.stoploss
+    stop = stop_below(entry, distance, account, rules)
     if not before or side * (stop - account["stop_price"]) > 0:  # it only ever tightens
         account["stop_price"], account["stop_has_moved"] = stop, before > 0
     liquidation = rules.long_liquidation if side == LONG else rules.short_liquidation
     account["liquidation_price"] = round_half_up(entry * liquidation, account["tick"])
+
+
+@inlined
+def stop_below(price: float, distance: float, account: np.void, rules: Rules) -> float:
+    """Return the stop that loses `distance` of the margin from `price`. A short's lies above."""
+    side = account["side"]
+    return round_towards(price * (1 - side * distance / rules.leverage), account["tick"], side)
 
 
 @inlined

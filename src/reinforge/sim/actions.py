@@ -19,3 +19,18 @@ def is_allowed(action: int, side: int, usable: bool, can_short: bool) -> bool:
     if side == FLAT:
         return action == ENTER_LONG or (action == ENTER_SHORT and can_short)
     return action == (EXIT_LONG if side == LONG else EXIT_SHORT)
+
+
+@inlined
+def has_bit(flags: int, action: int) -> bool:
+    return (flags >> action) & 1 == 1
+
+
+@inlined
+def entry_to(side: float) -> int:
+    return ENTER_LONG if side > 0 else ENTER_SHORT
+
+
+@inlined
+def exit_from(side: float) -> int:
+    return EXIT_LONG if side > 0 else EXIT_SHORT

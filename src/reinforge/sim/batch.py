@@ -4,13 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforge.compiled import exact
+from reinforge.compiled import exact, inlined
 from reinforge.sim.account import BY_LIQUIDATION, go_flat
 from reinforge.sim.actions import FLAT, N_ACTIONS, NEUTRAL, is_allowed
 from reinforge.sim.episodes import EpisodePlan, plan_episode
 from reinforge.sim.market import Rules
-from reinforge.sim.observations import Layout, remember_state, write_observation, write_observations
-from reinforge.sim.trading import granted_exposure, trade_candle
+from reinforge.sim.observations import (
+    ObservationSpec,
+    push_state,
+    write_observation,
+    write_observations,
+)
+from reinforge.sim.segments import rules_of
+from reinforge.sim.trading import (
+    allowed_exposure,
+    requested_exposure,
+    strategy_exposure,
+    trade_candle,
+)
 
 
 class Batch(NamedTuple):
@@ -18,9 +29,9 @@ class Batch(NamedTuple):
 
     candles: np.ndarray
     features: np.ndarray
-    first_row: int
-    rules: Rules
-    layout: Layout
+    segments: np.ndarray  # (pairs,) of SEGMENT
+    rules: Rules  # what all pairs share
+    layout: ObservationSpec
     plan: EpisodePlan
     rows: np.ndarray  # (envs,): the candle that has just closed
     accounts: np.ndarray  # (envs,) of ACCOUNT
@@ -34,11 +45,14 @@ def step_all(batch: Batch, actions: np.ndarray, steps: np.ndarray) -> int:
     ended = 0
     for env in range(len(batch.rows)):
         row, account, step = batch.rows[env], batch.accounts[env], steps[env]
-        if row + 1 >= len(batch.candles):
+        segment = batch.segments[batch.episodes[env]["segment"]]
+        if row >= segment["last_row"]:
             raise RuntimeError("The market has no more candles. Reset the environment first.")
         seen, candle = batch.candles[row], batch.candles[row + 1]
-        trade_candle(account, step, float(actions[env]), seen, candle, batch.rules)
-        remember_state(batch.histories[env], account, batch.layout)
+        trade_candle(
+            account, step, float(actions[env]), seen, candle, rules_of(segment, batch.rules)
+        )
+        push_state(batch.histories[env], account, candle["volatility"])
         batch.rows[env] = row + 1
         lost = account["log_equity"] < batch.plan.least_log_equity
         lost |= batch.plan.ends_on_liquidation and step["exit_reason"] == BY_LIQUIDATION
@@ -51,17 +65,17 @@ def step_all(batch: Batch, actions: np.ndarray, steps: np.ndarray) -> int:
 @exact
 def restart_ended(batch: Batch, steps: np.ndarray) -> None:
     """Begin a new episode wherever `steps`, (envs,), ended one."""
-    last_row = len(batch.candles) - 1
     for env in range(len(batch.rows)):
         if steps[env]["terminated"] or steps[env]["truncated"]:
             batch.rows[env] = plan_episode(
-                batch.episodes[env], batch.plan, batch.rows[env], batch.first_row, last_row
+                batch.episodes[env], batch.plan, batch.rows[env], batch.segments
             )
             account = batch.accounts[env]
             go_flat(account)
             account["log_equity"] = account["log_peak"] = 0.0
+            account["cooldown"] = 0
             for _ in range(batch.layout.frames):
-                remember_state(batch.histories[env], account, batch.layout)
+                push_state(batch.histories[env], account, 1.0)
 
 
 @exact
@@ -81,7 +95,7 @@ def step_and_restart(
         if dones[env]:
             row, history = batch.rows[env], batch.histories[env]
             write_observation(final_observations[env], batch.features, row, history, batch.layout)
-            _write_mask(batch, env, final_masks[env])
+            _write_mask(batch, env, final_masks[env], True)
     if ended:
         restart_ended(batch, steps)
     write_observations(observations, batch.features, batch.rows, batch.histories, batch.layout)
@@ -89,23 +103,51 @@ def step_and_restart(
 
 
 @exact
-def write_masks(batch: Batch, masks: np.ndarray) -> None:
+def write_masks(batch: Batch, masks: np.ndarray, training: bool) -> None:
+    """Fill `masks`, (envs, actions), with the actions that each position allows.
+
+    In `training`, an action is masked too if the strategy or a cooldown would ignore it. A trained
+    agent may still ask for it, and is refused, as it is by freqtrade.
+    """
     for env in range(len(batch.rows)):
-        _write_mask(batch, env, masks[env])
+        _write_mask(batch, env, masks[env], training)
 
 
-@exact
-def _write_mask(batch: Batch, env: int, mask: np.ndarray) -> None:
-    side, usable = batch.accounts[env]["side"], batch.candles[batch.rows[env]]["usable"]
+@inlined
+def _write_mask(batch: Batch, env: int, mask: np.ndarray, training: bool) -> None:
+    account, seen = batch.accounts[env], batch.candles[batch.rows[env]]
+    side = account["side"]
     for action in range(N_ACTIONS):
-        mask[action] = is_allowed(action, side, usable, batch.rules.can_short)
+        mask[action] = is_allowed(action, side, seen["usable"], batch.rules.can_short)
+    if training and (seen["blocked"] or seen["forced"] or account["cooldown"]):
+        waiting = strategy_exposure(float(side), account, seen)
+        for action in range(1, N_ACTIONS):
+            wanted = requested_exposure(action, side)
+            mask[action] &= strategy_exposure(wanted, account, seen) == wanted != waiting
 
 
 @exact
-def signal_for(batch: Batch, action: float) -> float:
-    """The first environment's `action` as it will be carried out, which is what freqtrade gets."""
+def show_position(
+    batch: Batch, row: int, side: int, exposure: float, age: int, profit: float
+) -> None:
+    """Move the first environment to `row`, and show it a position that was kept elsewhere."""
+    account = batch.accounts[0]
+    batch.rows[0] = row
+    account["side"], account["exposure"] = side, exposure
+    account["age"], account["price_profit"] = age, profit
+    push_state(batch.histories[0], account, batch.candles[row]["volatility"])
+
+
+@exact
+def signal_for(batch: Batch, action: float, may_enter: bool) -> float:
+    """Return the first environment's `action` as freqtrade is given it: never an impossible one.
+
+    Unless it `may_enter`, the signal can only reduce the position.
+    """
     account, seen, rules = batch.accounts[0], batch.candles[batch.rows[0]], batch.rules
     if rules.sized:
-        return granted_exposure(action, account, seen, rules)
+        wanted = allowed_exposure(action, account, seen, rules)
+        grows = abs(wanted) > account["exposure"]
+        return account["side"] * account["exposure"] if grows and not may_enter else wanted
     allowed = is_allowed(int(action), account["side"], seen["usable"], rules.can_short)
-    return action if allowed and (rules.may_enter or account["side"] != FLAT) else NEUTRAL
+    return action if allowed and (may_enter or account["side"] != FLAT) else NEUTRAL

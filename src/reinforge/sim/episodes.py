@@ -11,6 +11,7 @@ EPISODE = np.dtype(
     [
         ("generator", "u8"),  # SplitMix64's state
         ("end_row", "i8"),
+        ("segment", "i8"),  # which pair it plays
     ]
 )
 
@@ -33,13 +34,25 @@ def _draw_below(episode: np.void, bound: int) -> np.int64:
 
 
 @exact
-def plan_episode(episode: np.void, plan: EpisodePlan, row: int, first: int, last: int) -> int:
-    """Set the next episode's end, and return its start. `row` is where the last one ended."""
+def plan_episode(episode: np.void, plan: EpisodePlan, row: int, segments: np.ndarray) -> int:
+    """Set the next episode's pair and end, and return its start. `row` is the last one's end."""
     if plan.length == 0:
-        episode["end_row"] = last
-        return row if row < last else first
+        if row >= segments[episode["segment"]]["last_row"]:
+            episode["segment"] = (episode["segment"] + 1) % len(segments)
+            row = segments[episode["segment"]]["first_row"]
+        episode["end_row"] = segments[episode["segment"]]["last_row"]
+        return row
+
     # Episodes may overhang either end and are cut there, so that every row is played equally often.
-    overhang = plan.length - 1
-    start = first - overhang + int(_draw_below(episode, last - first + overhang))
-    episode["end_row"] = min(start + plan.length, last)
+    overhang, n_starts = plan.length - 1, 0
+    for index in range(len(segments)):
+        n_starts += segments[index]["last_row"] - segments[index]["first_row"] + overhang
+    drawn = int(_draw_below(episode, n_starts))
+    for index in range(len(segments)):
+        first, last = segments[index]["first_row"], segments[index]["last_row"]
+        start = first - overhang + drawn
+        if start < last:
+            break
+        drawn = start - last
+    episode["segment"], episode["end_row"] = index, min(start + plan.length, last)
     return max(start, first)

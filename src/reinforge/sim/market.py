@@ -15,20 +15,35 @@ CANDLE = np.dtype(
         ("tick", "f8"),  # the price step that orders are rounded to; 0 for no rounding
         ("funding", "f8"),  # what a long pays for each unit, at this very open
         ("earlier_funding", "f8"),  # the same, strictly between the last open and this one
+        ("volatility", "f8"),  # the unit of observed profits and of rewards
+        ("cooldown", "i4"),  # for how many closes an exit in this candle locks the pair
         ("settles_funding", "?"),  # the backtester updates a trade's funding at this open
         ("usable", "?"),  # False where the agent may not act, as when a feature is missing
+        # One bit for each of the five actions, as the strategy treats it at this candle's close.
+        ("blocked", "u1"),  # it gives no signal for it
+        ("forced", "u1"),  # it gives the signal even if the agent waits
     ],
     align=True,
 )
 
-_LEAST_VOLATILITY = 1e-5
+LEAST_VOLATILITY = 1e-5
 
 
 class Rules(NamedTuple):
     """What the exchange and the strategy do to a trade. Build it with `make_rules`."""
 
+    # These may differ between the pairs of a pool, so they come first: see `PAIR_RULES`.
     fee: float  # per fill, as a ratio
+    long_liquidation: float  # the price, as a multiple of the entry price; 0 for none
+    short_liquidation: float
+    least_order: float  # as a share of the stake
+    least_amount: float  # the same, for each unit of price
+
     stoploss: float  # distance from the entry price, as a positive ratio
+    trailing_stop: bool
+    trailing_stop_positive: float  # 0 for none
+    trailing_stop_positive_offset: float
+    trailing_only_offset_is_reached: bool
     can_short: bool
     candle_minutes: float
     roi: np.ndarray  # (steps, 2): minutes since the entry, ascending, and the profit to take
@@ -36,19 +51,21 @@ class Rules(NamedTuple):
     least_exit_profit: float  # exit signals at or below this profit are ignored
     roi_skips_entry_candle: bool
     leverage: float
-    long_liquidation: float  # the price, as a multiple of the entry price; 0 for none
-    short_liquidation: float
     slippage: float  # a cost for each fill that only lowers returns, as a ratio
     sized: bool  # an action is a wanted exposure, and not one of the five
-    least_order: float  # as a share of the stake
-    least_amount: float  # the same, for each unit of price
-    may_enter: bool = True  # if not, an agent's signals can only reduce its position
+
+
+PAIR_RULES = Rules._fields[:5]
 
 
 def make_rules(
     *,
     fee: float,
     stoploss: float = -1.0,
+    trailing_stop: bool = False,
+    trailing_stop_positive: float | None = None,
+    trailing_stop_positive_offset: float = 0.0,
+    trailing_only_offset_is_reached: bool = False,
     can_short: bool = False,
     candle_minutes: float = 5,
     minimal_roi: Mapping[int, float] | None = None,
@@ -68,6 +85,10 @@ def make_rules(
     return Rules(
         fee=float(fee),
         stoploss=abs(float(stoploss)),
+        trailing_stop=bool(trailing_stop),
+        trailing_stop_positive=abs(float(trailing_stop_positive or 0)),
+        trailing_stop_positive_offset=float(trailing_stop_positive_offset or 0),
+        trailing_only_offset_is_reached=bool(trailing_only_offset_is_reached),
         can_short=bool(can_short),
         candle_minutes=float(candle_minutes),
         roi=np.array(steps, dtype=np.float64).reshape(-1, 2),
@@ -86,13 +107,16 @@ def make_rules(
 
 @dataclass(frozen=True, eq=False)
 class Market:
+    """One pair's rows, ready for the simulator."""
+
     candles: np.ndarray  # (rows,) of CANDLE
     features: np.ndarray  # (rows, features) of float32
     rules: Rules
     first_row: int = 0  # rows before it only fill the first observations
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # (rows,) each; for rewards
     feature_names: tuple[str, ...] = ()
-    origin: int = 0  # row 0, in candles since 1970; it times a recurrent agent's memory
+    origin: int = 0  # row 0, in candles since 1970; it aligns pairs and times a recurrent memory
+    pair: str = ""
 
     def __post_init__(self) -> None:
         # Kernels do not check their bounds.
@@ -119,10 +143,10 @@ class Market:
             first_row=first_row,
         )
 
-    def volatility(self) -> float:
-        """The standard deviation of one candle's log return."""
-        returns = np.diff(np.log(self.candles["close"][self.first_row :]))
-        return max(float(returns.std()), _LEAST_VOLATILITY)
+
+def volatility_of(closes: np.ndarray) -> float:
+    """Return the standard deviation of one candle's log return."""
+    return max(float(np.diff(np.log(closes)).std()), LEAST_VOLATILITY)
 
 
 def read_only(array: np.ndarray, dtype: np.dtype | type) -> np.ndarray:

@@ -14,19 +14,27 @@ _HALF_PROFIT = 20.0
 _HALF_DURATION = 128.0
 
 
-class Layout(NamedTuple):
+class Position(NamedTuple):
+    """A pair's position at a candle's close, as far as an agent is shown it."""
+
+    side: int = FLAT
+    exposure: float = 0.0  # the share of the stake, from 0 to 1
+    age: int = 0  # candles closed since the entry
+    profit: float = 0.0  # after both fees, without leverage or funding
+
+
+class ObservationSpec(NamedTuple):
     """The shape of an observation. An agent keeps the one that it was trained with."""
 
     n_features: int
-    window: int = 1
+    conv_width: int = 1
     frames: int = 1
     state_size: int = STATE_SIZE  # 0 hides the position
-    volatility: float = 1.0  # of the training rows; the unit of the observed profit
 
     @property
     def shape(self) -> tuple[int, int]:
         """Rows of the window, by frames side by side. Both run from old to new."""
-        return self.window, self.frames * (self.n_features + self.state_size)
+        return self.conv_width, self.frames * (self.n_features + self.state_size)
 
     @property
     def size(self) -> int:
@@ -35,30 +43,30 @@ class Layout(NamedTuple):
     @property
     def lookback(self) -> int:
         """How many rows before the current one an observation reads."""
-        return self.window + self.frames - 2
+        return self.conv_width + self.frames - 2
 
 
 @inlined
-def remember_state(history: np.ndarray, account: np.void, layout: Layout) -> None:
+def push_state(history: np.ndarray, account: np.void, volatility: float) -> None:
     """Push the account's state onto `history`, (frames, STATE_SIZE), dropping the oldest."""
-    newest = layout.frames - 1
+    newest = len(history) - 1
     for frame in range(newest):
         for column in range(STATE_SIZE):
             history[frame, column] = history[frame + 1, column]
     profit = account["price_profit"]
     duration = 0 if account["side"] == FLAT else account["age"]
-    history[newest, 0] = profit / (abs(profit) + _HALF_PROFIT * layout.volatility)
+    history[newest, 0] = profit / (abs(profit) + _HALF_PROFIT * volatility)
     history[newest, 1] = account["side"] * account["exposure"]
     history[newest, 2] = duration / (duration + _HALF_DURATION)
 
 
 @vectorised
 def write_observation(
-    out: np.ndarray, features: np.ndarray, row: int, history: np.ndarray, layout: Layout
+    out: np.ndarray, features: np.ndarray, row: int, history: np.ndarray, layout: ObservationSpec
 ) -> None:
     """Fill `out`, (layout.size,), with what is known at the close of `row`."""
     start = 0
-    for rows_back in range(layout.window - 1, -1, -1):
+    for rows_back in range(layout.conv_width - 1, -1, -1):
         for frame in range(layout.frames):
             source = features[row - rows_back - (layout.frames - 1 - frame)]
             target = out[start:]
@@ -71,7 +79,11 @@ def write_observation(
 
 @vectorised
 def write_observations(
-    out: np.ndarray, features: np.ndarray, rows: np.ndarray, histories: np.ndarray, layout: Layout
+    out: np.ndarray,
+    features: np.ndarray,
+    rows: np.ndarray,
+    histories: np.ndarray,
+    layout: ObservationSpec,
 ) -> None:
     for index in range(len(rows)):
         write_observation(out[index], features, rows[index], histories[index], layout)

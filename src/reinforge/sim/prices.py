@@ -12,9 +12,9 @@ def profit_ratio(side: int, entry_price: float, price: float, fee: float) -> flo
 
 
 @inlined
-def exceeds(profit: float, threshold: float) -> bool:
+def rounded_profit(profit: float) -> float:
     """freqtrade compares profits after rounding them to eight places."""
-    return np.rint(profit * 1e8) / 1e8 > threshold
+    return np.rint(profit * 1e8) / 1e8
 
 
 @inlined

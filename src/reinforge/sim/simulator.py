@@ -4,36 +4,43 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reinforge.compiled import Bound
+from reinforge.compiled import TypedCall
 from reinforge.sim.account import ACCOUNT, STEP
 from reinforge.sim.actions import N_ACTIONS
 from reinforge.sim.batch import Batch, restart_ended, signal_for, step_all, write_masks
 from reinforge.sim.episodes import EPISODE, EpisodePlan
 from reinforge.sim.market import CANDLE, Market, read_only
-from reinforge.sim.observations import STATE_SIZE, Layout, write_observations
+from reinforge.sim.observations import STATE_SIZE, ObservationSpec, write_observations
 from reinforge.sim.orders import follow_orders
+from reinforge.sim.segments import joined, segment_table
 
 ONE_PASS = EpisodePlan()
 
 
 class Simulator:
-    """Environments on one market. They begin flat on its first row, until `reset` moves them."""
+    """Environments on one market or a pool. They begin flat on the first row, until `reset`."""
 
     def __init__(
-        self, market: Market, layout: Layout, n_envs: int = 1, plan: EpisodePlan = ONE_PASS
+        self,
+        markets: Market | Sequence[Market],
+        layout: ObservationSpec,
+        n_envs: int = 1,
+        plan: EpisodePlan = ONE_PASS,
     ) -> None:
-        if market.first_row < layout.lookback or market.features.shape[1] != layout.n_features:
-            raise ValueError(
-                f"{layout} does not fit a market of {market.features.shape[1]} features "
-                f"with {market.first_row} rows of lookback"
-            )
-        self.market = market
+        markets = [markets] if isinstance(markets, Market) else markets
+        for market in markets:
+            if market.first_row < layout.lookback or market.features.shape[1] != layout.n_features:
+                raise ValueError(
+                    f"{layout} does not fit a market of {market.features.shape[1]} features "
+                    f"with {market.first_row} rows of lookback"
+                )
+        self.market = market = markets[0]
         self.layout = layout
         self.n_envs = n_envs
         self.batch = Batch(
-            candles=read_only(market.candles, CANDLE),
-            features=read_only(market.features, np.float32),
-            first_row=market.first_row,
+            candles=read_only(joined([each.candles for each in markets]), CANDLE),
+            features=read_only(joined([each.features for each in markets]), np.float32),
+            segments=segment_table(markets),
             rules=market.rules,
             layout=layout,
             plan=plan,
@@ -43,7 +50,7 @@ class Simulator:
             histories=np.zeros((n_envs, layout.frames, STATE_SIZE), dtype=np.float32),
         )
         self._step, self._write_masks, self._signal = map(
-            Bound, (step_all, write_masks, signal_for)
+            TypedCall, (step_all, write_masks, signal_for)
         )
         self.batch.episodes["end_row"] = market.last_row
 
@@ -52,8 +59,12 @@ class Simulator:
 
     def spread(self, shares: Sequence[float]) -> None:
         """Place environments at these shares of the rows, for episodes that are not random."""
-        span = self.market.n_rows - 1
-        self.batch.rows[:] = [self.market.first_row + int(share * span) for share in shares]
+        segments = self.batch.segments
+        starts = np.r_[0, (segments["last_row"] - segments["first_row"]).cumsum()]
+        offsets = (np.array(shares) * starts[-1]).astype(np.int64)
+        chosen = starts[:-1].searchsorted(offsets, side="right") - 1
+        self.batch.episodes["segment"] = chosen
+        self.batch.rows[:] = segments["first_row"][chosen] + offsets - starts[chosen]
 
     def reset(self) -> None:
         ended = np.zeros(self.n_envs, dtype=STEP)
@@ -71,10 +82,14 @@ class Simulator:
 
     def follow(self, orders: np.ndarray) -> np.ndarray:
         """Step the only environment through `orders`, (candles,), and return its records."""
+        return self.trace(orders)[0]
+
+    def trace(self, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `follow`, and also return the ACCOUNT after each step."""
         column = np.array(orders, dtype=np.float64).reshape(len(orders), self.n_envs)
-        steps = np.empty(column.shape, dtype=STEP)
-        follow_orders(self.batch, column, steps)
-        return steps[:, 0]
+        steps, accounts = np.empty(column.shape, dtype=STEP), np.empty(len(column), dtype=ACCOUNT)
+        follow_orders(self.batch, column, steps, accounts)
+        return steps[:, 0], accounts
 
     def observe(self) -> np.ndarray:
         """(envs, *layout.shape), in a new array: SB3 holds on to the previous one."""
@@ -87,16 +102,12 @@ class Simulator:
         write_observations(out, self.batch.features, rows, histories, self.layout)
         return out
 
-    def masks(self) -> np.ndarray:
+    def masks(self, training: bool = False) -> np.ndarray:
+        """Return (envs, actions). See `write_masks` for what `training` adds."""
         masks = np.empty((self.n_envs, N_ACTIONS), dtype=np.bool_)
-        self._write_masks(self.batch, masks)
+        self._write_masks(self.batch, masks, training)
         return masks
 
-    def signal(self, action: float) -> float:
-        """What freqtrade may be told of the only environment's `action`."""
-        return self._signal(self.batch, float(action))
-
-    def take_position_from(self, other: "Simulator") -> None:
-        """Continue `other`'s account and remembered frames on this market."""
-        self.batch.accounts[:] = other.batch.accounts
-        self.batch.histories[:] = other.batch.histories
+    def signal(self, action: float, may_enter: bool = True) -> float:
+        """Return the only environment's `action` as freqtrade is given it."""
+        return self._signal(self.batch, float(action), may_enter)

@@ -6,39 +6,34 @@ import numpy as np
 
 from reinforge.compiled import inlined
 from reinforge.sim.account import (
-    BY_LIQUIDATION,
-    BY_MOVED_STOP,
-    BY_ROI,
     BY_SIGNAL,
-    BY_STOPLOSS,
     NO_EXIT,
     accrue_funding,
     close_trade,
     log_growth,
     mark,
-    open_profit,
     open_trade,
-    price_for_profit,
     resize,
     whole_profit,
 )
 from reinforge.sim.actions import (
     ENTER_LONG,
     ENTER_SHORT,
-    EXIT_LONG,
-    EXIT_SHORT,
     FLAT,
-    LONG,
     NEUTRAL,
+    entry_to,
+    exit_from,
+    has_bit,
     is_allowed,
 )
+from reinforge.sim.exits import check_exits
 from reinforge.sim.market import Rules
-from reinforge.sim.prices import exceeds, round_half_up
+from reinforge.sim.prices import rounded_profit
 
 
 @inlined
-def granted_exposure(wanted: float, account: np.void, seen: np.void, rules: Rules) -> float:
-    """What becomes of a wanted exposure, at the close of the candle `seen`. NaN changes nothing."""
+def allowed_exposure(wanted: float, account: np.void, seen: np.void, rules: Rules) -> float:
+    """Return a wanted exposure after the dead band and the limits. NaN keeps the position."""
     held = account["side"] * account["exposure"]
     if not seen["usable"] or math.isnan(wanted):
         return held
@@ -46,8 +41,6 @@ def granted_exposure(wanted: float, account: np.void, seen: np.void, rules: Rule
     wanted = min(max(wanted, -1.0 if rules.can_short else 0.0), 1.0)
     if abs(wanted) < least or wanted * held < 0:  # a reversal closes first
         return 0.0
-    if abs(wanted) > abs(held) and not rules.may_enter:
-        return held
     return wanted if abs(wanted - held) >= least else held
 
 
@@ -58,9 +51,11 @@ def trade_candle(
     """Carry out `action` at the open of `candle`, live through the candle, and fill in `step`."""
     side, log_profit_before = account["side"], account["log_profit"]
     held = side * account["exposure"]
-    wanted = _read_action(account, step, action, seen, rules)
+    wanted = strategy_exposure(_read_action(account, step, action, seen, rules), account, seen)
+    account["cooldown"] = max(account["cooldown"] - 1, 0)
+
     step["position"], step["age"] = side, account["age"]
-    step["fill_price"] = candle["open"]
+    step["fill_price"], step["volatility"] = candle["open"], seen["volatility"]
     step["profit_at_fill"] = step["exit_price"] = step["realized_profit"] = step["turnover"] = 0.0
     step["entered"], step["exit_reason"] = FLAT, NO_EXIT
 
@@ -69,7 +64,7 @@ def trade_candle(
         step["profit_at_fill"] = whole_profit(account, candle["open"], rules)
         if wanted == 0:
             profit = step["profit_at_fill"]
-            if rules.use_exit_signal and exceeds(profit, rules.least_exit_profit):
+            if rules.use_exit_signal and rounded_profit(profit) > rules.least_exit_profit:
                 close_trade(account, step, candle["open"], BY_SIGNAL, rules)
         elif wanted != held:
             resize(account, abs(wanted), candle, rules)
@@ -80,12 +75,13 @@ def trade_candle(
     step["turnover"] = abs(step["order_size"])
 
     if account["side"] != FLAT:
-        _check_exits(account, step, candle, rules)
+        check_exits(account, step, candle, rules)
     if step["exit_reason"] == NO_EXIT:
         account["age"] += 1
         mark(account, candle["close"], rules)
         step["log_return"] = account["log_profit"] - log_profit_before
     else:
+        account["cooldown"] = candle["cooldown"]
         step["log_return"] = log_growth(step["realized_profit"]) - log_profit_before
     step["log_return"] -= rules.slippage * rules.leverage * step["turnover"]
     account["log_equity"] += step["log_return"]
@@ -99,58 +95,42 @@ def trade_candle(
 def _read_action(
     account: np.void, step: np.void, action: float, seen: np.void, rules: Rules
 ) -> float:
-    """The exposure that either kind of action asks for."""
+    """Note the action in `step`, and return the exposure that it asks for."""
     side = account["side"]
     if rules.sized:
-        wanted = granted_exposure(action, account, seen, rules)
+        wanted = allowed_exposure(action, account, seen, rules)
         step["action"], step["valid"] = NEUTRAL, True
         if side == FLAT and wanted != 0:
-            step["action"] = ENTER_LONG if wanted > 0 else ENTER_SHORT
+            step["action"] = entry_to(wanted)
         elif side != FLAT and wanted == 0:
-            step["action"] = EXIT_LONG if side == LONG else EXIT_SHORT
+            step["action"] = exit_from(side)
         return wanted
     valid = is_allowed(int(action), side, seen["usable"], rules.can_short)
     step["action"], step["valid"] = action, valid
-    if action == NEUTRAL or not valid:
+    return requested_exposure(int(action) if valid else NEUTRAL, side)
+
+
+@inlined
+def strategy_exposure(wanted: float, account: np.void, seen: np.void) -> float:
+    """Return what the strategy's own conditions and the cooldown make of a wanted exposure."""
+    side = account["side"]
+    if side != FLAT:
+        if has_bit(seen["forced"], exit_from(side)):
+            return 0.0
+        is_refused = wanted == 0 and has_bit(seen["blocked"], exit_from(side))
+        return side * account["exposure"] if is_refused else wanted
+    if account["cooldown"]:
+        return 0.0
+    if wanted != 0 and not has_bit(seen["blocked"], entry_to(wanted)):
+        return wanted
+    if has_bit(seen["forced"], ENTER_LONG):
+        return 1.0
+    return -1.0 if has_bit(seen["forced"], ENTER_SHORT) else 0.0
+
+
+@inlined
+def requested_exposure(action: int, side: int) -> float:
+    """Return the exposure that one of the five actions asks for, if it is allowed."""
+    if action == NEUTRAL:
         return float(side)
     return 1.0 if action == ENTER_LONG else -1.0 if action == ENTER_SHORT else 0.0
-
-
-@inlined
-def _check_exits(account: np.void, step: np.void, candle: np.void, rules: Rules) -> None:
-    side = account["side"]
-    best, worst = (
-        (candle["high"], candle["low"]) if side == LONG else (candle["low"], candle["high"])
-    )
-    limit, reason = account["stop_price"], NO_EXIT
-    if side * (worst - limit) <= 0:
-        reason = BY_MOVED_STOP if account["stop_has_moved"] else BY_STOPLOSS
-    elif account["liquidation_price"] and side * (worst - account["liquidation_price"]) <= 0:
-        limit, reason = account["liquidation_price"], BY_LIQUIDATION
-    # A stop that has moved is a trailing one to freqtrade, and those come after the ROI.
-    if reason in (NO_EXIT, BY_MOVED_STOP) and len(rules.roi):
-        _check_roi(account, step, candle, best, rules)
-    if reason != NO_EXIT and account["side"] != FLAT:
-        # The backtester grants the limit unless the whole candle lies beyond it.
-        jumped = side * (best - limit) < 0
-        close_trade(account, step, candle["open"] if jumped else limit, reason, rules)
-
-
-@inlined
-def _check_roi(account: np.void, step: np.void, candle: np.void, best: float, rules: Rules) -> None:
-    minutes = math.floor(account["age"] * rules.candle_minutes)
-    rung = len(rules.roi) - 1
-    while rung >= 0 and rules.roi[rung, 0] > minutes:
-        rung -= 1
-    if rung < 0 or (account["age"] == 0 and rules.roi_skips_entry_candle):
-        return
-    side, since, target = account["side"], rules.roi[rung, 0], rules.roi[rung, 1]
-    if not exceeds(open_profit(account, best, rules), target):
-        return
-
-    price = price_for_profit(account, target, rules)
-    rung_starts_now = minutes > 0 and minutes == since and side * (candle["open"] - price) > 0
-    if since % rules.candle_minutes == 0 and (target == -1 or rung_starts_now):
-        price = candle["open"]
-    price = min(max(price, candle["low"]), candle["high"])
-    close_trade(account, step, round_half_up(price, account["tick"]), BY_ROI, rules)

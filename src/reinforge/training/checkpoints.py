@@ -10,66 +10,53 @@ from typing import Any
 
 import torch
 
-from reinforge.agents import state
-from reinforge.agents.callbacks import RolloutCallback
-from reinforge.agents.priors import FeatureShrinkage
-from reinforge.files import refuse_newer_format, replacing, set_aside
-from reinforge.settings.rl import RLSettings
-from reinforge.training.evaluation import EvaluationCallback
+from reinforge.io.files import atomic_write, quarantine, refuse_newer_format
+from reinforge.training.callbacks import Training, TrainingCallback
+from reinforge.training.evaluation import MaskableEvalCallback
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-class Checkpoints(RolloutCallback):
+class CheckpointCallback(TrainingCallback):
     """It must be the first callback, so that on resuming the others do what they were about to."""
 
-    def __init__(
-        self,
-        folder: Path,
-        rl: RLSettings,
-        shrinkage: FeatureShrinkage,
-        judge: EvaluationCallback | None,
-    ) -> None:
-        super().__init__()
-        self._folder, self._rl, self._shrinkage, self._judge = folder, rl, shrinkage, judge
+    def __init__(self, folder: Path, evaluation: MaskableEvalCallback) -> None:
+        self._folder, self._evaluation = folder, evaluation
 
-    def _on_training_start(self) -> None:
+    def on_training_start(self, training: Training) -> None:
         for path in reversed(self._files()):
             if saved := load_checkpoint(path):
-                state.restore(self.model, saved["model"])
-                self._shrinkage.updates_seen = saved["shrunk_updates"]
-                if self._judge:
-                    self._judge.restore(saved["judge"])
+                training.learner.load_state_dict(saved)
+                if saved["judge"]:
+                    self._evaluation.load_state_dict(saved["judge"], training)
                 logger.info("Resuming from %s.", path)
                 break
-        self._last_steps, self._last_time = self.model.num_timesteps, time.monotonic()
+        self._last_steps, self._last_time = training.learner.steps, time.monotonic()
 
-    def _on_rollout_start(self) -> None:
-        steps, minutes = self._rl.checkpoint_steps, self._rl.checkpoint_minutes
-        if (steps and self.model.num_timesteps - self._last_steps >= steps) or (
+    def before_update(self, training: Training) -> bool:
+        rl = training.job.settings.rl
+        steps, minutes = rl.checkpoint_steps, rl.checkpoint_minutes
+        if (steps and training.learner.steps - self._last_steps >= steps) or (
             minutes and time.monotonic() - self._last_time >= 60 * minutes
         ):
-            self._save()
+            self._save(training)
+        return True
 
-    def _save(self) -> None:
-        saved = {
-            "format": FORMAT_VERSION,
-            "model": state.capture(self.model),
-            "shrunk_updates": self._shrinkage.updates_seen,
-            "judge": self._judge and self._judge.capture(),
-        }
+    def _save(self, training: Training) -> None:
+        saved = training.learner.state_dict()
+        saved |= {"format": FORMAT_VERSION, "judge": self._evaluation.state_dict()}
         # By way of memory, since PyTorch would report a full disk as an obscure RuntimeError.
         with (
             io.BytesIO() as content,
-            replacing(self._folder / f"{self.model.num_timesteps:012}.pt") as scratch,
+            atomic_write(self._folder / f"{training.learner.steps:012}.pt") as scratch,
         ):
             torch.save(saved, content)
             scratch.write_bytes(content.getvalue())
-        for path in self._files()[: -self._rl.checkpoints_kept]:
+        for path in self._files()[: -training.job.settings.rl.checkpoints_kept]:
             path.unlink()
-        self._last_steps, self._last_time = self.model.num_timesteps, time.monotonic()
+        self._last_steps, self._last_time = training.learner.steps, time.monotonic()
 
     def _files(self) -> list[Path]:
         return sorted(self._folder.glob("[0-9]*.pt"))
@@ -83,6 +70,6 @@ def load_checkpoint(path: Path) -> dict[str, Any] | None:
         saved = torch.load(path, map_location="cpu", weights_only=True)
         refuse_newer_format(path, saved["format"], FORMAT_VERSION)
     except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, KeyError, TypeError) as error:
-        set_aside(path, f"{type(error).__name__}: {error}")
+        quarantine(path, f"{type(error).__name__}: {error}")
         return None
     return saved

@@ -1,6 +1,6 @@
-"""Scoring the agent on the test split while it trains, and keeping its best weights."""
+"""Scoring the agent on the validation split while it trains, and keeping its best weights."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -8,52 +8,53 @@ import numpy as np
 import torch
 from stable_baselines3.common.vec_env import VecEnv
 
-from reinforge.agents.agent import Agent, Play
-from reinforge.agents.callbacks import RolloutCallback
 from reinforge.envs.batched import BatchedVecEnv
 from reinforge.envs.spec import EnvSpec
-from reinforge.training.job import Job
-from reinforge.training.outcome import Evaluation
-from reinforge.training.picture import draw_play
-from reinforge.training.score import Score
-from reinforge.training.user_play import play_user_env
-
-Report = Callable[[int, Evaluation], None]  # is told the steps so far, and the best so far
-
-
-def play_through(agent: Agent, env: VecEnv, recipe: EnvSpec) -> Play:
-    """One pass over all the rows. The simulator keeps the account, whatever the reward."""
-    use_masks, inner = recipe.settings.rl.inference_masking, cast(Any, env.unwrapped)
-    if recipe.user_env:
-        return play_user_env(agent, inner.envs[0], recipe.simulator(1), use_masks)
-    env.reset()
-    owner = inner if isinstance(inner, BatchedVecEnv) else inner.envs[0]
-    return agent.play(owner.simulator, use_masks)
+from reinforge.envs.user_env import UserEnv
+from reinforge.learners.job import Job
+from reinforge.policy.agent import Agent
+from reinforge.policy.runners import Trajectory, UserEnvRunner, make_runner, rollout
+from reinforge.sim.market import Market
+from reinforge.training.callbacks import Training, TrainingCallback
+from reinforge.training.metrics import Returns
+from reinforge.training.picture import plot_trajectory
+from reinforge.training.result import Evaluation
 
 
-class EvaluationCallback(RolloutCallback):
-    """Evaluates between an update and the next rollout, so never an untrained network."""
+class MaskableEvalCallback(TrainingCallback):
+    """Plays each evaluation environment once, with action masks, and keeps the best agent.
 
-    def __init__(
-        self, env: VecEnv, job: Job, snapshot: Callable[[], Agent], report: Report | None
-    ) -> None:
-        super().__init__()
+    It runs between an update and the next rollout, so it never scores an untrained network, and
+    it always scores the final one. The simulator keeps the account, whatever the reward.
+    """
+
+    def __init__(self) -> None:
         self.history: list[Evaluation] = []
+        self.best: Evaluation | None = None
         self.best_agent: Agent | None = None
         self.stopped_early = False
-        self._env, self._snapshot, self._report = env, snapshot, report
-        self._recipe, self._objective = cast(EnvSpec, job.test_spec()), job.objective
-        self._rl, self._interval = job.settings.rl, job.budget().evaluation_interval
-        self._draws = self._rl.plot_new_best and job.tensorboard_folder is not None
         self._without_improvement = 0
         self._evaluated_updates = 0
 
-    @property
-    def best(self) -> Evaluation | None:
-        """A tie goes to the weights that have learned longer."""
-        return max(reversed(self.history), key=lambda result: result.value, default=None)
+    def before_update(self, training: Training) -> bool:
+        learner, interval = training.learner, training.budget.evaluation_interval
+        last_steps = self.history[-1].steps if self.history else 0
+        is_due = learner.steps // interval > last_steps // interval
+        if is_due and learner.n_updates > self._evaluated_updates:
+            self._evaluate(training)
+            self.after_evaluation(training)
+            patience = training.job.settings.rl.max_no_improvement_evals
+            self.stopped_early = 0 < patience <= self._without_improvement
+        return not self.stopped_early
 
-    def capture(self) -> dict[str, Any]:
+    def after_evaluation(self, training: Training) -> None:
+        """Called after each evaluation but the final one."""
+
+    def on_training_end(self, training: Training) -> None:
+        if training.learner.n_updates > self._evaluated_updates:
+            self._evaluate(training)
+
+    def state_dict(self) -> dict[str, Any]:
         weights = self.best_agent.weights if self.best_agent else {}
         return {
             "history": [result.model_dump() for result in self.history],
@@ -61,47 +62,70 @@ class EvaluationCallback(RolloutCallback):
             "counters": [self._without_improvement, self._evaluated_updates],
         }
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def load_state_dict(self, saved: Mapping[str, Any], training: Training) -> None:
         self.history = [Evaluation(**result) for result in saved["history"]]
         self._without_improvement, self._evaluated_updates = saved["counters"]
-        if weights := {name: tensor.numpy() for name, tensor in saved["best_weights"].items()}:
-            self.best_agent = replace(self._snapshot(), weights=weights)
+        if self.history:
+            self.best = max(reversed(self.history), key=lambda each: _rank(each, training.job))
+            weights = {name: tensor.numpy() for name, tensor in saved["best_weights"].items()}
+            self.best_agent = replace(training.learner.agent(), weights=weights)
 
-    def _on_rollout_start(self) -> None:
-        last_steps = self.history[-1].steps if self.history else 0
-        is_due = self.model.num_timesteps // self._interval > last_steps // self._interval
-        if is_due and self.model._n_updates > self._evaluated_updates:
-            self._evaluate()
-            if self._report and self.best:
-                self._report(self.model.num_timesteps, self.best)
-            patience = self._rl.max_no_improvement_evals
-            self.stopped_early = 0 < patience <= self._without_improvement
-
-    def _on_step(self) -> bool:
-        return not self.stopped_early
-
-    def _on_training_end(self) -> None:
-        if self.model._n_updates > self._evaluated_updates:
-            self._evaluate()
-
-    def _evaluate(self) -> None:
-        agent, market = self._snapshot(), self._recipe.market
-        steps = play_through(agent, self._env, self._recipe).steps
-        score = Score.of(steps)
-        value = score.value(self._objective, market.rules.candle_minutes)
-        gain = value - (self.best.value if self.best else -np.inf)
-        result = Evaluation(steps=self.model.num_timesteps, score=score.figures(), value=value)
+    def _evaluate(self, training: Training) -> None:
+        job, rl, agent = training.job, training.job.settings.rl, training.learner.agent()
+        specs = cast(EnvSpec, job.validation_spec()).by_pair()
+        episodes = [_episode(agent, *each) for each in zip(training.eval_envs, specs, strict=True)]
+        steps, rewards = zip(*episodes, strict=True)
+        returns = Returns.of(steps, job.validation)
+        result = Evaluation(
+            steps=training.learner.steps,
+            score=returns.metrics(),
+            value=returns.value(job.objective, job.validation[0].rules.candle_minutes),
+            reward=sum(rewards) if rl.best_checkpoint == "reward" else None,
+        )
+        gain = _rank(result, job) - (_rank(self.best, job) if self.best else -np.inf)
         self.history.append(result)
-        self._evaluated_updates = self.model._n_updates
-        self.logger.record("eval/net_return", result.score.net_return)
-        self.logger.record("eval/trades", result.score.n_trades)
+        self._evaluated_updates = training.learner.n_updates
+        training.logger.record("eval/net_return", result.score.net_return)
+        training.logger.record("eval/trades", result.score.n_trades)
 
-        if gain >= 0:
-            self.best_agent = agent
+        if gain >= 0:  # a tie goes to the weights that have learned longer
+            self.best, self.best_agent = result, agent
         if gain > 0:
             self._without_improvement = 0
-        elif len(self.history) > self._rl.min_evals:
+        elif len(self.history) > rl.min_evals:
             self._without_improvement += 1
-        if gain > 0 and self._draws:
-            picture = draw_play(steps[-self._rl.plot_window :])
-            self.logger.record("eval/new_best", picture, exclude="stdout")
+        if gain > 0 and rl.plot_new_best and job.tensorboard_folder:
+            picture = plot_trajectory(steps[0][-rl.plot_window :])
+            training.logger.record("eval/new_best", picture, exclude="stdout")
+
+
+def evaluate(agent: Agent, job: Job, markets: Sequence[Market]) -> list[Trajectory]:
+    """Play each of `markets` once, through the job's `MyRLEnv` if it has one."""
+    return [
+        rollout(
+            agent,
+            market,
+            job.settings.rl.inference_masking,
+            UserEnv(job.user_env, market, job.settings, one_pass=True) if job.user_env else None,
+        )
+        for market in markets
+    ]
+
+
+def _rank(result: Evaluation, job: Job) -> float:
+    ranks = {"net_return": result.value, "reward": result.reward or 0.0, "final": result.steps}
+    return ranks[job.settings.rl.best_checkpoint]
+
+
+def _episode(agent: Agent, env: VecEnv, spec: EnvSpec) -> tuple[np.ndarray, float]:
+    """Return the steps of one pass, and their total reward if that chooses the checkpoint."""
+    rl, inner = spec.settings.rl, cast(Any, env.unwrapped)
+    if spec.user_env:
+        runner = UserEnvRunner(agent, spec.simulator(1), inner.envs[0], rl.inference_masking)
+        return runner.rollout().steps, runner.total_reward
+    env.reset()
+    simulator = (inner if isinstance(inner, BatchedVecEnv) else inner.envs[0]).simulator
+    steps = make_runner(agent, simulator, rl.inference_masking).rollout().steps
+    if rl.best_checkpoint != "reward":
+        return steps, 0.0
+    return steps, float(spec.reward(1)(steps[:, None].copy()).sum())

@@ -4,23 +4,19 @@ from pathlib import Path
 
 import psutil
 
-from reinforge.agents.budget import Budget
-from reinforge.agents.fast.mlp import layer_offsets
 from reinforge.errors import SettingsError
-from reinforge.settings.off_policy import OffPolicySettings
-from reinforge.settings.population import PopulationSettings
+from reinforge.learners.budget import Budget
+from reinforge.learners.registry import learner_for
 from reinforge.settings.root import Settings
 
-_FLOAT = 4
 _WORKER_PROCESS = 300e6
-_STEP_RECORD = 300
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def refuse_what_cannot_fit(
-    settings: Settings, observation_size: int, budget: Budget, batched: bool
+def check_memory(
+    settings: Settings, observation_size: int, budget: Budget, batched: bool, compiled: bool
 ) -> None:
-    needs = estimate(settings, observation_size, budget, batched)
+    needs = estimate(settings, observation_size, budget, batched, compiled)
     if sum(needs.values()) > (installed := _installed()):
         largest = max(needs, key=needs.__getitem__)
         raise SettingsError(
@@ -31,28 +27,11 @@ def refuse_what_cannot_fit(
 
 
 def estimate(
-    settings: Settings, observation_size: int, budget: Budget, batched: bool
+    settings: Settings, observation_size: int, budget: Budget, batched: bool, compiled: bool
 ) -> dict[str, float]:
-    """Bytes, by the settings that decide them."""
-    rl, algo, layers = settings.rl, settings.algo, settings.layers
-    observation = _FLOAT * observation_size
-    n_inputs = observation_size if rl.network == "mlp" else rl.encoder_size
-    weights = sum(int(layer_offsets([n_inputs, *net, 5])[-1]) for net in (layers.pi, layers.vf))
-    copies = 2 * budget.n_envs if isinstance(algo, PopulationSettings) else 8
-    activations = 3 * _FLOAT * sum((*layers.pi, *layers.vf))
-    needs: dict[str, float] = {
-        "the networks (net_arch)": _FLOAT * weights * copies,
-        "a batch (batch_size, n_envs)": max(budget.batch_size, budget.n_envs)
-        * (2 * observation + activations),
-    }
-    if isinstance(algo, OffPolicySettings):
-        needs["the replay buffer (buffer_size)"] = 2 * algo.buffer_size * observation
-    elif not isinstance(algo, PopulationSettings):
-        # The compiled rollout stores row numbers.
-        is_compiled = rl.model_type in ("PPO", "MaskablePPO") and rl.network == "mlp"
-        stored = 0 if batched and is_compiled and not rl.sized else 2 * observation
-        rollout = budget.n_envs * budget.n_steps
-        needs["a rollout (n_steps, n_envs)"] = rollout * (stored + _STEP_RECORD)
+    """Return the bytes of each part, named with the settings that decide it."""
+    rl = settings.rl
+    needs = learner_for(settings).memory(settings, observation_size, budget, compiled)
     if rl.vec_env == "subproc" or (rl.vec_env == "auto" and rl.multiprocessing and not batched):
         needs["the worker processes (n_envs)"] = budget.n_envs * _WORKER_PROCESS
     search = settings.search

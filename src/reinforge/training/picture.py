@@ -10,7 +10,7 @@ _PALETTE = [(255, 255, 255), (40, 40, 40), (190, 230, 195), (250, 200, 195), (30
 _PAPER, _INK, _LONG, _SHORT, _EQUITY = range(5)
 
 
-def draw_play(steps: np.ndarray) -> Image.Image:
+def plot_trajectory(steps: np.ndarray) -> Image.Image:
     picture = Image.new("P", (_WIDTH, _EQUITY_ROWS[1] + 6), _PAPER)
     picture.putpalette(np.ravel(_PALETTE).tolist())
     pen = ImageDraw.Draw(picture)

@@ -1,4 +1,4 @@
-"""A running bot's side of FreqAI: act on each new candle, and retrain when it is time.
+"""A running bot's side of FreqAI. The decisions themselves are the core's `Bot`'s.
 
 It stands in for FreqAI's own loop, which shows the agent neither its past nor its position, skips
 the first candle after a restart, and cannot interrupt a training.
@@ -6,67 +6,81 @@ the first candle after a restart, and cannot interrupt a training.
 
 import logging
 import time
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextlib import closing
+from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from freqtrade.exceptions import FreqtradeException
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
-from freqtrade.strategy import IStrategy
+from freqtrade.persistence import Trade
 
-from reinforge.documents import Document
-from reinforge.errors import ReinforgeError
-from reinforge.files import pair_slug
-from reinforge.freqai.candles import exchange_tick, read_candles
-from reinforge.freqai.dataset import describe_gaps
-from reinforge.freqai.funding import Funding
-from reinforge.freqai.live.history import RESUMABLE_SECONDS, CandleHistory
+from reinforge.bot.bot import ACTED, NO_MODEL, Bot, Decision
+from reinforge.bot.record import DecisionRow, LiveRecord
+from reinforge.data.candles import date_of, read_candles, timestamps
+from reinforge.data.pair import PairData
+from reinforge.errors import DataError, ReinforgeError, SettingsError
+from reinforge.freqai.adapter import Adapter
+from reinforge.freqai.frames import OHLCV, add_features, label_of, with_predictions
+from reinforge.freqai.live.history import CandleHistory
 from reinforge.freqai.live.journal import Journal
-from reinforge.freqai.live.positions import RealPositions, holdings
-from reinforge.freqai.live.results import LiveResults
-from reinforge.freqai.live.retraining import Retraining
-from reinforge.freqai.past import Past, memory_rows
-from reinforge.freqai.rules import full_stake
-from reinforge.freqai.store import ModelFiles, TrainedModel, newest_model, purge_models
-from reinforge.freqai.strategy import LABEL, NO_MODEL
-
-if TYPE_CHECKING:
-    from reinforge.freqai.model import Reinforge
+from reinforge.freqai.live.startup import check_history, prepare_to_trade
+from reinforge.freqai.pair_data import read_pair
+from reinforge.freqai.rules import exchange_tick, full_stake, rules_for
+from reinforge.freqai.signals import indicators_given, signals_of
+from reinforge.freqai.strategy import ReinforgeStrategyBase, strongest_first
+from reinforge.freqai.trades import obstacle, trades_since
+from reinforge.records.run import RunInfo
+from reinforge.records.trades import position_at
+from reinforge.sim.actions import FLAT
+from reinforge.sim.observations import Position
+from reinforge.walkforward.inference import (
+    LABEL,
+    Positions,
+    PredictionRequest,
+    entry_strength,
+    wanted_side,
+)
+from reinforge.walkforward.model import POOLED, TrainedModel
+from reinforge.walkforward.training_data import TrainingRequest
+from reinforge.walkforward.walk import pool_members
+from reinforge.walkforward.windows import buffered, train_seconds
 
 logger = logging.getLogger(__name__)
 
-_HOUR = 3600
-_SAVE_EVERY_SECONDS = 15 * 60
-
-
-class Unfinished(Document):
-    """The window of a training under way. Only the same window can resume its search."""
-
-    window: int
+_SAVE_EVERY_SECONDS, _SAVE_EVERY_CANDLES = 15 * 60, 48  # whichever comes first
+_REMEMBERED_CANDLES = 256  # no earlier position bears on an action
 
 
 class LiveBot:
-    def __init__(self, host: "Reinforge", strategy: IStrategy, dk: FreqaiDataKitchen) -> None:
-        self._host, self._strategy = host, strategy
-        self._frozen = host._settings.rl.freeze_model
-        self._models: dict[str, TrainedModel] = host.dd.model_dictionary
-        self._history = CandleHistory(host.dd, dk, int(time.time()))
-        self._journal = Journal(host)
-        self._results, self._saved = (
-            LiveResults(host.full_path, host.config["stake_amount"]),
-            time.monotonic(),
-        )
-        self._stake = full_stake(host.config)
-        self._retraining = Retraining(self._train)
-        self._latest_close: dict[str, int] = {}
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter, self._host, self._settings = adapter, adapter.host, adapter.settings
+        self._strategy = strategy = adapter.strategy
+        self._needed_candles = prepare_to_trade(adapter)
+        self._bot = Bot(adapter.settings, adapter.root, self._train, self._predict)
+        self._history = CandleHistory(strategy, train_seconds(adapter.settings))
+        self._journal = Journal(self._host)
+        self._stake = full_stake(strategy.config)
+        self._record = LiveRecord(adapter.root, adapter.settings, self._describe(), trades_since)
+        self._saved = time.monotonic(), time.time()
+        self._kitchens: dict[str, FreqaiDataKitchen] = {}  # of each pair's present candle
         self._failing_since: dict[str, pd.Timestamp] = {}
-        self._outdated: set[str] = set()  # pairs whose model came from another config
+        self._strengths: dict[str, float] = {}  # of the entries that the agent asks for
+        self._refusal: ReinforgeError | None = None
+        vars(strategy)["analyze"] = partial(self._analyze, strategy.analyze)
 
     def on_candle(self, candles: pd.DataFrame, dk: FreqaiDataKitchen) -> None:
+        """Decide on the pair's last candle, and leave the strategy's dataframe in `dk`."""
         date = candles["date"].iloc[-1]
+        self._strengths.pop(dk.pair, None)
         try:
             self._handle(candles, dk)
             self._failing_since.pop(dk.pair, None)
+        except SettingsError as error:
+            self._refusal = error
+            raise
         except Exception:
             if self._failing_since.setdefault(dk.pair, date) == date:
                 raise  # freqtrade tries again in each loop, and the fault may pass
@@ -77,149 +91,169 @@ class LiveBot:
             labels = dict.fromkeys(dk.label_list or [LABEL], 0)
             dk.return_dataframe = candles.assign(do_predict=status, **labels)
 
+    def stop(self) -> None:
+        self._bot.stop()
+        self._save()
+
+    def _analyze(self, original: Callable[[list[str]], None], pairs: list[str]) -> None:
+        """Wraps this one strategy's `analyze`, which freqtrade calls before it places any order."""
+        original(pairs)
+        if self._refusal:  # freqtrade only logs what a strategy raises, and runs on
+            raise FreqtradeException(f"The bot stops, and leaves its trades open. {self._refusal}")
+        is_contested = (
+            len(self._strengths) > self._strategy.max_open_trades - Trade.get_open_trade_count()
+        )
+        if is_contested and isinstance(self._strategy, ReinforgeStrategyBase):
+            pairs[:] = strongest_first(pairs, self._strengths)  # it enters in this list's order
+
     def _handle(self, candles: pd.DataFrame, dk: FreqaiDataKitchen) -> None:
-        host, pair = self._host, dk.pair
+        host, pair, strategy = self._host, dk.pair, self._strategy
         host.dd.current_candle = max(host.dd.current_candle, candles["date"].iloc[-1])
         host.track_current_candle()
-        frame = dk.use_strategy_to_populate_indicators(
-            self._strategy,
-            prediction_dataframe=candles,
-            pair=pair,
-            do_corr_pairs=host.get_corr_dataframes,
+        frame = add_features(
+            dk, strategy, prediction_dataframe=candles, do_corr_pairs=host.get_corr_dataframes
         )
         if host.corr_pairlist:
             frame = host.cache_corr_pairlist_dfs(frame, dk)
-        dk.find_features(frame)
-        dk.find_labels(frame)
-        close = int(frame["date"].iloc[-1].timestamp()) + host.base_tf_seconds
-        if pair not in self._latest_close:
-            self._adopt(dk, close)
-        model = self._models.get(pair)  # once: the other thread may replace it at any time
-        action, status = self._act(model, frame, dk)
-        self._journal.add(frame, dk, action, status)
-        self._results.note(
-            pair, frame, model.window if model else 0, status == 1, host._rules(pair)
+        dk.label_list = [label_of(frame)]
+        rules = rules_for(strategy, pair, self._settings.rl)
+        data = PairData(
+            pair, frame, read_candles(frame, exchange_tick(strategy, pair), pair), rules
         )
-        if time.monotonic() - self._saved > _SAVE_EVERY_SECONDS:
+        if pair not in self._kitchens:
+            self._check_first_candle(data, candles)
+        self._kitchens[pair] = dk
+
+        positions = self._positions(data)
+        is_listed = pair in strategy.dp.current_whitelist()
+        decision = self._bot.decide(data, positions, self._adapter.recipe, time.time(), is_listed)
+        self._journal.add(frame, dk, decision.action, decision.do_predict)
+        self._note(data, decision, positions(len(frame) - 1).side)
+        seconds = (
+            time.monotonic() - self._saved[0],
+            (time.time() - self._saved[1]) / host.base_tf_seconds,
+        )
+        if seconds[0] > _SAVE_EVERY_SECONDS or seconds[1] > _SAVE_EVERY_CANDLES:
             self._save()
 
-        if not self._frozen:
-            self._history.update(self._strategy.dp, pair, close)
-        self._latest_close[pair] = close
-        if self._is_due(pair):
-            self._retraining.request(pair)
+    def _check_first_candle(self, data: PairData, candles: pd.DataFrame) -> None:
+        check_history(data, self._settings, self._strategy, self._needed_candles)
+        waiting = with_predictions(data.frame, label_of(data.frame), 0.0, 1, self._strategy.config)
+        indicators = indicators_given(self._strategy, candles[OHLCV], data.pair, lambda _: waiting)
+        signals_of(self._strategy, indicators, data.pair)  # which names a hook that returns nothing
 
-    def stop(self) -> None:
-        self._retraining.join()
-        self._save()
+    def _positions(self, data: PairData) -> Positions:
+        """They are as at each close, so a restart within a candle gives the same action."""
+        dates = data.frame["date"]
+        trades = trades_since(data.pair, dates.iloc[max(len(dates) - _REMEMBERED_CANDLES, 0)])
+        closes = timestamps(dates) + self._host.base_tf_seconds
+
+        def position(row: int) -> Position:
+            return position_at(
+                trades, closes[row], data.candles["close"][row], data.rules, self._stake
+            )
+
+        return position
+
+    def _note(self, data: PairData, decision: Decision, side: int) -> None:
+        pair, request, wanted, hindrance = data.pair, decision.request, side, ""
+        if request and decision.do_predict == ACTED:
+            wanted = wanted_side(decision.action, side, data.rules, self._adapter.orders)
+            if wanted != side:
+                hindrance = obstacle(self._strategy, pair, side, wanted, datetime.now(UTC))
+            if side == FLAT != wanted and isinstance(self._strategy, ReinforgeStrategyBase):
+                self._strengths[pair] = entry_strength(
+                    request, self._settings, self._adapter.user_env(pair)
+                )
+        row = DecisionRow(
+            date=data.frame["date"].iloc[-1],
+            close=data.candles["close"][-1],
+            window=request.model.train_end if request else 0,
+            usable=decision.do_predict == ACTED,
+            side=side,
+            action=decision.action,
+            wanted=wanted,
+            obstacle=hindrance,
+        )
+        self._record.note(data, row)
 
     def _save(self) -> None:
-        self._saved = time.monotonic()
+        self._saved = time.monotonic(), time.time()
         try:
             self._journal.save()
-            self._results.save()
+            self._record.save()
         except OSError as error:  # a full disk must not keep a trade from its exit
             logger.error("The predictions and records cannot be saved: %s", error)
 
-    def _adopt(self, dk: FreqaiDataKitchen, now: int) -> None:
-        host, pair = self._host, dk.pair
-        host._ticks[pair] = exchange_tick(self._strategy, pair)
-        model = newest_model(host.full_path, pair, now)
-        if model is None:
-            return
-        self._models[pair] = model
-        logger.info("%s trades the model trained up to %s.", pair, _when(model.window))
-        if changes := host._recipe(dk).changes_since(model.recipe):
-            self._outdated.add(pair)
-            logger.warning(
-                "%s: since its model was trained, there are changes to %s. The model is kept%s.",
-                *(pair, ", ".join(changes)),
-                ", because it is frozen"
-                if self._frozen
-                else ", and trades until a new one is ready",
-            )
+    def _describe(self) -> RunInfo:
+        strategy = self._strategy
+        return RunInfo(
+            id="live",
+            kind="live",
+            started=time.time(),
+            complete=True,
+            strategy=strategy.get_strategy_name(),
+            settings=self._settings.model_dump(mode="json", exclude_unset=True),
+            wallet=(strategy.wallets and strategy.wallets.get_starting_balance()) or self._stake,
+            stake=self._stake,
+            currency=strategy.config["stake_currency"],
+        )
 
-    def _act(
-        self, model: TrainedModel | None, frame: pd.DataFrame, dk: FreqaiDataKitchen
-    ) -> tuple[float, int]:
-        """The last candle's action and its `do_predict`."""
-        host, pair = self._host, dk.pair
-        if model is None:
-            cure = "none is trained yet"
-            if self._frozen:
-                cure = "it is frozen: see `reinforge promote`"
-            elif pair not in self._history:
-                cure = "FreqAI trains only pairs that exchange.pair_whitelist lists by name"
-            logger.warning("%s has no model, and opens no trade: %s.", pair, cure)
-            return 0, NO_MODEL
-        if not self._frozen and dk.check_if_model_expired(model.window):
-            logger.warning("%s opens no trade: its model is past freqai.expiration_hours.", pair)
-            return 0, NO_MODEL
-        try:
-            rules = host._rules(pair)
-            candles = read_candles(frame, host._ticks[pair], pair)
-            since = frame["date"].iloc[max(len(frame) - 1 - memory_rows(model.agent), 0)]
-            positions = RealPositions(holdings(pair, since), frame, rules, self._stake)
-            host.model, host._past = model, Past(frame, candles, rules, positions)
-            actions, status = host.predict(frame.iloc[-1:], dk)
-        except Exception as error:  # raised, it would leave open trades without any exit signal
-            unexpected = not isinstance(error, ReinforgeError)
-            logger.error("%s cannot be predicted: %s", pair, error, exc_info=unexpected)
-            return 0, NO_MODEL
-        finally:
-            host._past = None
-        if status[-1] != 1:
-            gaps = describe_gaps(frame.iloc[-1:], model.features)
-            logger.warning("%s can place no order on this candle. %s", pair, gaps)
-        return actions[dk.label_list[0]].iloc[-1], status[-1]
+    def _predict(self, request: PredictionRequest) -> pd.DataFrame:
+        return self._adapter.predict(self._kitchens[request.data.pair], request)
 
-    def _is_due(self, pair: str) -> bool:
-        traded = pair in self._history and pair in self._strategy.dp.current_whitelist()
-        if self._frozen or not traded:
-            return False
-        if pair not in self._models:
-            return True
-        age = self._latest_close[pair] - self._models[pair].window
-        interval = self._host.freqai_info.get("live_retrain_hours", 0) * _HOUR
-        return age > 0 and (age >= interval or pair in self._outdated)
+    def _train(self, name: str, end: int, previous: TrainedModel | None) -> TrainedModel:
+        host, settings, whitelist = (
+            self._host,
+            self._settings,
+            self._strategy.dp.current_whitelist(),
+        )
+        members = pool_members(whitelist, settings) if name == POOLED else [name]
+        self._history.keep_only({*whitelist, *members, *host.corr_pairlist})
+        pairs = []
+        for pair in members:
+            try:
+                pairs.append(self._training_rows(pair, end))
+            except DataError as error:
+                if pair == members[-1] and not pairs:
+                    raise
+                logger.warning("The pool trains without %s. %s", pair, error)
 
-    def _train(self, pair: str) -> None:
-        note = self._host.full_path / "unfinished" / f"{pair_slug(pair)}.json"
-        window, unfinished = self._latest_close[pair], Unfinished.load(note)
-        trained = self._models[pair].window if pair in self._models else 0
-        if unfinished and max(trained, window - RESUMABLE_SECONDS) < unfinished.window <= window:
-            window = unfinished.window
-        Unfinished(window=window).save(note)
-        try:
-            self._train_window(pair, window)
-        except Exception:  # a stop is none, and leaves the note
-            note.unlink()
-            raise
-        note.unlink()
-
-    def _train_window(self, pair: str, window: int) -> None:
-        host = self._host
-        dk = FreqaiDataKitchen(host.config, True, pair)
-        files = ModelFiles(host.full_path, pair, window)
-        files.point(dk)
-        frame, host.training_timerange = self._history.training_frame(self._strategy, dk, window)
-        dk.find_features(frame)
-        dk.find_labels(frame)
-        since = pd.Timestamp(host.training_timerange.startdt)
-        host._funding[pair] = Funding(self._strategy, pair, since)
+        recipe = self._adapter.recipe.with_data(pairs, settings)
+        request = TrainingRequest(name, pairs, end, recipe, previous=previous)
         host.train_timer("start")
-        try:
-            model = replace(host.train(frame, pair, dk), window=window, trained_live=True)
-        finally:
-            host._trainer.workers.close()
-        host.train_timer("stop", pair)
-        files.save(model)
-        self._models[pair] = model
-        self._outdated.discard(pair)
-        purge_models(host.full_path, pair, model, host.freqai_info.get("purge_old_models", 2))
+        with closing(self._adapter.trainer):
+            model = self._adapter.train(FreqaiDataKitchen(host.config, True, name), request)
+        host.train_timer("stop", name)
         if host.freqai_info.get("write_metrics_to_disk"):
             host.dd.save_metric_tracker_to_disk()
+        return model
 
+    def _training_rows(self, pair: str, end: int) -> PairData:
+        strategy, start = self._strategy, end - train_seconds(self._settings)
+        dk, own = FreqaiDataKitchen(strategy.config, True, pair), self._history.before(pair, end)
+        others = {
+            name: self._history.before(name, end)
+            for name in self._host.corr_pairlist
+            if name != pair
+        }
+        candles = own[strategy.config["timeframe"]]
+        if candles.empty:
+            raise DataError(f"The exchange has no candles of {pair} to train on.")
 
-def _when(timestamp: int) -> str:
-    return f"{pd.Timestamp(timestamp, unit='s'):%Y-%m-%d %H:%M}"
+        def features_of(passed: pd.DataFrame) -> pd.DataFrame:
+            return add_features(
+                dk,
+                strategy,
+                corr_dataframes=others,
+                base_dataframes=own,
+                prediction_dataframe=passed,
+            )
+
+        n_actions = len(self._adapter.orders)
+        data = read_pair(
+            strategy, self._settings, n_actions, pair, candles, features_of, date_of(start)
+        ).data
+        return data.take(
+            data.rows_between(*buffered(start, end, self._settings, data.rules.candle_minutes))
+        )

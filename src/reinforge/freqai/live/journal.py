@@ -7,7 +7,7 @@ import pandas as pd
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.freqai.freqai_interface import IFreqaiModel
 
-from reinforge.files import replacing
+from reinforge.io.files import atomic_write
 
 
 class Journal:
@@ -37,11 +37,11 @@ class Journal:
         dk.return_dataframe = result
 
     def save(self) -> None:
-        """As FreqAI does, but so that a kill cannot leave half a file."""
+        """Save them as FreqAI does, but so that a kill cannot leave half a file."""
         content = pickle.dumps(self._drawer.historic_predictions)
         for path in (
             self._drawer.historic_predictions_path,
             self._drawer.historic_predictions_bkp_path,
         ):
-            with replacing(path) as scratch:
+            with atomic_write(path) as scratch:
                 scratch.write_bytes(content)

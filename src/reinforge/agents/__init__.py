@@ -1,1 +1,0 @@
-"""Private. Learning algorithms, and the trained agent with its file format."""

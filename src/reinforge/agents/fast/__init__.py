@@ -1,1 +1,0 @@
-"""Private. PPO's inner loops, compiled, for multilayer perceptrons on the CPU."""

@@ -1,0 +1,177 @@
+"""A trained model, for use outside freqtrade."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from reinforge.api.arguments import checked_dataset
+from reinforge.config import load_settings
+from reinforge.data.dataset import Dataset, pair_data
+from reinforge.data.pair import PairData
+from reinforge.errors import DataError, ReinforgeError, SettingsError
+from reinforge.settings.root import Settings
+from reinforge.sim.account import ACCOUNT
+from reinforge.sim.actions import ACTION_NAMES, FLAT, LONG, SHORT
+from reinforge.sim.observations import Position
+from reinforge.walkforward import inference
+from reinforge.walkforward.inference import PredictionRequest, Predictor
+from reinforge.walkforward.model import POOLED, TrainedModel
+from reinforge.walkforward.positions import SimulatedAccount
+from reinforge.walkforward.store import ModelFiles, newest_model, stored_models, stored_names
+
+
+class Model:
+    """A trained agent for each pair, or one for all, with its feature scaling.
+
+    It comes from `train`, `Model.load`, `load_model` or a run's `model`.
+    """
+
+    def __init__(self, models: Mapping[str, TrainedModel]) -> None:
+        self._models = dict(models)
+
+    @property
+    def pairs(self) -> list[str]:
+        """The pairs that it was trained on. A pooled model trades others too."""
+        return sorted({pair for model in self._models.values() for pair in model.volatilities})
+
+    def predict(
+        self,
+        data: Dataset | pd.DataFrame,
+        position: Position | None = None,
+        *,
+        pair: str | None = None,
+    ) -> pd.DataFrame:
+        """Return the columns `pair`, `date`, `action` and `do_predict`, for each row of `data`.
+
+        It starts flat and follows its own trades in the simulator. With a `position`, it acts on
+        every row as if it held that one. A single frame is traded under the rules that the model
+        trained under; name its `pair` if the model has several.
+        """
+        tables = []
+        for request, settings in self._requests(data, position, pair):
+            table = inference.predict(request, settings).rename(columns={inference.LABEL: "action"})
+            table.insert(0, "pair", request.data.pair)
+            tables.append(table if settings.rl.sized else table.astype({"action": np.int64}))
+        return pd.concat(tables, ignore_index=True)
+
+    def probabilities(
+        self,
+        data: Dataset | pd.DataFrame,
+        position: Position | None = None,
+        *,
+        pair: str | None = None,
+    ) -> pd.DataFrame:
+        """As `predict`, but return a column for each of the five actions, with its probability.
+
+        An impossible action has 0. Q-values and a planner's margins count as logits.
+        """
+        tables = []
+        for request, settings in self._requests(data, position, pair):
+            own, positions = request.data, request.positions
+            if position is None:
+                account = SimulatedAccount(own, 0)
+                account.orders[:] = inference.predict(request, settings)[inference.LABEL]
+                account.advance_to(len(own.frame) - 1)
+                positions = account.position
+            with closing(Predictor(request, settings)) as predictor:
+                rows = [
+                    predictor.probabilities(row, positions(row)) for row in range(len(own.frame))
+                ]
+            table = pd.DataFrame(np.array(rows), own.frame.index, ACTION_NAMES)
+            tables.append(own.frame[["date"]].assign(pair=own.pair)[["pair", "date"]].join(table))
+        return pd.concat(tables, ignore_index=True)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write it into `folder`, which a bot can use as its identifier's."""
+        for name, model in self._models.items():
+            if any(each.train_end > model.train_end for each in stored_models(Path(folder), name)):
+                raise ReinforgeError(
+                    f"{folder} has a later model of {name}, which would be loaded instead of this "
+                    "one. Save it to a new folder."
+                )
+        for name, model in self._models.items():
+            ModelFiles(Path(folder), name, model.train_end).save(model)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> "Model":
+        """Read each pair's newest model from `folder`, which may be an identifier's."""
+        root = Path(folder)
+        models = {
+            name: model
+            for name in stored_names(root)
+            if (model := newest_model(root, name, math.inf))
+        }
+        if not models:
+            raise ReinforgeError(f"{root} holds no model. Check the path.")
+        return cls(models)
+
+    def __repr__(self) -> str:
+        algorithms = sorted({model.agent.algorithm for model in self._models.values()})
+        kind = ", ".join(algorithms) + ", pooled" * (POOLED in self._models)
+        return f"Model({kind}: {', '.join(self.pairs)})"
+
+    def _requests(
+        self, data: Dataset | pd.DataFrame, position: Position | None, pair: str | None
+    ) -> Iterator[tuple[PredictionRequest, Settings]]:
+        if position is not None:
+            position = _checked(position)
+        dataset = (
+            self._dataset_of(data, pair)
+            if isinstance(data, pd.DataFrame)
+            else checked_dataset(data)
+        )
+        for name in [pair] if pair else dataset.pairs:
+            model = self._model_of(name)
+            if model.agent.for_user_env:
+                raise SettingsError(
+                    "This model observes through a MyRLEnv, so only freqtrade can run it."
+                )
+            settings = load_settings(model.agent.settings, user_reward=True)
+            if name not in dataset.pairs:
+                raise DataError(f"The dataset has no {name}, only {', '.join(dataset.pairs)}.")
+            own = replace(dataset._under(settings)[dataset.pairs.index(name)], first_traded_row=0)
+            yield _request(model, own, position), settings
+
+    def _model_of(self, pair: str) -> TrainedModel:
+        if model := self._models.get(pair) or self._models.get(POOLED):
+            return model
+        raise DataError(
+            f"The model has no agent for {pair}, only for {', '.join(self.pairs)}. Train it on "
+            "that pair too, or with rl_config.pool_pairs."
+        )
+
+    def _dataset_of(self, frame: pd.DataFrame, pair: str | None) -> Dataset:
+        if pair is None and len(self.pairs) > 1:
+            raise DataError(f"Say which pair the frame is, as in pair={self.pairs[0]!r}.")
+        pair = pair or self.pairs[0]
+        if not (rules := self._model_of(pair).rules.get(pair)):
+            raise DataError(
+                f"The model does not know {pair}'s fee. Give it a Dataset instead of a frame."
+            )
+        return Dataset([pair_data(pair, frame, rules)])
+
+
+def _request(model: TrainedModel, data: PairData, position: Position | None) -> PredictionRequest:
+    rows = slice(0, len(data.frame))
+    if position is not None:
+        return PredictionRequest(model, data, rows, lambda row: position)
+    return PredictionRequest(model, data, rows, lambda row: Position(), np.zeros(1, ACCOUNT)[0])
+
+
+def _checked(position: Position) -> Position:
+    if not (
+        isinstance(position, Position)
+        and position.side in (SHORT, FLAT, LONG)
+        and 0 <= position.exposure <= 1
+    ):
+        raise DataError(
+            f"The position is {position!r}. Give a reinforge.Position with a side of -1, 0 or 1, "
+            "and an exposure from 0 to 1."
+        )
+    return position._replace(exposure=position.exposure or 1.0) if position.side else Position()

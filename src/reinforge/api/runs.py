@@ -1,0 +1,117 @@
+"""The result of a walk forward, a backtest or a bot, and loading those of an identifier."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from reinforge.api.model import Model
+from reinforge.errors import ReinforgeError
+from reinforge.io.files import models_folder
+from reinforge.records import run as stored
+from reinforge.records.candles import COLUMNS
+from reinforge.records.live import load_live
+from reinforge.report.verdict import Verdict
+from reinforge.walkforward import runs
+
+
+class Run:
+    """What was traded out of sample. It comes from `walk_forward` or `load_run`."""
+
+    def __init__(self, run: stored.Run, model: Callable[[], Model]) -> None:
+        self._run, self._model = run, model
+
+    @property
+    def id(self) -> str:
+        return self._run.info.id
+
+    @property
+    def trades(self) -> pd.DataFrame:
+        """One row for each trade, with freqtrade's names for the columns."""
+        return self._run.trades.copy()
+
+    @property
+    def candles(self) -> pd.DataFrame:
+        """One row for each pair and candle: the action, the position and the gain."""
+        tables = [
+            rows.assign(pair=pair)[["pair", *COLUMNS]] for pair, rows in self._run.candles.items()
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def total_return(self) -> float:
+        """The profit after fees, as a share of the starting wallet."""
+        return float(self._run.gains.sum())
+
+    @property
+    def verdict(self) -> str:
+        """Whether it shows an edge, in a few sentences."""
+        return self._verdict.text
+
+    @cached_property
+    def model(self) -> Model:
+        """The models of its last window."""
+        return self._model()
+
+    def report(self, path: str | PathLike[str]) -> Path:
+        """Write the report, one HTML page that needs no network, and return its path."""
+        from reinforge.report.page import write_page  # Plotly takes a while to import
+
+        write_page(self._run, self._verdict, Path(path))
+        return Path(path)
+
+    def __repr__(self) -> str:
+        return f"Run({self.id}: {len(self._run.trades)} trades, {self.total_return:+.2%})"
+
+    @cached_property
+    def _verdict(self) -> Verdict:
+        return Verdict.of(self._run)
+
+
+def list_runs(identifier: str, user_dir: str | PathLike[str] = "user_data") -> pd.DataFrame:
+    """Return a row for each of an identifier's runs, the oldest first."""
+    root = _folder(identifier, user_dir)
+    infos = [*runs.list_backtests(root), *([live.info] if (live := load_live(root)) else [])]
+    columns = ["id", "kind", "started", "strategy", "timerange", "pairs", "complete"]
+    table = pd.DataFrame([info.model_dump() for info in infos], columns=columns)
+    table["started"] = pd.to_datetime(table["started"], unit="s", utc=True)
+    return table.sort_values("started", ignore_index=True)
+
+
+def load_run(
+    identifier: str, user_dir: str | PathLike[str] = "user_data", run: str | None = None
+) -> Run:
+    """Load one of an identifier's runs: by its id, "backtest" for the latest, or "live".
+
+    By default it is the one that was recorded last.
+    """
+    root = _folder(identifier, user_dir)
+    loaded = runs.load_run(root, run)
+    return Run(loaded, partial(_last_model, root, loaded.info))
+
+
+def load_model(identifier: str, user_dir: str | PathLike[str] = "user_data") -> Model:
+    """Load the models that an identifier's latest run ended with, or else its newest ones."""
+    root = _folder(identifier, user_dir)
+    has_runs = any(info.complete for info in runs.list_backtests(root))
+    return load_run(identifier, user_dir).model if has_runs else Model.load(root)
+
+
+def _last_model(root: Path, info: stored.RunInfo) -> Model:
+    if info.kind == "live":
+        return Model.load(root)
+    models = {
+        files.name: model for files, _ in runs.last_models(root, info) if (model := files.load())
+    }
+    if not models:
+        raise ReinforgeError(f"The run {info.id} kept no model. Backtest it again.")
+    return Model(models)
+
+
+def _folder(identifier: str, user_dir: str | PathLike[str]) -> Path:
+    root = models_folder({"freqai": {"identifier": identifier}}, Path(user_dir))
+    if not root.is_dir():
+        raise ReinforgeError(f"{root} does not exist. Check the identifier and user_dir.")
+    return root

@@ -1,0 +1,1 @@
+"""What a running bot decides on each candle, and when it retrains."""

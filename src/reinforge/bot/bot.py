@@ -1,0 +1,180 @@
+"""A bot's decisions: which model acts on a new candle, and when another is trained."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from reinforge.bot.retraining import Retraining
+from reinforge.data.candles import date_of
+from reinforge.data.features import columns_for, describe_gaps, feature_values, usable_rows
+from reinforge.data.pair import PairData
+from reinforge.errors import ReinforgeError, SettingsError
+from reinforge.io.documents import Document
+from reinforge.io.files import pair_slug
+from reinforge.settings.root import Settings
+from reinforge.walkforward.inference import Positions, PredictionRequest
+from reinforge.walkforward.model import TrainedModel, model_name
+from reinforge.walkforward.recipe import Recipe
+from reinforge.walkforward.store import ModelFiles, newest_model, purge_models
+from reinforge.walkforward.walk import actions_of
+from reinforge.walkforward.windows import DAY
+
+logger = logging.getLogger(__name__)
+
+# Values of FreqAI's `do_predict`.
+NO_ORDER, ACTED, NO_MODEL = range(3)
+RESUMABLE_SECONDS = DAY  # how long an interrupted training is worth finishing
+_HOUR = 3600
+
+# Is given the model's name, the end of its training period, and the model before it.
+Train = Callable[[str, int, TrainedModel | None], TrainedModel]
+
+
+class Decision(NamedTuple):
+    action: float
+    do_predict: int
+    request: PredictionRequest | None = None  # if a model was asked
+
+
+class Unfinished(Document):
+    """The training period of a training under way. Only the same period can resume its search."""
+
+    window: int
+
+
+class Bot:
+    """`decide` runs in the caller's thread, and `train` in a thread of its own."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        root: Path,
+        train: Train,
+        predict: Callable[[PredictionRequest], pd.DataFrame],
+    ) -> None:
+        self._settings, self._root, self._train, self._predict = settings, root, train, predict
+        self._frozen = settings.rl.freeze_model
+        self._retraining = Retraining(self._retrain)
+        # Each of these is by the model's name.
+        self.models: dict[str, TrainedModel] = {}
+        self._latest_close: dict[str, int] = {}
+        self._outdated: set[str] = set()  # it came from another config
+        self._waiting_since: dict[str, float] = {}
+
+    def decide(
+        self,
+        data: PairData,
+        positions: Positions,
+        recipe: Recipe,
+        now: float,
+        may_train: bool = True,
+    ) -> Decision:
+        """Return the action at the close of the pair's last row. `now` is a timestamp."""
+        name = model_name(data.pair, self._settings)
+        close = int(data.frame["date"].iloc[-1].timestamp() + 60 * data.rules.candle_minutes)
+        if name not in self._latest_close:
+            self._adopt(name, close, recipe.with_data([data], self._settings))
+        self._latest_close[name] = max(close, self._latest_close.get(name, 0))
+        model = self.models.get(name)  # once: the other thread may replace it at any time
+        if may_train and self._is_due(name, model):
+            self._retraining.request(name)
+
+        if model is None:
+            cause = (
+                "it is frozen: see `reinforge promote`" if self._frozen else "none is trained yet"
+            )
+            logger.warning("%s has no model, and opens no trade: %s.", data.pair, cause)
+        elif self._has_expired(model, now):
+            logger.warning(
+                "%s opens no trade: its model is past freqai.expiration_hours.", data.pair
+            )
+        elif decision := self._act(model, data, positions):
+            self._waiting_since.pop(name, None)
+            return decision
+        return Decision(0, NO_ORDER if self._should_wait(name, now) else NO_MODEL)
+
+    def stop(self) -> None:
+        self._retraining.join()
+
+    def _adopt(self, name: str, now: int, recipe: Recipe) -> None:
+        if (model := newest_model(self._root, name, now)) is None:
+            return
+        self.models[name] = model
+        logger.info(
+            "%s trades the model trained up to %s.", name, f"{date_of(model.train_end):%F %R}"
+        )
+        if changes := recipe.changes_since(model.recipe):
+            self._outdated.add(name)
+            logger.warning(
+                "%s: since its model was trained, there are changes to %s. The model is kept%s.",
+                *(name, ", ".join(changes)),
+                ", because it is frozen"
+                if self._frozen
+                else ", and trades until a new one is ready",
+            )
+
+    def _act(self, model: TrainedModel, data: PairData, positions: Positions) -> Decision | None:
+        request = PredictionRequest(
+            model, data, slice(len(data.frame) - 1, len(data.frame)), positions
+        )
+        try:
+            predictions = self._predict(request)
+        except Exception as error:  # raised, it would leave open trades without any exit signal
+            is_known = isinstance(error, ReinforgeError)
+            if is_known and self._frozen:  # no other model is coming
+                raise SettingsError(f"{data.pair}'s frozen model cannot trade. {error}") from error
+            logger.error("%s cannot be predicted: %s", data.pair, error, exc_info=not is_known)
+            return None
+        status = int(predictions["do_predict"].iloc[-1])
+        last_row, columns = data.frame.iloc[-1:], columns_for(data.pair, model.features)
+        if not usable_rows(feature_values(last_row, columns))[0]:
+            gaps = describe_gaps(last_row, columns)
+            logger.warning("%s can place no order on this candle. %s", data.pair, gaps)
+        return Decision(float(actions_of(predictions)[-1]), status, request)
+
+    def _has_expired(self, model: TrainedModel, now: float) -> bool:
+        return (
+            not self._frozen and 0 < self._settings.expiration_hours * _HOUR < now - model.train_end
+        )
+
+    def _should_wait(self, name: str, now: float) -> bool:
+        """Whether open trades are kept for a model that is about to be ready."""
+        waited = now - self._waiting_since.setdefault(name, now)
+        return (
+            self._retraining.is_under_way(name)
+            and waited < 60 * self._settings.rl.model_wait_minutes
+        )
+
+    def _is_due(self, name: str, model: TrainedModel | None) -> bool:
+        if self._frozen or model is None:
+            return not self._frozen
+        age = self._latest_close[name] - model.train_end
+        return age > 0 and (
+            age >= self._settings.live_retrain_hours * _HOUR or name in self._outdated
+        )
+
+    def _retrain(self, name: str) -> None:
+        note = self._root / "unfinished" / f"{pair_slug(name)}.json"
+        end, unfinished, previous = (
+            self._latest_close[name],
+            Unfinished.load(note),
+            self.models.get(name),
+        )
+        oldest = max(previous.train_end if previous else 0, end - RESUMABLE_SECONDS)
+        if unfinished and oldest < unfinished.window <= end:
+            end = unfinished.window
+        Unfinished(window=end).save(note)
+        try:
+            model = replace(self._train(name, end, previous), train_end=end, trained_live=True)
+            ModelFiles(self._root, name, end).save(model)
+        except Exception:  # a stop is no Exception, and leaves the note
+            note.unlink()
+            raise
+        self.models[name] = model
+        self._outdated.discard(name)
+        note.unlink()
+        purge_models(self._root, name, model, self._settings.purge_old_models)

@@ -1,0 +1,85 @@
+"""A running bot's out-of-sample record, from its decisions and its real trades."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from reinforge.data.candles import date_of
+from reinforge.data.pair import PairData
+from reinforge.records.live import (
+    append_live,
+    live_info_path,
+    load_live_candles,
+    update_out_of_sample,
+)
+from reinforge.records.run import RunInfo
+from reinforge.records.trades import TradeRecord, lived_candles, trade_table
+from reinforge.records.training import pair_folder
+from reinforge.settings.root import Settings
+from reinforge.walkforward.model import model_name
+
+
+class DecisionRow(NamedTuple):
+    """See `lived_candles`."""
+
+    date: pd.Timestamp
+    close: float
+    window: int = 0
+    usable: bool = False
+    side: int = 0
+    action: float = np.nan
+    wanted: int = 0
+    obstacle: str = ""
+
+
+class LiveRecord:
+    def __init__(
+        self,
+        root: Path,
+        settings: Settings,
+        info: RunInfo,
+        trades_since: Callable[[str, pd.Timestamp], list[TradeRecord]],
+    ) -> None:
+        """An identifier's first bot sets the wallet and the start. Later ones go on from there."""
+        self._root, self._settings, self._trades_since = root, settings, trades_since
+        self._info = RunInfo.load(live_info_path(root)) or info
+        self._info.save(live_info_path(root))
+        self._unsaved: dict[str, list[DecisionRow]] = {}
+        self._seconds = 0.0
+
+    def note(self, data: PairData, row: DecisionRow) -> None:
+        self._seconds = 60 * data.rules.candle_minutes
+        if data.pair not in self._unsaved:
+            self._unsaved[data.pair] = self._missed_rows(data)
+        rows = self._unsaved[data.pair]
+        if rows and rows[-1].date == row.date:  # freqtrade analyses a candle again after an error
+            rows.pop()
+        rows.append(row)
+
+    def save(self) -> None:
+        windows = {row.window for rows in self._unsaved.values() for row in rows} - {0}
+        for pair, rows in self._unsaved.items():
+            if len(rows) > 1:
+                trades = self._trades_since(pair, rows[0].date)
+                candles = lived_candles(pd.DataFrame(rows), trades, self._seconds)
+                append_live(self._root, pair, candles, trade_table(pair, trades), self._info.stake)
+                del rows[:-1]
+        if windows:
+            names = {pair: model_name(pair, self._settings) for pair in self._unsaved}
+            update_out_of_sample(self._root, names, min(windows), self._info.stake)
+
+    def _missed_rows(self, data: PairData) -> list[DecisionRow]:
+        """Return the candles since the last saved one, so that a kill or a pause loses no trade."""
+        earlier = data.frame[["date", "close"]].iloc[:-1]
+        now = data.frame["date"].iloc[-1]
+        month = f"{now - pd.Timedelta(days=62):%Y-%m}"
+        stored = load_live_candles(pair_folder(self._root, data.pair), self._info.stake, month)
+        rows, since, window = [], date_of(self._info.started - 2 * self._seconds), 0
+        if stored and len(before := stored[1][stored[1]["date"] < now]):
+            since, close, window = before[["date", "close", "window"]].iloc[-1]
+            rows.append(DecisionRow(since, close, window))
+        missed = earlier[earlier["date"] > since].itertuples(index=False)
+        return rows + [DecisionRow(date, close, window) for date, close in missed]

@@ -1,0 +1,1 @@
+"""From dataframes to a Dataset: candles, features, splits and scaling."""

@@ -1,0 +1,132 @@
+"""The candles, features and trading rules of one or more pairs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from reinforge.data.candles import infer_ticks, read_candles
+from reinforge.data.frames import candle_length, clean_frame, completed
+from reinforge.data.pair import PairData
+from reinforge.errors import DataError, SettingsError
+from reinforge.settings.root import Settings
+from reinforge.sim.market import Rules, make_rules
+
+_HIGHEST_FEE = 0.02
+
+
+class Dataset:
+    """What `train`, `walk_forward` and the environments run on.
+
+    Make one with `Dataset.from_frames`, or with `reinforge.load_dataset` from a freqtrade config.
+    """
+
+    def __init__(self, pairs: Sequence[PairData], timerange: str | None = None) -> None:
+        self._pairs = sorted(pairs, key=lambda data: data.pair)
+        self._timerange = timerange
+
+    @classmethod
+    def from_frames(
+        cls,
+        frames: Mapping[str, pd.DataFrame],
+        fee: float | Mapping[str, float],
+        *,
+        can_short: bool = False,
+        stoploss: float = -1.0,
+        minimal_roi: Mapping[int, float] | None = None,
+        trailing_stop: bool = False,
+        trailing_stop_positive: float | None = None,
+        trailing_stop_positive_offset: float = 0.0,
+        trailing_only_offset_is_reached: bool = False,
+        cooldown_candles: int = 0,
+    ) -> "Dataset":
+        """Build a dataset from one DataFrame for each pair.
+
+        A frame has the columns `date`, `open`, `high`, `low` and `close`, and features, whose names
+        contain "%". An optional `funding_rate` is what a long pays at that candle's open.
+
+        `fee` is the ratio charged on each fill, for all pairs or by pair. `cooldown_candles` is a
+        CooldownPeriod's `stop_duration_candles`. The other arguments are a freqtrade strategy's.
+        """
+        if not isinstance(frames, Mapping) or not frames:
+            raise DataError('Give the frames by pair, as in {"BTC/USDT": frame}.')
+        cleaned = {pair: clean_frame(frame, pair) for pair, frame in frames.items()}
+        lengths = {pair: candle_length(frame, pair) for pair, frame in cleaned.items()}
+        if len(set(lengths.values())) > 1:
+            shown = ", ".join(f"{pair} {length}" for pair, length in lengths.items())
+            raise DataError(f"The date columns differ in timeframe: {shown}. Resample them to one.")
+
+        pairs = []
+        for pair, length in lengths.items():
+            rules = make_rules(
+                fee=_fee_of(fee, pair),
+                candle_minutes=length.total_seconds() / 60,
+                can_short=can_short,
+                stoploss=stoploss,
+                minimal_roi=minimal_roi,
+                trailing_stop=trailing_stop,
+                trailing_stop_positive=trailing_stop_positive,
+                trailing_stop_positive_offset=trailing_stop_positive_offset,
+                trailing_only_offset_is_reached=trailing_only_offset_is_reached,
+                least_order=0.0,
+            )
+            pairs.append(_with_candles(pair, cleaned[pair], rules, cooldown_candles))
+        return cls(pairs)
+
+    @property
+    def pairs(self) -> list[str]:
+        """The pairs' names, in alphabetical order."""
+        return [data.pair for data in self._pairs]
+
+    @property
+    def frames(self) -> dict[str, pd.DataFrame]:
+        """A copy of each pair's frame."""
+        return {data.pair: data.frame.copy() for data in self._pairs}
+
+    def __repr__(self) -> str:
+        return (
+            f"Dataset({', '.join(f'{data.pair}: {len(data.frame)} rows' for data in self._pairs)})"
+        )
+
+    def _under(self, settings: Settings) -> list[PairData]:
+        """Return the pairs with the rules that `rl_config` sets."""
+        rl, pairs = settings.rl, []
+        for data in self._pairs:
+            if data.rules.short_liquidation and data.rules.leverage != rl.leverage:
+                raise SettingsError(
+                    f"The dataset's liquidation prices are for leverage {data.rules.leverage:g}, "
+                    f"and rl_config.leverage is {rl.leverage:g}. Load it again with that leverage."
+                )
+            rules = data.rules._replace(
+                sized=rl.sized,
+                leverage=float(rl.leverage),
+                slippage=float(rl.slippage),
+                least_order=max(data.rules.least_order, rl.dead_band),
+            )
+            pairs.append(replace(data, rules=rules))
+        return pairs
+
+
+def pair_data(pair: str, frame: pd.DataFrame, rules: Rules) -> PairData:
+    """Check a user's frame, and return it as the data of a pair with known rules."""
+    frame, minutes = clean_frame(frame, pair), rules.candle_minutes
+    if len(frame) > 1 and (length := candle_length(frame, pair)) != pd.Timedelta(minutes=minutes):
+        raise DataError(f"{pair}'s date column has steps of {length}, not of {minutes:g} minutes.")
+    return _with_candles(pair, frame, rules)
+
+
+def _with_candles(pair: str, frame: pd.DataFrame, rules: Rules, cooldown: int = 0) -> PairData:
+    frame = completed(frame, pd.Timedelta(minutes=rules.candle_minutes), pair)
+    candles = read_candles(frame, infer_ticks(frame), pair)
+    candles["cooldown"] = cooldown
+    if "funding_rate" in frame:
+        candles["funding"] = frame["funding_rate"].fillna(0.0) * frame["open"]
+        candles["settles_funding"] = True
+    return PairData(pair, frame, candles, rules)
+
+
+def _fee_of(fee: float | Mapping[str, float], pair: str) -> float:
+    own = fee.get(pair) if isinstance(fee, Mapping) else fee
+    if not (isinstance(own, int | float) and abs(own) <= _HIGHEST_FEE):
+        raise DataError(f"{pair}'s fee is {own!r}. Give a ratio for each fill: 0.001 is 0.1%.")
+    return own

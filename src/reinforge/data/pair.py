@@ -1,0 +1,58 @@
+"""One pair's candles, features and rules."""
+
+import tempfile
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from reinforge.data.candles import PRICES, date_of, read_candles
+from reinforge.data.features import feature_columns
+from reinforge.sim.market import Rules
+
+_LARGE_BYTES = 16e6
+
+
+@dataclass(frozen=True, eq=False)
+class PairData:
+    pair: str
+    frame: pd.DataFrame  # date, prices and unscaled features, oldest first and without gaps
+    candles: np.ndarray  # (rows,) of CANDLE
+    rules: Rules
+    first_traded_row: int = 0  # the backtester keeps earlier ones for indicators and training
+    funding_dates: pd.Series | None = None  # when funding is known; None where there is none
+
+    def rows_between(self, start: float, stop: float) -> slice:
+        """Return the rows from one timestamp up to another, which is left out."""
+        first, last = self.frame["date"].searchsorted([date_of(start), date_of(stop)])
+        return slice(int(first), int(last))
+
+    def take(self, rows: slice) -> "PairData":
+        return replace(
+            self, frame=self.frame.iloc[rows], candles=self.candles[rows], first_traded_row=0
+        )
+
+    def with_frame(self, frame: pd.DataFrame) -> "PairData":
+        """Return the data for a user's edited copy of the frame, or of some of its rows."""
+        rows = self.frame["date"].searchsorted(frame["date"]).clip(max=len(self.candles) - 1)
+        candles, edited = self.candles[rows], read_candles(frame, 0.0, self.pair)
+        for name in PRICES:
+            candles[name] = edited[name]
+        return replace(self, frame=frame, candles=candles)
+
+    def paged_out(self) -> "PairData":
+        """Return it with large features in a temporary file, which is read as it is needed."""
+        names = [
+            name for name in feature_columns(self.frame) if self.frame[name].dtype == "float64"
+        ]
+        if 8 * len(names) * len(self.frame) < _LARGE_BYTES:
+            return self
+        with tempfile.TemporaryFile() as file:
+            # Written, and only then mapped, so that a full disk is an error and not a crash.
+            for name in names:
+                file.write(self.frame[name].to_numpy().tobytes())
+            file.flush()
+            values = np.memmap(file, np.float64, "r", shape=(len(names), len(self.frame)))
+        mapped = pd.DataFrame(values.T, self.frame.index, names, copy=False)
+        frame = pd.concat([self.frame.drop(columns=names).copy(), mapped], axis=1)
+        return replace(self, frame=frame[self.frame.columns])

@@ -1,0 +1,179 @@
+"""Scaling features: fitting a datasieve pipeline, and keeping it as plain arrays."""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+from datasieve import transforms
+from datasieve.pipeline import Pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from reinforge.errors import SettingsError
+from reinforge.settings.freqai import FeatureSettings
+
+# In standard deviations, with the default pipeline. One wild value must not swamp the network.
+FEATURE_LIMIT = 10.0
+
+
+def default_pipeline(settings: FeatureSettings) -> Pipeline:
+    """Return FreqAI's pipeline, then standardised: scaled by extremes, returns look like 0."""
+
+    def to_unit_range() -> transforms.SKLearnWrapper:
+        return transforms.SKLearnWrapper(MinMaxScaler(feature_range=(-1, 1)))
+
+    steps = [("const", transforms.VarianceThreshold(threshold=0)), ("scaler", to_unit_range())]
+    if settings.principal_component_analysis:
+        steps += [("pca", transforms.PCA(n_components=0.999)), ("post-pca-scaler", to_unit_range())]
+    if settings.noise_standard_deviation:
+        steps += [("noise", transforms.Noise(sigma=settings.noise_standard_deviation))]
+    return Pipeline([*steps, ("standardise", transforms.SKLearnWrapper(StandardScaler()))])
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayScaler:
+    """A fitted pipeline whose steps are all standard ones. It needs only NumPy."""
+
+    steps: Sequence[tuple[str, np.ndarray]]  # each one's kind and its parameters
+    names: tuple[str, ...]  # of the outputs
+
+    def transform(self, values: np.ndarray, with_noise: bool = False) -> np.ndarray:
+        for kind, parameters in self.steps:
+            if kind == "select":
+                values = values[:, parameters]
+            elif kind == "rescale":
+                values = values * parameters[0] + parameters[1]
+            elif kind == "standardise":
+                values = (values - parameters[0]) / parameters[1]
+            elif kind == "project":
+                values = (values - parameters[0]) @ parameters[1:].T
+            elif with_noise:
+                values = values + np.random.normal(parameters[0], parameters[1], values.shape)
+        return values
+
+    def dropped_as_constant(self, n_inputs: int) -> np.ndarray:
+        if self.steps and self.steps[0][0] == "select":
+            return ~self.steps[0][1]
+        return np.zeros(n_inputs, dtype=np.bool_)
+
+    def save(self, path: Path) -> None:
+        arrays: dict[str, Any] = {f"step{n}": values for n, (_, values) in enumerate(self.steps)}
+        with path.open("wb") as file:
+            np.savez(file, kinds=[kind for kind, _ in self.steps], names=self.names, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "ArrayScaler":
+        with np.load(path, allow_pickle=False) as stored:
+            steps = [(str(kind), stored[f"step{n}"]) for n, kind in enumerate(stored["kinds"])]
+            return cls(steps, tuple(stored["names"].tolist()))
+
+
+@dataclass(frozen=True, eq=False)
+class PipelineScaler:
+    """A fitted pipeline with steps of the user's own. It is stored as a pickle."""
+
+    pipeline: Pipeline
+    names: tuple[str, ...]
+
+    def transform(self, values: np.ndarray, with_noise: bool = False) -> np.ndarray:
+        n_rows, names, values = len(values), self.pipeline.feature_list, values.copy()
+        for name, step in self.pipeline.steps:
+            if with_noise and isinstance(step, transforms.Noise):
+                values = values + np.random.normal(step.mu, step.sigma, values.shape)
+            options = {
+                "sample_weight": None,
+                "outlier_check": False,
+                **self.pipeline.fitparams[name],
+            }
+            values, _, _, names = step.transform(values, None, feature_list=names, **options)
+        return _all_rows(values, n_rows)
+
+    def dropped_as_constant(self, n_inputs: int) -> np.ndarray:
+        first = self.pipeline.steps[0][1]
+        is_threshold = isinstance(first, transforms.VarianceThreshold)
+        return ~first.mask if is_threshold else np.zeros(n_inputs, dtype=np.bool_)
+
+    def save(self, path: Path) -> None:
+        path.write_bytes(cloudpickle.dumps(self.pipeline))
+
+
+Scaler = ArrayScaler | PipelineScaler
+
+
+def fit_scaler(
+    pipeline: Pipeline, values: np.ndarray, columns: Sequence[str]
+) -> tuple[Scaler, np.ndarray]:
+    """Fit to `values`, (rows, columns), and also return them scaled, with any feature noise.
+
+    The noise comes from NumPy's global generator.
+    """
+    scaled, _, _ = pipeline.fit_transform(pd.DataFrame(values, columns=columns))
+    for _, step in pipeline.steps:
+        if isinstance(step, transforms.Noise):
+            step.noise = np.empty(0)  # as large as the data, and never read again
+    return _as_scaler(pipeline, tuple(scaled.columns)), _all_rows(scaled.to_numpy(), len(values))
+
+
+def unpickle_scaler(path: Path, names: Sequence[str] | None) -> Scaler:
+    """Format 1 stored no `names`, so the pipeline is asked for them."""
+    pipeline = pickle.loads(path.read_bytes())
+    if names is None:
+        blank = pd.DataFrame(0.0, index=range(2), columns=pipeline.features_in)
+        names = pipeline.transform(blank)[0].columns
+    return _as_scaler(pipeline, tuple(names))
+
+
+def with_blank_rows(scaled: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Return float32 features for all rows, clipped, given those of the `usable` ones."""
+    values = np.zeros((len(usable), scaled.shape[1]), dtype=np.float32)
+    values[usable] = scaled.clip(-FEATURE_LIMIT, FEATURE_LIMIT)
+    return values
+
+
+def scale_rows(
+    scaler: Scaler, values: np.ndarray, usable: np.ndarray, with_noise: bool = False
+) -> np.ndarray:
+    """Return what an agent is shown of `values`: scaled and clipped, and 0 in unusable rows."""
+    if not usable.any():
+        return np.zeros((len(values), len(scaler.names)), dtype=np.float32)
+    complete = values if usable.all() else values[usable]
+    return with_blank_rows(scaler.transform(complete, with_noise), usable)
+
+
+def _as_scaler(pipeline: Pipeline, names: tuple[str, ...]) -> Scaler:
+    steps = [arrays for _, step in pipeline.steps if (arrays := _as_arrays(step))]
+    is_standard = len(steps) == len(pipeline.steps)
+    return ArrayScaler(steps, names) if is_standard else PipelineScaler(pipeline, names)
+
+
+def _as_arrays(step: Any) -> tuple[str, np.ndarray] | None:
+    """Return a standard step's kind and parameters, or None for any other."""
+    fitted = getattr(step, "_skl", None)
+    if type(step) is transforms.VarianceThreshold:
+        return "select", step.mask
+    if type(step) is transforms.Noise:
+        return "noise", np.array([step.mu, step.sigma])
+    if fitted is None:
+        return None
+    if type(step) is transforms.PCA and not fitted.whiten:
+        return "project", np.vstack([fitted.mean_, fitted.components_])
+    if type(step) is not transforms.SKLearnWrapper:
+        return None
+    if type(fitted) is MinMaxScaler and not fitted.clip:
+        return "rescale", np.array([fitted.scale_, fitted.min_])
+    if type(fitted) is StandardScaler and fitted.with_mean and fitted.with_std:
+        return "standardise", np.array([fitted.mean_, fitted.scale_])
+    return None
+
+
+def _all_rows(scaled: np.ndarray, n_rows: int) -> np.ndarray:
+    if len(scaled) != n_rows:
+        raise SettingsError(
+            "The feature pipeline removed rows, and an agent needs every candle in its place. "
+            "Take outlier removal out of define_data_pipeline."
+        )
+    return scaled

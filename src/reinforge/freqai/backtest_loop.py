@@ -1,0 +1,79 @@
+"""Putting the agents into the loop of one `Backtesting` object.
+
+The backtester freezes all signals before its loop begins. For the length of one backtest, three
+methods of that object and of its strategy are wrapped, so that each candle's signals follow from
+the real trades. Every rule stays freqtrade's, and no class is changed.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from freqtrade.optimize.backtesting import LONG_IDX, Backtesting
+
+from reinforge.freqai.follower import PairFollower, PairPlan
+from reinforge.freqai.rules import full_stake
+from reinforge.freqai.strategy import ReinforgeStrategyBase, strongest_first
+from reinforge.freqai.trades import obstacle
+from reinforge.walkforward.inference import PredictionRequest
+
+Predict = Callable[[PredictionRequest], pd.DataFrame]
+
+
+@contextmanager
+def following(
+    backtesting: Backtesting, plans: Mapping[str, PairPlan], own_predict: Predict | None = None
+) -> Iterator[dict[str, PairFollower]]:
+    """Within the block, a backtest follows `plans`. Yield the followers, by pair."""
+    strategy, followers = backtesting.strategy, dict[str, PairFollower]()
+    decided: dict[str, PairFollower] = {}  # on the present candle
+    ranks_entries = isinstance(strategy, ReinforgeStrategyBase)
+
+    def advise_signals(original: Any, frame: pd.DataFrame, metadata: dict) -> pd.DataFrame:
+        analysed, pair = original(frame, metadata), metadata["pair"]
+        if pair in plans:
+            follower = PairFollower(
+                plans[pair], strategy, analysed, full_stake(strategy.config), own_predict
+            )
+            followers[pair] = stack.enter_context(closing(follower))
+        return analysed
+
+    def begin_candle(original: Any, now: datetime, pairs: list[str]) -> Any:
+        moment = now.timestamp()
+        decided.clear()
+        decided.update({pair: each for pair, each in followers.items() if each.decide(moment)})
+        if ranks_entries and len(pairs) > 1:
+            pairs = strongest_first(
+                pairs, {pair: each.strength() for pair, each in decided.items()}
+            )
+        return original(now, pairs)
+
+    def read_row(original: Any, data: dict, pair: str, index: int, now: datetime) -> Any:
+        row, follower = original(data, pair, index, now), decided.get(pair)
+        if row is None or follower is None:
+            return row
+        if (wanted := follower.wanted[follower.row]) != follower.side:
+            follower.obstacles[follower.row] = (
+                obstacle(strategy, pair, follower.side, wanted, now)
+                if follower.is_signalled()
+                else "the strategy's conditions"
+            )
+        return row if follower.signals is None else [*row[:LONG_IDX], *follower.signals]
+
+    with ExitStack() as stack:
+        stack.enter_context(_wrapped(strategy, "ft_advise_signals", advise_signals))
+        stack.enter_context(_wrapped(backtesting, "_time_pair_generator_det", begin_candle))
+        stack.enter_context(_wrapped(backtesting, "validate_row", read_row))
+        yield followers
+
+
+@contextmanager
+def _wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    vars(owner)[name] = partial(wrapper, getattr(owner, name))
+    try:
+        yield
+    finally:
+        del vars(owner)[name]

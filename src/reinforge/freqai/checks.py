@@ -1,0 +1,155 @@
+"""Whether a strategy can carry out what the agent says, and what it does beyond that."""
+
+import logging
+from datetime import UTC, datetime
+
+from freqtrade.constants import UNLIMITED_STAKE_AMOUNT
+from freqtrade.enums import TRADE_MODES, MarginMode, RunMode, TradingMode
+from freqtrade.strategy import IStrategy
+from freqtrade.strategy.strategy_wrapper import strategy_safe_wrapper
+
+from reinforge.errors import SettingsError
+from reinforge.freqai.rules import active_protections
+from reinforge.freqai.signals import has_own_signals
+from reinforge.freqai.strategy import ReinforgeStrategyBase
+from reinforge.settings.rl import RLSettings
+from reinforge.sim.actions import N_ACTIONS
+
+logger = logging.getLogger(__name__)
+
+_WITHOUT_AN_EXIT = 3
+_TRADE_CHANGING_CALLBACKS = (
+    "confirm_trade_entry",
+    "confirm_trade_exit",
+    "custom_entry_price",
+    "custom_exit",
+    "custom_exit_price",
+)
+_TRADE_CHANGING_FLAGS = (
+    "use_custom_stoploss",
+    "use_custom_roi",
+)
+
+
+def check_strategy(strategy: IStrategy, rl: RLSettings, n_actions: int, has_user_env: bool) -> None:
+    """Refuse a strategy that cannot carry out the agent's actions, and warn of what is unknown."""
+    if strategy.config.get("runmode") in TRADE_MODES and not strategy.process_only_new_candles:
+        raise SettingsError("FreqAI needs process_only_new_candles. Set it to True.")
+    if _keeps(strategy, "populate_entry_trend") and n_actions != N_ACTIONS:
+        raise SettingsError(
+            f"MyRLEnv has {n_actions} actions, and {type(strategy).__name__} reads the five of "
+            "Base5ActionRLEnv. Give it its own populate_entry_trend and populate_exit_trend."
+        )
+    if rl.require_edge and n_actions == _WITHOUT_AN_EXIT and strategy.can_short:
+        raise SettingsError(
+            "A MyRLEnv with three actions leaves a trade only by opening another, so it cannot "
+            "stand aside. Turn freqai.rl_config.require_edge off."
+        )
+    if rl.leverage != 1 and strategy.config.get("trading_mode") != TradingMode.FUTURES:
+        raise SettingsError(
+            "freqai.rl_config.leverage needs futures. Remove it, or set trading_mode."
+        )
+    if rl.sized and (obstacles := _obstacles_to_sizing(strategy)):
+        raise SettingsError(
+            f'freqai.rl_config.action_space is "target", which {type(strategy).__name__} cannot '
+            f"carry out. It needs {'; '.join(obstacles)}."
+        )
+    if unknown := unknown_to_training(strategy, rl, has_user_env):
+        logger.warning(
+            "Training does not know about: %s. Backtests and bots do, and show the agent its real "
+            "position.",
+            ", ".join(unknown),
+        )
+    if _results_are_cached(strategy):
+        logger.warning(
+            "freqtrade will repeat this backtest's result without asking the model, even after "
+            "you edit the model's file or download candles. Pass --cache none."
+        )
+
+
+def check_leverage(strategy: IStrategy, rl: RLSettings, pair: str, price: float) -> None:
+    if strategy.config.get("trading_mode") != TradingMode.FUTURES:
+        return
+    most = strategy.dp._exchange.get_max_leverage(pair, 0) if strategy.dp._exchange else rl.leverage
+    for side in ("long", "short") if strategy.can_short else ("long",):
+        # As freqtrade asks, which takes 1 if the callback raises.
+        real = strategy_safe_wrapper(strategy.leverage, default_retval=1.0)(
+            pair=pair,
+            current_time=datetime.now(UTC),
+            current_rate=price,
+            proposed_leverage=1.0,
+            max_leverage=most,
+            entry_tag=None,
+            side=side,
+        )
+        if real != rl.leverage:
+            logger.warning(
+                "%s: the strategy trades %s at leverage %g, and the agent trains at %g. "
+                "Set freqai.rl_config.leverage to the strategy's.",
+                *(pair, side, real, rl.leverage),
+            )
+            return
+
+
+def unknown_to_training(
+    strategy: IStrategy, rl: RLSettings, has_user_env: bool = False
+) -> list[str]:
+    """List what this strategy and config do to trades, and training does not simulate."""
+    config = strategy.config
+    found = [flag for flag in _TRADE_CHANGING_FLAGS if getattr(strategy, flag, None)]
+    found += [
+        name
+        for name in _TRADE_CHANGING_CALLBACKS
+        if getattr(type(strategy), name) is not getattr(IStrategy, name)
+    ]
+    methods = [protection["method"] for protection in active_protections(strategy)]
+    found += [name for name in methods if name != "CooldownPeriod" or has_user_env]
+    if has_user_env:  # it trains in freqtrade's environment
+        found += [
+            "stoploss",
+            *(key for key in ("minimal_roi", "trailing_stop") if getattr(strategy, key)),
+        ]
+        found += ["the strategy's conditions"] * has_own_signals(strategy)
+    elif (
+        config.get("runmode") in TRADE_MODES
+        and has_own_signals(strategy)
+        and _has_informative(strategy)
+    ):
+        found.append("conditions on informative pairs, before the candles that the bot holds")
+    found += [key for key in ("timeframe_detail", "position_stacking") if config.get(key)]
+    if strategy.position_adjustment_enable and not rl.sized:
+        found.append("position_adjustment_enable")
+    if config.get("margin_mode") == MarginMode.CROSS:
+        found.append("liquidation under cross margin")
+    if 0 <= strategy.max_open_trades < len(strategy.dp.current_whitelist()):
+        found.append("max_open_trades below the number of pairs")
+    return found
+
+
+def _results_are_cached(strategy: IStrategy) -> bool:
+    return (
+        strategy.config.get("runmode") == RunMode.BACKTEST
+        and strategy.config.get("backtest_cache") != "none"
+        and not isinstance(strategy, ReinforgeStrategyBase)
+    )
+
+
+def _obstacles_to_sizing(strategy: IStrategy) -> list[str]:
+    inherited = ("custom_stake_amount", "adjust_trade_position", "populate_entry_trend")
+    needs = {f"ReinforgeStrategyBase's {name}": _keeps(strategy, name) for name in inherited} | {
+        "position_adjustment_enable": strategy.position_adjustment_enable,
+        "no max_entry_position_adjustment": strategy.max_entry_position_adjustment < 0,
+        "a number for stake_amount": strategy.config["stake_amount"] != UNLIMITED_STAKE_AMOUNT,
+        "use_exit_signal": strategy.use_exit_signal,
+        "exit_profit_only off": not strategy.exit_profit_only,
+        "ignore_roi_if_entry_signal off": not strategy.ignore_roi_if_entry_signal,
+    }
+    return [need for need, is_met in needs.items() if not is_met]
+
+
+def _keeps(strategy: IStrategy, method: str) -> bool:
+    return getattr(type(strategy), method) is getattr(ReinforgeStrategyBase, method)
+
+
+def _has_informative(strategy: IStrategy) -> bool:
+    return bool(strategy.informative_pairs() or getattr(strategy, "_ft_informative", ()))

@@ -1,0 +1,208 @@
+"""One pair's agent inside freqtrade's backtest loop, deciding from freqtrade's own trade."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from freqtrade.persistence import Trade
+from freqtrade.strategy import IStrategy
+
+from reinforge.data.candles import timestamps
+from reinforge.data.pair import PairData
+from reinforge.envs.user_env import UserEnvClass
+from reinforge.freqai.internals import SIGNALS, TAGS
+from reinforge.freqai.pair_data import StrategyData
+from reinforge.freqai.signals import SignalTable, read_signals, signals_of
+from reinforge.freqai.trades import trade_record
+from reinforge.records.trades import TradeRecord, position_at
+from reinforge.settings.root import Settings
+from reinforge.sim.observations import Position
+from reinforge.walkforward.inference import PredictionRequest, Predictor, wanted_side
+from reinforge.walkforward.walk import PredictedWindow, actions_of
+
+_SAME_ACTION = 1e-6  # an exposure differs by less when the exchange rounds an amount
+_RECENT_ROWS = 200  # that a strategy is given again if it reads earlier actions
+
+
+@dataclass(frozen=True, eq=False)
+class PairPlan:
+    """What the walk forward leaves for the backtest loop. Hyperopt pickles it for its workers."""
+
+    source: StrategyData
+    windows: list[PredictedWindow]
+    settings: Settings
+    orders: np.ndarray
+    user_env: UserEnvClass | None
+
+    @property
+    def data(self) -> PairData:
+        return self.source.data
+
+
+class PairFollower:
+    """The dataframe holds the actions that the agent took in the simulator.
+
+    On each candle the agent decides again, from the real position. Where it decides otherwise,
+    this gives the strategy's signals for that action, and corrects the analysed dataframe.
+    """
+
+    def __init__(
+        self,
+        plan: PairPlan,
+        strategy: IStrategy,
+        analysed: pd.DataFrame,
+        stake: float,
+        own_predict: Callable[[PredictionRequest], pd.DataFrame] | None,
+    ) -> None:
+        """`analysed` is the frame that the strategy's callbacks see. It is edited in place."""
+        self._plan, self._strategy, self._analysed = plan, strategy, analysed
+        self._stake, self._own_predict = stake, own_predict
+        data, n_rows = plan.data, len(plan.data.frame)
+        self.pair, self._rules, self._label = data.pair, data.rules, plan.source.columns.label
+        self._opens, self._prices = timestamps(data.frame["date"]), data.candles["close"]
+
+        self._indicators = analysed.drop(columns=[*SIGNALS, *TAGS], errors="ignore")
+        signals = read_signals(analysed)
+        self._flags = signals[SIGNALS].to_numpy(copy=True)
+        analysed[SIGNALS], analysed[TAGS] = signals[SIGNALS].astype(np.float64), signals[TAGS]
+        self._table: SignalTable | None = None
+
+        self._window_of = np.full(n_rows, -1)
+        self.actions, self.usable = np.zeros(n_rows), np.zeros(n_rows, dtype=np.bool_)
+        for index, window in enumerate(plan.windows):
+            self._window_of[window.rows], self.actions[window.rows] = (
+                index,
+                actions_of(window.predictions),
+            )
+            self.usable[window.rows] = window.predictions["do_predict"] == 1
+        self._positions = [Position()] * n_rows
+        self.wanted, self.obstacles = (
+            np.zeros(n_rows, dtype=np.int8),
+            np.full(n_rows, "", dtype=object),
+        )
+        self.has_diverged = False
+
+        self._window = -1
+        self._predictor: Predictor | None = None
+        self._trade: tuple[Any, list[TradeRecord]] = None, []
+        # Of the latest decision.
+        self.row, self.side = -1, 0
+        self.signals: list[Any] | None = None  # in place of the dataframe's, if they differ
+
+    def decide(self, moment: float) -> bool:
+        """Decide for the candle that opens at `moment`. Return whether the pair has one."""
+        row, self.signals = self.row + 1, None
+        if row + 1 >= len(self._opens) or self._opens[row + 1] != moment:
+            row = int(self._opens.searchsorted(moment)) - 1
+            if not (0 <= row < len(self._opens) - 1 and self._opens[row + 1] == moment):
+                return False
+        position = position_at(
+            self._open_trades(), moment, self._prices[row], self._rules, self._stake
+        )
+        self.row, self.side, self._positions[row] = row, position.side, position
+        self.wanted[row] = position.side
+        if (window := self._window_of[row]) < 0:
+            return True
+
+        if window != self._window:
+            self.close()
+            request = self._request(window, slice(row, self._plan.windows[window].rows.stop))
+            self._window, self._predictor = (
+                window,
+                Predictor(request, self._plan.settings, self._plan.user_env),
+            )
+        assert self._predictor is not None
+        action = self._predictor.decide(row, position)
+        if abs(action - self.actions[row]) > _SAME_ACTION and self._own_predict:
+            action = actions_of(
+                self._own_predict(self._request(window, slice(row, row + 1)))
+            ).item()
+        if abs(action - self.actions[row]) > _SAME_ACTION:
+            self._replace(row, action)
+        if self.usable[row]:
+            self.wanted[row] = wanted_side(
+                float(action), position.side, self._rules, self._plan.orders
+            )
+        return True
+
+    def strength(self) -> float:
+        """Return the strength of the latest decision, or 0 unless it asks for an entry."""
+        if self.side or not self.wanted[self.row] or self._predictor is None:
+            return 0.0
+        return self._predictor.runner.strength(self.actions[self.row])
+
+    def is_signalled(self) -> bool:
+        """Whether the strategy turned the latest decision into the signal that it needs."""
+        enter_long, exit_long, enter_short, exit_short = self._flags[self.row]
+        if self.side:
+            return bool(
+                exit_long and not enter_long if self.side > 0 else exit_short and not enter_short
+            )
+        if self.wanted[self.row] > 0:
+            return bool(enter_long and not (exit_long or (enter_short and self._rules.can_short)))
+        return bool(enter_short and not (exit_short or enter_long))
+
+    def decisions(self) -> dict[str, np.ndarray]:
+        """Return the columns that `lived_candles` wants, for every row."""
+        ends = np.array([*(window.model.train_end for window in self._plan.windows), 0])
+        return {
+            "window": ends[self._window_of],
+            "usable": self.usable,
+            "side": np.array([position.side for position in self._positions], dtype=np.int8),
+            "action": self.actions,
+            "wanted": self.wanted,
+            "obstacle": self.obstacles,
+        }
+
+    def count_other_signals(self, indicators: pd.DataFrame) -> int:
+        """Count the candles whose signals differ from those that `indicators` lead to."""
+        right = signals_of(self._strategy, indicators, self.pair)[SIGNALS].to_numpy()
+        return int((right != self._flags).any(axis=1)[self._window_of >= 0].sum())
+
+    def close(self) -> None:
+        if self._predictor:
+            self._predictor.close()
+        self._predictor = None
+
+    def _open_trades(self) -> list[TradeRecord]:
+        trades = Trade.get_trades_proxy(pair=self.pair, is_open=True)
+        # Reading the orders again would cost more than the decision.
+        state = [(trade.id, len(trade.orders), trade.amount) for trade in trades]
+        if state != self._trade[0]:
+            self._trade = state, [record for record in map(trade_record, trades) if record.fills]
+        return self._trade[1]
+
+    def _request(self, window: int, rows: slice) -> PredictionRequest:
+        model = self._plan.windows[window].model
+        return PredictionRequest(model, self._plan.data, rows, self._positions.__getitem__)
+
+    def _replace(self, row: int, action: float) -> None:
+        self.actions[row], self.has_diverged = action, True
+        columns = self._plan.source.columns
+        index = columns.actions.index(np.sign(action) if self._rules.sized else int(action))
+        cells = {name: column.iat[row] for name, column in columns.derived[index].items()}
+        self._write(row, {self._label: action, **cells})
+        if self._plan.source.reads_earlier_actions:
+            recent = self._analysed.iloc[max(row - _RECENT_ROWS, 0) : row + 1][
+                self._indicators.columns
+            ]
+            last = signals_of(self._strategy, recent.reset_index(drop=True), self.pair).iloc[-1]
+            flags, tags = last[SIGNALS].to_numpy(dtype=np.bool_), last[TAGS].tolist()
+        else:
+            self._table = self._table or SignalTable.of(
+                self._strategy, self._indicators, self.pair, columns
+            )
+            flags, tags = self._table.flags[index, row], self._table.tags[index, row].tolist()
+        changed = {
+            name: float(flag)
+            for name, flag, old in zip(SIGNALS, flags, self._flags[row], strict=True)
+            if flag != old
+        }
+        self._write(row, changed | dict(zip(TAGS, tags, strict=True)) if changed else {})
+        self._flags[row], self.signals = flags, [*flags.astype(int).tolist(), *tags]
+
+    def _write(self, row: int, cells: dict[str, Any]) -> None:
+        for name, value in cells.items():
+            self._analysed.iat[row, self._analysed.columns.get_loc(name)] = value

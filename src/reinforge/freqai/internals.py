@@ -1,0 +1,86 @@
+"""What Reinforge relies on in freqtrade beyond its documented interface, checked at start-up."""
+
+import inspect
+import logging
+from typing import Any, TypeVar
+
+import freqtrade
+from freqtrade.data.dataprovider import DataProvider
+from freqtrade.exchange import Exchange
+from freqtrade.freqai.data_drawer import FreqaiDataDrawer
+from freqtrade.freqai.freqai_interface import IFreqaiModel
+from freqtrade.optimize.backtesting import HEADERS, Backtesting
+from freqtrade.strategy import IStrategy
+
+from reinforge.errors import SettingsError
+
+logger = logging.getLogger(__name__)
+
+TESTED_VERSIONS = ("2026.9",)
+SIGNALS = ["enter_long", "exit_long", "enter_short", "exit_short"]
+TAGS = ["enter_tag", "exit_tag"]
+
+# Methods, and attributes that the class's own code sets.
+_NAMES: dict[type, tuple[str, ...]] = {
+    Backtesting: ("backtest", "validate_row", "_time_pair_generator_det", "starting_balance"),
+    DataProvider: ("_exchange", "get_required_startup"),
+    Exchange: ("_set_startup_candle_count",),
+    FreqaiDataDrawer: (
+        "append_model_predictions",
+        "attach_return_values_to_return_dataframe",
+        "current_candle",
+        "historic_predictions",
+        "historic_predictions_bkp_path",
+        "historic_predictions_path",
+        "model_dictionary",
+        "model_return_values",
+        "set_initial_return_values",
+    ),
+    IFreqaiModel: ("_on_stop", "_stop_event", "set_full_path"),
+    IStrategy: ("advise_indicators", "analyze", "ft_advise_signals"),
+}
+
+_Caller = TypeVar("_Caller")
+
+
+def check_freqtrade() -> None:
+    """Refuse a freqtrade that lacks a name that we use, and warn of any untested version."""
+    missing = [
+        f"{cls.__name__}.{name}"
+        for cls, names in _NAMES.items()
+        for name in names
+        if not _has(cls, name)
+    ]
+    if HEADERS[5:] != [*SIGNALS, *TAGS]:
+        missing.append("the backtester's order of signals")
+    tested = " and ".join(TESTED_VERSIONS)
+    if missing:
+        raise SettingsError(
+            f"freqtrade {freqtrade.__version__} lacks {', '.join(missing)}, which Reinforge needs. "
+            f"Upgrade Reinforge, or install freqtrade {tested}."
+        )
+    if ".".join(freqtrade.__version__.split(".")[:2]) not in TESTED_VERSIONS:
+        logger.warning(
+            "Reinforge is tested with freqtrade %s, and this is %s. Compare a backtest with a "
+            "replay before you trade.",
+            *(tested, freqtrade.__version__),
+        )
+
+
+def find_caller(cls: type[_Caller]) -> _Caller | None:
+    """Return the nearest `cls` object whose method is on the call stack.
+
+    freqtrade gives a model only the config, though the strategy and the backtester construct it.
+    """
+    frame: Any = inspect.currentframe()
+    while frame := frame.f_back:
+        if frame.f_code.co_varnames[:1] == ("self",) and isinstance(
+            frame.f_locals.get("self"), cls
+        ):
+            return frame.f_locals["self"]
+    return None
+
+
+def _has(cls: type, name: str) -> bool:
+    functions = filter(inspect.isfunction, vars(cls).values())
+    return hasattr(cls, name) or any(name in each.__code__.co_names for each in functions)

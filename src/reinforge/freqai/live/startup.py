@@ -1,0 +1,106 @@
+"""What a bot makes sure of before it trades."""
+
+import logging
+import time
+
+import numpy as np
+from freqtrade.exceptions import ConfigurationError
+from freqtrade.strategy import IStrategy
+
+from reinforge.config import load_settings
+from reinforge.data.features import describe_gaps, feature_columns, feature_values, usable_rows
+from reinforge.data.pair import PairData
+from reinforge.errors import SettingsError
+from reinforge.freqai.adapter import Adapter
+from reinforge.learners.job import Job
+from reinforge.policy.actor import MEMORY_PERIOD
+from reinforge.settings.root import Settings
+from reinforge.sim.market import CANDLE, Market, make_rules
+from reinforge.training.fit import fit
+from reinforge.walkforward.inference import check_compatible
+from reinforge.walkforward.model import VOLATILITY_CANDLES, model_name
+from reinforge.walkforward.store import newest_model, stored_names
+
+logger = logging.getLogger(__name__)
+
+
+def prepare_to_trade(adapter: Adapter) -> int:
+    """Check the stored models, and have the exchange send enough candles. Return how many."""
+    settings, strategy = adapter.settings, adapter.strategy
+    if settings.rl.freeze_model and not stored_names(adapter.root):
+        raise SettingsError(
+            f"freqai.rl_config.freeze_model is on, and {adapter.root.name} has no model. "
+            "Give it one with `reinforge promote`, or turn the setting off."
+        )
+    earlier_rows = _earlier_rows(settings)
+    for name in {model_name(pair, settings) for pair in strategy.dp.current_whitelist()}:
+        if model := newest_model(adapter.root, name, time.time()):
+            earlier_rows = max(
+                earlier_rows, model.agent.layout.lookback + model.agent.remembered_rows
+            )
+            if settings.rl.freeze_model:
+                check_compatible(
+                    model.agent, settings.rl.sized, bool(adapter.trainer.user_code.env)
+                )
+    _warn_of_resting_orders(strategy)
+    warm_up()
+    return _request_history(strategy, earlier_rows, VOLATILITY_CANDLES * settings.rl.pooled)
+
+
+def check_history(data: PairData, settings: Settings, strategy: IStrategy, requested: int) -> None:
+    """Refuse features that need more candles than the bot is sent, unless the pair is that new."""
+    columns = feature_columns(data.frame)
+    usable = usable_rows(feature_values(data.frame, columns))
+    first_complete = int(usable.argmax()) if usable.any() else len(usable)
+    if len(usable) < requested or first_complete + _earlier_rows(settings) < len(usable):
+        return
+    needed = f"at least {first_complete}" if usable.any() else f"more than {len(usable)}"
+    raise SettingsError(
+        f"{data.pair}'s features are complete on only {int(usable.sum())} of the {len(usable)} "
+        f"candles that the bot has, and the agent reads the last {_earlier_rows(settings) + 1}. "
+        f"{describe_gaps(data.frame, columns)} Set startup_candle_count to {needed}, from "
+        f"{strategy.startup_candle_count}."
+    )
+
+
+def warm_up() -> None:
+    """Compile the kernels now, since compilation holds up every other thread."""
+    candles = np.zeros(64, dtype=CANDLE)
+    for name in ("open", "high", "low", "close", "volatility", "usable"):
+        candles[name] = 1
+    markets = (Market(candles, np.ones((64, 1), np.float32), make_rules(fee=0)),)
+    fit(Job(load_settings({"rl_config": {"train_cycles": 1}}), markets, markets, seed=0))
+
+
+def _earlier_rows(settings: Settings) -> int:
+    """Return how many rows before the latest one bear on an action."""
+    return settings.lookback + MEMORY_PERIOD * (settings.rl.model_type == "RecurrentPPO")
+
+
+def _request_history(strategy: IStrategy, earlier_rows: int, at_least: int) -> int:
+    """freqtrade asks only for `startup_candle_count`, which completes just the last row."""
+    config, exchange = strategy.config, strategy.dp._exchange
+    periods = config["freqai"]["feature_parameters"].get("indicator_periods_candles", ())
+    count = max(max([strategy.startup_candle_count, *periods]) + earlier_rows + 1, at_least)
+    if exchange:
+        try:
+            exchange._set_startup_candle_count(
+                {"startup_candle_count": count, "timeframe": config["timeframe"]}
+            )
+        except ConfigurationError as error:
+            raise SettingsError(
+                f"The agent reads {earlier_rows} candles before the latest, so a bot needs "
+                f"{count}. {error} Lower startup_candle_count, conv_width or frame_stacking."
+            ) from error
+    return count
+
+
+def _warn_of_resting_orders(strategy: IStrategy) -> None:
+    timeouts = strategy.config.get("unfilledtimeout", {})
+    for side in ("entry", "exit"):
+        if strategy.order_types.get(side) == "limit" and not timeouts.get(side):
+            logger.warning(
+                "The %s orders are limit orders without a timeout, so one can rest for ever, and "
+                'the agent does not see it. Set unfilledtimeout.%s, or order_types.%s to "market".',
+                *[side] * 3,
+            )

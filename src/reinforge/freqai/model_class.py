@@ -1,0 +1,131 @@
+"""What a user's subclass of Reinforge brings: its environment, its source, what it overrides."""
+
+import hashlib
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+from enum import Enum
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+from freqtrade.freqai.RL import Base3ActionRLEnv, Base4ActionRLEnv, Base5ActionRLEnv
+from freqtrade.freqai.RL.BaseReinforcementLearningModel import BaseReinforcementLearningModel
+
+from reinforge.errors import SettingsError
+
+_BASES = {
+    Base5ActionRLEnv.Base5ActionRLEnv: Base5ActionRLEnv.Actions,
+    Base4ActionRLEnv.Base4ActionRLEnv: Base4ActionRLEnv.Actions,
+    Base3ActionRLEnv.Base3ActionRLEnv: Base3ActionRLEnv.Actions,
+}
+# Methods of freqtrade's base classes that only its own loops call.
+_NEVER_CALLED = (
+    "set_train_and_eval_environments",
+    "rl_model_predict",
+    "build_ohlc_price_dataframes",
+    "drop_ohlc_from_df",
+    "get_state_info",
+    "load_model_from_disk",
+    "define_label_pipeline",
+    "data_cleaning_train",
+    "data_cleaning_predict",
+    "get_init_model",
+    "model_exists",
+    "start_scanning",
+    "extract_data_and_train_model",
+    "build_strategy_return_arrays",
+    "check_if_feature_list_matches_strategy",
+    "ensure_data_exists",
+    "log_backtesting_progress",
+)
+
+
+class ModelSource(NamedTuple):
+    """The user's model files, as they were when the class was loaded."""
+
+    digests: list[str]
+    quoted: set[str]  # every word that stands in quotes, such as a config key
+
+    @classmethod
+    def of(cls, model_class: type) -> "ModelSource":
+        """Read the files of the user's classes, and of the modules beside them."""
+        files = _class_files(model_class)
+        files += [Path(str(module.__file__)) for module in _modules_beside(files)]
+        sources = [file.read_bytes() for file in files]
+        text = b"".join(sources).decode(errors="replace")
+        quoted = set(re.findall(r"""["']([\w-]+)(?=["'])""", text))
+        return cls([hashlib.sha256(source).hexdigest() for source in sources], quoted)
+
+
+def user_actions(model_class: Any) -> type[Enum] | None:
+    """Return the actions of the class's own `MyRLEnv`, or None if it has none."""
+    if model_class.MyRLEnv is BaseReinforcementLearningModel.MyRLEnv:
+        return None
+    for base, actions in _BASES.items():
+        if issubclass(model_class.MyRLEnv, base):
+            return actions
+    raise SettingsError(
+        "MyRLEnv must derive from Base5ActionRLEnv, Base4ActionRLEnv or Base3ActionRLEnv, "
+        "so that Reinforge knows what its actions mean."
+    )
+
+
+def overrides(model_class: type, name: str) -> bool:
+    """Whether one of the user's classes defines `name`."""
+    return any(name in vars(ancestor) for ancestor in own_classes(model_class))
+
+
+def ignored_overrides(model_class: type) -> list[str]:
+    """List the methods that the user overrides in vain: nothing calls them, nor does their code."""
+    functions = [
+        each
+        for cls in own_classes(model_class)
+        for each in vars(cls).values()
+        if inspect.isfunction(each)
+    ]
+    called = {
+        name for each in functions for name in each.__code__.co_names if name != each.__name__
+    }
+    return [name for name in _NEVER_CALLED if overrides(model_class, name) and name not in called]
+
+
+def own_classes(cls: type) -> Iterator[type]:
+    """Yield the class and its ancestors, without freqtrade's, Reinforge's and Python's."""
+    for ancestor in cls.__mro__:
+        if ancestor.__module__.partition(".")[0] not in (
+            "reinforge",
+            "freqtrade",
+            "abc",
+            "builtins",
+        ):
+            yield ancestor
+
+
+def send_helpers_by_value(model_class: type) -> None:
+    """Worker processes cannot import from freqtrade's user directory."""
+    for module in _modules_beside(_class_files(model_class)):
+        cloudpickle.register_pickle_by_value(module)
+
+
+def _class_files(model_class: type) -> list[Path]:
+    files = []
+    for ancestor in own_classes(model_class):
+        # freqtrade's resolver notes the file on the class, and does not register the module.
+        module = sys.modules.get(ancestor.__module__)
+        if file := vars(ancestor).get("__file__") or getattr(module, "__file__", None):
+            files.append(Path(file).resolve())
+    return files
+
+
+def _modules_beside(files: list[Path]) -> list[ModuleType]:
+    found = []
+    for name, module in sorted(sys.modules.copy().items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if files and isinstance(file, str):
+            package = files[0].parent / name.partition(".")[0]
+            if Path(file) == package.with_suffix(".py") or Path(file).is_relative_to(package):
+                found.append(module)
+    return found

@@ -1,0 +1,97 @@
+"""What freqtrade's RL base class gives a `fit` that trains an SB3 learner of its own."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from inspect import signature
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.utils import set_random_seed
+
+from reinforge.envs.factory import EVALUATION_SEED_OFFSET, make_env
+from reinforge.errors import SettingsError
+from reinforge.io.pickling import pack
+from reinforge.learners.job import Job
+from reinforge.policy.actor import SB3_POLICY, NetworkSpec
+from reinforge.policy.agent import Agent
+
+
+class StockEnvironments(NamedTuple):
+    train_env: gymnasium.Env
+    eval_env: gymnasium.Env
+    eval_callback: MaskableEvalCallback
+
+
+class _EvalCallback(MaskableEvalCallback):
+    """sb3-contrib's, with masks only for a model that takes them."""
+
+    def _init_callback(self) -> None:
+        self.use_masking = "action_masks" in signature(self.model.predict).parameters
+        super()._init_callback()
+
+
+@contextmanager
+def stock_environments(job: Job, folder: Path) -> Iterator[StockEnvironments]:
+    """Yield single seeded environments, and a callback that saves the best model in `folder`."""
+    best_model = folder / "best_model.zip"
+    best_model.unlink(missing_ok=True)  # an earlier training's
+    with ExitStack() as opened:
+        opened.callback(best_model.unlink, missing_ok=True)
+        train_env = opened.enter_context(closing(make_env(job.train_spec())))
+        spec = job.validation_spec() or job.train_spec()
+        eval_env: gymnasium.Env = opened.enter_context(
+            closing(Monitor(make_env(spec, one_pass=True)))
+        )
+        train_env.reset(seed=job.seed)
+        eval_env.reset(seed=job.seed + EVALUATION_SEED_OFFSET)
+        callback = _EvalCallback(
+            eval_env,
+            n_eval_episodes=len(spec.markets),
+            eval_freq=job.n_rows,
+            best_model_save_path=str(folder),
+            verbose=0,
+        )
+        set_random_seed(job.seed)
+        yield StockEnvironments(train_env, eval_env, callback)
+
+
+def as_agent(model: Any, job: Job, env: gymnasium.Env) -> Agent:
+    """Return an agent that acts through the SB3 model that a user's `fit` returned."""
+    if not isinstance(model, BaseAlgorithm):
+        returned = "nothing" if model is None else f"a {type(model).__name__}"
+        raise SettingsError(
+            f"Your fit returned {returned}. Return the trained SB3 model, or what super().fit does."
+        )
+    if model.get_vec_normalize_env() or (model.observation_space.shape, model.action_space) != (
+        env.observation_space.shape,
+        env.action_space,
+    ):
+        raise SettingsError(
+            "Your fit trained on other observations or actions than self.train_env gives, so its "
+            "model could not be shown the same in trading. Remove wrappers such as VecNormalize "
+            "and VecFrameStack, and use freqai.rl_config.frame_stacking or a MyRLEnv instead."
+        )
+    policy = copy.copy(model.policy.cpu())
+    policy.optimizer = None  # type: ignore[assignment]
+    is_recurrent = hasattr(policy, "lstm_actor")
+    return Agent(
+        algorithm=type(model).__name__,
+        layout=job.layout,
+        activation="",
+        weights={SB3_POLICY: np.frombuffer(pack(policy), dtype=np.uint8)},
+        network_spec=NetworkSpec(
+            (),
+            spaces.flatdim(env.action_space),
+            network=SB3_POLICY,
+            lstm="lstm_actor" * is_recurrent,
+        ),
+        settings=job.settings.model_dump(mode="json", exclude_unset=True),
+        for_user_env=job.user_env is not None,
+    )

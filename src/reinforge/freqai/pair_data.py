@@ -1,0 +1,104 @@
+"""From a strategy's frames to the core's PairData: prices, funding, rules and conditions."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from freqtrade.strategy import IStrategy
+
+from reinforge.data.candles import infer_ticks, read_candles
+from reinforge.data.features import feature_columns, feature_values, usable_rows
+from reinforge.data.pair import PairData
+from reinforge.errors import DataError
+from reinforge.freqai.frames import add_targets, label_of, with_predictions
+from reinforge.freqai.funding import Funding
+from reinforge.freqai.rules import cooldowns, exchange_tick, rules_for
+from reinforge.freqai.signals import (
+    SIZED_ACTIONS,
+    ActionColumns,
+    SignalTable,
+    has_own_signals,
+    indicators_given,
+)
+from reinforge.settings.root import Settings
+from reinforge.sim.actions import N_ACTIONS
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class StrategyData:
+    """A pair's data, and how the strategy's indicators follow the agent's action."""
+
+    data: PairData
+    columns: ActionColumns
+    reads_earlier_actions: bool = False  # so a table of signals by action does not describe it
+
+
+def read_pair(
+    strategy: IStrategy,
+    settings: Settings,
+    n_actions: int,
+    pair: str,
+    candles: pd.DataFrame,
+    features_of: Callable[[pd.DataFrame], pd.DataFrame],
+    since: pd.Timestamp | None = None,
+) -> StrategyData:
+    """Run the strategy on a pair's `candles`, for training.
+
+    `features_of` adds the features to the frame that the strategy passes to `freqai.start`. A bot
+    gives `since`, from when on it asks the exchange for funding.
+    """
+    frames: list[pd.DataFrame] = []
+
+    def answer(passed: pd.DataFrame) -> pd.DataFrame:
+        frames.append(features_of(passed))
+        frames.append(_waiting(strategy, frames[0], pair))
+        return frames[1].copy()
+
+    waiting = indicators_given(strategy, candles, pair, answer)
+    if not frames:
+        raise DataError(f"The strategy does not pass {pair} to self.freqai.start.")
+    (frame, returned, *_), rules = frames, rules_for(strategy, pair, settings.rl)
+    tick = exchange_tick(strategy, pair)
+    prices = read_candles(frame, tick if since else infer_ticks(frame, tick), pair)
+    prices["cooldown"] = cooldowns(strategy, frame["date"])
+    funding = Funding(strategy, pair, since)
+    funding.add_to(prices, frame["date"])
+    # The backtester drops a fixed number of rows, even from a pair that was listed late.
+    first_traded = 0 if since else strategy.dp.get_required_startup(strategy.config["timeframe"])
+    data = PairData(pair, frame, prices, rules, first_traded, funding.dates)
+
+    label = next(name for name in returned if "&" in name)
+    actions: Sequence[float] = SIZED_ACTIONS if rules.sized else range(n_actions)
+    if not has_own_signals(strategy):
+        return StrategyData(data, ActionColumns(label, actions, [returned[[]]] * len(actions)))
+
+    def given(action: Any) -> pd.DataFrame:
+        return indicators_given(
+            strategy, candles, pair, lambda _: returned.assign(**{label: action + 0.0})
+        )
+
+    columns = ActionColumns.find(label, actions, waiting, given)
+    table = SignalTable.of(strategy, waiting, pair, columns)
+    is_local = table.holds_for_any_order(strategy, pair, actions, given)
+    if is_local and n_actions == N_ACTIONS:
+        prices["blocked"], prices["forced"] = table.constraints(rules.can_short, rules.sized)
+    elif not is_local:
+        logger.warning(
+            "%s: the strategy's signals depend on the actions of earlier candles, so training does "
+            "not know about its conditions.",
+            pair,
+        )
+    return StrategyData(data, columns, reads_earlier_actions=not is_local)
+
+
+def _waiting(strategy: IStrategy, frame: pd.DataFrame, pair: str) -> pd.DataFrame:
+    """Return what `freqai.start` would for an agent that always waits."""
+    label = label_of(add_targets(strategy, frame, pair))
+    usable = usable_rows(feature_values(frame, feature_columns(frame)))
+    frame = frame.drop(columns=label, errors="ignore")
+    return with_predictions(frame, label, 0.0, usable.astype(np.int_), strategy.config)

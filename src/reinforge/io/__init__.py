@@ -1,0 +1,1 @@
+"""Atomic, versioned files, and pickling for other processes."""

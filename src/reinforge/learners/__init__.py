@@ -1,0 +1,1 @@
+"""The Learner protocol, the algorithms, and their registry."""

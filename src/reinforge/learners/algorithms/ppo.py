@@ -1,0 +1,116 @@
+"""Proximal policy optimisation, with masks or with an LSTM."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any, cast
+
+import numpy as np
+from sb3_contrib import RecurrentPPO
+from stable_baselines3 import PPO
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from reinforge.learners.sb3.compiled_ppo import CompiledPPO
+from reinforge.learners.sb3.learner import PolicyModules
+from reinforge.learners.sb3.on_policy import (
+    BatchSize,
+    GAESettings,
+    OnPolicyLearner,
+    PolicyGradientSettings,
+)
+from reinforge.settings.capabilities import Capabilities
+from reinforge.settings.fields import Count, Positive
+from reinforge.settings.network import RecurrentSettings, SizedPolicySettings
+from reinforge.settings.root import Settings
+
+logger = logging.getLogger(__name__)
+
+
+class PPOSettings(PolicyGradientSettings, GAESettings):
+    batch_size: BatchSize = 512
+    """Steps in each gradient step."""
+    n_epochs: Count = 2
+    """Passes over each rollout."""
+    clip_range: Positive = 0.2
+    """How far one update may move an action's probability, as a ratio."""
+    clip_range_vf: Positive | None = None
+    """The same for the value function, in units of reward."""
+    target_kl: Positive | None = None
+    """End an update once the policy has moved 1.5 times this far."""
+
+
+class SizedPPOSettings(PPOSettings):
+    DEFAULTS = {"ent_coef": 0.0}
+
+    policy_kwargs: SizedPolicySettings = SizedPolicySettings()
+
+
+class RecurrentPPOSettings(PPOSettings):
+    policy_kwargs: RecurrentSettings = RecurrentSettings()
+
+    def conflicts(self, n_envs: int | None) -> Iterator[str]:
+        yield from super().conflicts(n_envs)
+        policy = self.policy_kwargs
+        if policy.shared_lstm and (
+            policy.enable_critic_lstm or not policy.share_features_extractor
+        ):
+            yield (
+                "freqai.model_training_parameters.policy_kwargs.shared_lstm needs "
+                "enable_critic_lstm off and share_features_extractor on."
+            )
+
+
+class PPOLearner(OnPolicyLearner):
+    """sb3-contrib's MaskablePPO, compiled where it can be. Sized positions take SB3's PPO."""
+
+    capabilities = Capabilities({"discrete": PPOSettings, "target": SizedPPOSettings})
+    modules = PolicyModules(masked=())  # it has masks of its own
+
+    @classmethod
+    def copies_observations(cls, settings: Settings, compiled: bool) -> bool:
+        rl, on_cpu = settings.rl, settings.algo.device in ("auto", "cpu")
+        return not (compiled and on_cpu and rl.network == "mlp" and not rl.sized)
+
+    @classmethod
+    def search_space(cls, settings: Settings) -> dict[str, Any]:
+        space = super().search_space(settings) | {"cr_schedule": [False, True]}
+        if settings.rl.sized:
+            del space["ent_coef"]  # a bonus would only widen the Gaussian
+            space["log_std_init"] = {"low": -2.0, "high": 0.0}
+        return space
+
+    def chosen_model_class(self) -> type[BaseAlgorithm]:
+        return PPO if self.settings.rl.sized else CompiledPPO
+
+    def setup_model(self) -> None:
+        super().setup_model()
+        if reason := getattr(self.model, "why_uncompiled", None):
+            logger.info("Training on SB3's uncompiled path, because %s.", reason)
+
+    def collect_rollout(self, **options: Any) -> bool:
+        if not self.settings.rl.sized:
+            options["use_masking"] = self.settings.rl.action_masking
+        return super().collect_rollout(**options)
+
+    def gradient(self) -> np.ndarray:
+        compiled = getattr(self.model, "actor_critic", None)
+        return compiled.gradient if compiled else super().gradient()
+
+
+class RecurrentPPOLearner(OnPolicyLearner):
+    capabilities = Capabilities(
+        {"discrete": RecurrentPPOSettings}, policy_types=("MlpPolicy", "MlpLstmPolicy")
+    )
+    model_class = RecurrentPPO
+    policy_name = "MlpLstmPolicy"
+    modules = PolicyModules(first_layers=("lstm_actor", "lstm_critic"), lstm="lstm_actor")
+    steps_per_env = 16
+
+    @classmethod
+    def search_space(cls, settings: Settings) -> dict[str, Any]:
+        space = super().search_space(settings) | {
+            "lstm_hidden_size": [16, 32, 64, 128],
+            "n_lstm_layers": [1, 2],
+            "cr_schedule": [False, True],
+        }
+        shares_lstm = cast(RecurrentPPOSettings, settings.algo).policy_kwargs.shared_lstm
+        return space if shares_lstm else space | {"enable_critic_lstm": [True, False]}

@@ -1,0 +1,1 @@
+"""PPO's rollout and update, compiled with Numba, for multilayer perceptrons on the CPU."""

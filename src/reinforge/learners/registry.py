@@ -1,0 +1,42 @@
+"""Every algorithm, by its `model_type`. To add one, write its file in `algorithms` and list it."""
+
+from reinforge.learners.algorithms.a2c import A2CLearner
+from reinforge.learners.algorithms.dqn import DQNLearner, QRDQNLearner
+from reinforge.learners.algorithms.population import ARSLearner, ESLearner
+from reinforge.learners.algorithms.ppo import PPOLearner, RecurrentPPOLearner
+from reinforge.learners.algorithms.reinforce import ReinforceLearner
+from reinforge.learners.algorithms.sac import SACLearner
+from reinforge.learners.algorithms.td3 import TD3Learner
+from reinforge.learners.algorithms.trpo import TRPOLearner
+from reinforge.learners.budget import Budget
+from reinforge.learners.job import Job
+from reinforge.learners.protocol import Learner
+from reinforge.settings.capabilities import Algorithms
+from reinforge.settings.root import Settings
+
+LEARNERS: dict[str, type[Learner]] = {
+    "PPO": PPOLearner,
+    "MaskablePPO": PPOLearner,
+    "RecurrentPPO": RecurrentPPOLearner,
+    "A2C": A2CLearner,
+    "REINFORCE": ReinforceLearner,
+    "TRPO": TRPOLearner,
+    "DQN": DQNLearner,
+    "QRDQN": QRDQNLearner,
+    "SAC": SACLearner,
+    "TD3": TD3Learner,
+    "ARS": ARSLearner,
+    "ES": ESLearner,
+}
+
+
+def algorithms() -> Algorithms:
+    return {name: learner.capabilities for name, learner in LEARNERS.items()}
+
+
+def learner_for(settings: Settings) -> type[Learner]:
+    return LEARNERS[settings.rl.model_type]
+
+
+def budget_of(job: Job) -> Budget:
+    return learner_for(job.settings).budget(job.settings, job.n_rows, job.train_spec().is_batched)

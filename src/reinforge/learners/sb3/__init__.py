@@ -1,0 +1,1 @@
+"""The adapter that makes a Stable-Baselines3 model a Learner."""

@@ -1,0 +1,1 @@
+"""A trained agent: its networks, how it acts, and its stored form."""

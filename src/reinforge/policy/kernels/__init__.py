@@ -1,0 +1,1 @@
+"""A multilayer perceptron and its greedy rollout, compiled with Numba."""

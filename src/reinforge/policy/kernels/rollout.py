@@ -1,0 +1,38 @@
+"""A trained policy's most likely actions, played through the simulator."""
+
+import math
+
+import numpy as np
+
+from reinforge.compiled import exact
+from reinforge.policy.kernels.distributions import most_likely
+from reinforge.policy.kernels.mlp import Mlp, forward
+from reinforge.sim.batch import Batch, signal_for, step_all, write_masks
+from reinforge.sim.observations import write_observations
+
+
+@exact
+def greedy_rollout(
+    actor: Mlp,
+    batch: Batch,
+    inputs: np.ndarray,
+    masks: np.ndarray,
+    use_masks: bool,
+    squashes: bool,
+    may_enter: bool,
+    actions: np.ndarray,
+    steps: np.ndarray,
+) -> None:
+    """Fill `actions`, (rows, 1), and `steps`, one fewer. `masks`, (1, actions), begins all True."""
+    for candle in range(len(actions)):
+        if use_masks:
+            write_masks(batch, masks, False)
+        write_observations(inputs, batch.features, batch.rows, batch.histories, batch.layout)
+        outputs = forward(actor, inputs)[0]
+        if batch.rules.sized:
+            action = float(math.tanh(outputs[0]) if squashes else outputs[0])
+        else:
+            action = float(most_likely(outputs, masks[0]))
+        actions[candle, 0] = signal_for(batch, action, may_enter)
+        if candle < len(steps):
+            step_all(batch, actions[candle], steps[candle])

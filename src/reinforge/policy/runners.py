@@ -1,0 +1,211 @@
+"""Running a trained agent on a market, candle by candle."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from reinforge.compiled import TypedCall
+from reinforge.envs.user_env import UserEnv
+from reinforge.errors import ReinforgeError
+from reinforge.policy.actor import Actor
+from reinforge.policy.agent import Agent
+from reinforge.policy.kernels.mlp import aligned_zeros
+from reinforge.policy.kernels.rollout import greedy_rollout
+from reinforge.policy.policies import EnsemblePolicy, make_policy
+from reinforge.sim.account import STEP
+from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, FLAT, N_ACTIONS, NEUTRAL
+from reinforge.sim.batch import Batch, show_position
+from reinforge.sim.market import Market
+from reinforge.sim.observations import STATE_SIZE, Position
+from reinforge.sim.simulator import Simulator
+
+_ENCODED_AT_ONCE = 256
+
+
+class Trajectory(NamedTuple):
+    actions: np.ndarray  # one for each row, as signals for freqtrade
+    steps: np.ndarray  # one fewer: the last action has no candle yet
+
+
+class PolicyRunner:
+    """An agent on one market. It must meet the rows in order, since it may remember them.
+
+    Either it is shown positions that are kept elsewhere, by `show`, or it keeps its own account in
+    `rollout`. An agent that stands aside opens no trade either way.
+    """
+
+    def __init__(self, agent: Agent, simulator: Simulator, use_masks: bool = True) -> None:
+        if simulator.n_envs != 1 or simulator.layout != agent.layout:
+            raise ValueError(f"An agent for {agent.layout} cannot play {simulator.layout}")
+        self.simulator = simulator
+        self._agent, self._use_masks = agent, use_masks
+        self._policy = make_policy(agent)
+        self._show = TypedCall(show_position)
+
+    def show(self, row: int, position: Position) -> None:
+        """Move to `row`, with the position at its close."""
+        side, exposure, age, profit = position
+        self._show(self.simulator.batch, row, int(side), float(exposure), int(age), float(profit))
+
+    def remember(self) -> None:
+        """Let the current row pass without an action."""
+        if self._agent.remembered_rows:
+            self._policy.choose(self.simulator.observe(), None, self._candle())
+
+    def act(self) -> float:
+        """Return the signal for the current row."""
+        mask = self.simulator.masks()[0] if self._use_masks else None
+        action = self._policy.choose(self.simulator.observe(), mask, self._candle())
+        return self.simulator.signal(action, not self._agent.stands_aside)
+
+    def probabilities(self) -> np.ndarray:
+        """In place of `act`, return the probability of each action on the current row."""
+        if not isinstance(self._policy, EnsemblePolicy) or self._agent.sized:
+            raise ReinforgeError(
+                "This model gives no probabilities: it sizes positions, or your own fit trained "
+                "it. Use predict."
+            )
+        mask = self.simulator.masks()
+        if self._agent.stands_aside:
+            mask[:, [ENTER_LONG, ENTER_SHORT]] = False
+        observation = self.simulator.observe().reshape(1, -1)
+        return self._policy.probabilities(observation, mask, self._candle())[0]
+
+    def strength(self, action: float) -> float:
+        """Return how strongly the last `act` preferred `action`, which it returned, to waiting."""
+        return self._policy.strength(action)
+
+    def rollout(self) -> Trajectory:
+        """Act from the current row to the last, with the simulator keeping the account."""
+        actions, steps = self._empty_trajectory()
+        for index in range(len(actions)):
+            actions[index] = self.act()
+            if index < len(steps):
+                steps[index] = self._step(actions[index, 0])
+        return Trajectory(actions[:, 0], steps[:, 0])
+
+    def close(self) -> None:
+        """Only a runner on a user's environment has anything to release."""
+
+    def _step(self, action: float) -> np.ndarray:
+        return self.simulator.step(np.array([action]))[0]
+
+    def _candle(self) -> int:
+        return self.simulator.market.origin + int(self.simulator.batch.rows[0])
+
+    def _empty_trajectory(self) -> Trajectory:
+        n_rows = self.simulator.market.last_row + 1 - int(self.simulator.batch.rows[0])
+        return Trajectory(np.empty((n_rows, 1)), np.empty((n_rows - 1, 1), dtype=STEP))
+
+
+class CompiledRunner(PolicyRunner):
+    """For a single network without a memory: the same actions, with no Python between them."""
+
+    def __init__(self, agent: Agent, simulator: Simulator, use_masks: bool = True) -> None:
+        super().__init__(agent, simulator, use_masks)
+        assert isinstance(self._policy, EnsemblePolicy)
+        (actor,) = self._policy.actors
+        batch = self.simulator.batch
+        if agent.network_spec.encoder:
+            batch = _encoded(self.simulator, actor)
+        inputs = aligned_zeros(batch.layout.size).reshape(1, -1)
+        masks = np.ones((1, N_ACTIONS), dtype=np.bool_)
+        options = use_masks, agent.network_spec.squashes, not agent.stands_aside
+        self._arguments = actor.mlp, batch, inputs, masks, *options
+        self._one_row = Trajectory(np.empty((1, 1)), np.empty((0, 1), dtype=STEP))
+        self._rollout = TypedCall(greedy_rollout)
+
+    def act(self) -> float:
+        self._rollout(*self._arguments, *self._one_row)
+        return self._one_row.actions.item()
+
+    def rollout(self) -> Trajectory:
+        actions, steps = self._empty_trajectory()
+        self._rollout(*self._arguments, actions, steps)
+        return Trajectory(actions[:, 0], steps[:, 0])
+
+
+class UserEnvRunner(PolicyRunner):
+    """Observes through a user's `MyRLEnv`, which is led to the real position on every row."""
+
+    def __init__(
+        self, agent: Agent, simulator: Simulator, env: UserEnv, use_masks: bool = True
+    ) -> None:
+        super().__init__(agent, simulator, use_masks)
+        self._env = env
+        self._observation, _ = env.reset(seed=0)
+        # The environment's row, and the action for its next step.
+        self._row, self._intended = simulator.market.first_row, NEUTRAL
+        self.total_reward = 0.0
+
+    def remember(self) -> None:
+        self._catch_up()
+        if self._agent.remembered_rows:
+            self._policy.choose(self._observation, None, self._candle())
+
+    def act(self) -> float:
+        env, side = self._env, self._catch_up()
+        mask = env.action_masks()
+        chosen = self._policy.choose(
+            self._observation, mask if self._use_masks else None, self._candle()
+        )
+        action = int(chosen)
+        if not mask[action] or (side == FLAT and self._agent.stands_aside):
+            action = NEUTRAL
+        if env.side == side:
+            self._intended = action
+        else:  # its own `step` has moved it, and the real position follows
+            action = env.action_between(side, env.side)
+        # An action that changes nothing is still a signal, and could reach freqtrade as one.
+        return action if env.side_after(action, side) != side else NEUTRAL
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _step(self, action: float) -> np.ndarray:
+        return self.simulator.follow(self._env.orders[[int(action)]])
+
+    def _catch_up(self) -> int:
+        """Step the environment to the simulator's row and side, and return that side."""
+        batch = self.simulator.batch
+        side = int(batch.accounts["side"][0])
+        if self._row < batch.rows[0]:
+            self._observation, reward = self._env.lead_to(side, self._intended)
+            self.total_reward += reward
+            self._row, self._intended = self._row + 1, NEUTRAL
+        return side
+
+
+def make_runner(
+    agent: Agent, simulator: Simulator, use_masks: bool = True, env: UserEnv | None = None
+) -> PolicyRunner:
+    if env:
+        return UserEnvRunner(agent, simulator, env, use_masks)
+    is_plain = agent.network_spec.layers and not (agent.other_members or agent.remembered_rows)
+    return (CompiledRunner if is_plain else PolicyRunner)(agent, simulator, use_masks)
+
+
+def rollout(
+    agent: Agent, market: Market, use_masks: bool = True, env: UserEnv | None = None
+) -> Trajectory:
+    """Play `market` once from its first row, starting flat. `env` is closed afterwards."""
+    with closing(make_runner(agent, Simulator(market, agent.layout), use_masks, env)) as runner:
+        return runner.rollout()
+
+
+def _encoded(simulator: Simulator, actor: Actor) -> Batch:
+    """Return the batch with each window already encoded, since no action can change the code."""
+    batch, layout = simulator.batch, simulator.layout
+    width = int(actor.mlp.widths[0]) - layout.state_size
+    codes = np.zeros((len(batch.candles), width), dtype=np.float32)
+    for start in range(int(batch.rows[0]), len(codes), _ENCODED_AT_ONCE):
+        rows = np.arange(start, min(start + _ENCODED_AT_ONCE, len(codes)))
+        states = np.zeros((len(rows), layout.frames, STATE_SIZE), dtype=np.float32)
+        codes[rows] = actor.encode(simulator.observe_at(rows, states))[:, :width]
+    codes.flags.writeable = False
+    return batch._replace(
+        features=codes,
+        layout=layout._replace(n_features=width, conv_width=1, frames=1),
+        histories=batch.histories[:, -1:],  # a view, so that `show` reaches it
+    )

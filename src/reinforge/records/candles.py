@@ -1,0 +1,67 @@
+"""What was traded out of sample, as one table for each pair, candle by candle."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from reinforge.io.tables import load_table, save_table
+from reinforge.records.training import OutOfSample, Rows, TrainingRecord, record_path
+
+FORMAT_VERSION = 2
+
+COLUMNS = [
+    "date",  # of the candle that is lived through
+    # The next five describe the decision at the close before it, which fills at its open.
+    "window",  # the end of the deciding model's training period; 0 for no model
+    "usable",  # whether that model could act
+    "side",  # the position that it was shown: -1, 0 or 1
+    "action",
+    "refused",  # why that action changed nothing, or ""
+    "close",
+    "market_return",  # from the previous close
+    "held",  # the signed, levered value of the position after that order
+    "gain",  # realised or not, after fees and funding
+    "fees",
+    "entered",  # the side of a trade that was opened, or 0
+    "entry_price",
+    "exit_price",  # NaN, like the next, unless a trade was closed
+    "trade_profit",  # as a ratio
+]
+_MONEY = ["held", "gain", "fees"]  # in the stake currency; format 1 counted them in stakes
+
+
+def save_candles(path: Path, pair: str, candles: pd.DataFrame) -> None:
+    frame = candles[COLUMNS].astype({"date": "datetime64[ms, UTC]"}).reset_index(drop=True)
+    save_table(path, frame, FORMAT_VERSION, {"pair": pair})
+
+
+def load_candles(path: Path, stake: float = 1.0) -> tuple[str, pd.DataFrame] | None:
+    """Return the pair's name and its candles, or None if the file is missing or damaged."""
+    if not (stored := load_table(path, FORMAT_VERSION)):
+        return None
+    frame, notes = stored
+    if notes["format"] == "1":
+        is_open = (frame["held"] != 0) & frame["exit_price"].isna()
+        side = (np.sign(frame["held"]) * is_open).shift(fill_value=0).astype(np.int8)
+        frame = frame.assign(side=side, action=np.nan, refused="", **(frame[_MONEY] * stake))
+    return notes["pair"], frame[COLUMNS]
+
+
+def add_out_of_sample(root: Path, name: str, candles: pd.DataFrame, stake: float) -> None:
+    """Note in the record of each window of `candles` what its model went on to earn."""
+    for window, rows in candles.groupby("window"):
+        summary = OutOfSample(
+            rows=Rows(
+                first=int(rows["date"].min().timestamp()),
+                last=int(rows["date"].max().timestamp()),
+                count=len(rows),
+            ),
+            net_return=rows["gain"].sum() / stake,
+            fees=rows["fees"].sum() / stake,
+            n_trades=(rows["entered"] != 0).sum(),
+            unusable_candles=(~rows["usable"]).sum(),
+        )
+        path = record_path(root, name, window)
+        if (record := TrainingRecord.load(path)) and record.out_of_sample != summary:
+            record.model_copy(update={"out_of_sample": summary}).save(path)

@@ -1,0 +1,93 @@
+"""One backtest, walk forward or bot's run: what it was, and what it traded."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import pandas as pd
+
+from reinforge.io.documents import Document
+from reinforge.io.files import pair_slug
+from reinforge.records.training import TrainingRecord
+
+
+class RunInfo(Document):
+    id: str
+    kind: Literal["backtest", "live"]
+    started: float  # a timestamp
+    complete: bool = False
+    strategy: str = ""
+    timerange: str = ""
+    settings: dict[str, Any] = {}  # the `freqai` section, as far as Reinforge reads it
+    pairs: list[str] = []
+    # Whose trades they are. The simulator's have a wallet of one stake for each pair.
+    source: Literal["freqtrade", "simulator"] = "freqtrade"
+    wallet: float = 1.0  # at the start, in `currency`
+    stake: float = 1.0
+    currency: str = "stakes"
+    n_records: int = 0
+    skipped: list[str] = []  # a message for each window without a model
+    unfollowed_candles: int = 0  # on which a bot would have given other signals
+
+    @classmethod
+    def starting(cls, strategy: str = "", **facts: Any) -> "RunInfo":
+        """Describe a backtest that begins now."""
+        now = time.time()
+        parts = (
+            time.strftime("%Y%m%d-%H%M%S", time.gmtime(now)),
+            pair_slug(strategy),
+            uuid.uuid4().hex[:4],
+        )
+        return cls(
+            id="-".join(filter(None, parts)),
+            kind="backtest",
+            started=now,
+            strategy=strategy,
+            **facts,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    identifier: str
+    info: RunInfo
+    candles: dict[str, pd.DataFrame]  # by pair; see `records.candles`
+    trades: pd.DataFrame  # see `records.trades`
+    records: list[TrainingRecord]  # of the models that traded in it
+
+    def by_pair(self, column: str) -> pd.DataFrame:
+        """Return one column as dates by pairs, with 0 where a pair has no candle."""
+        columns = {pair: rows.set_index("date")[column] for pair, rows in self.candles.items()}
+        return pd.DataFrame(columns).sort_index().fillna(0.0)
+
+    def shares(self, column: str) -> pd.DataFrame:
+        """As `by_pair`, for a column of money, as a share of the starting wallet."""
+        return self.by_pair(column) / self.info.wallet
+
+    @cached_property
+    def gains(self) -> pd.Series:
+        """Each candle's gain, as a share of the starting wallet."""
+        return self.shares("gain").sum(axis=1)
+
+    def candles_of(self, record: TrainingRecord) -> pd.DataFrame:
+        """Return the candles that the record's model decided on, of one pair or of all."""
+        tables = (
+            [self.candles[record.pair]] if record.pair in self.candles else self.candles.values()
+        )
+        return pd.concat([rows[rows["window"] == record.window] for rows in tables])
+
+    def only(self, pairs: Sequence[str]) -> "Run":
+        """Return the part of the run that these pairs made, on their share of the wallet."""
+        wallet = self.info.wallet * len(pairs) / len(self.candles)
+        return replace(
+            self,
+            info=self.info.model_copy(update={"wallet": wallet, "pairs": list(pairs)}),
+            candles={pair: self.candles[pair] for pair in pairs},
+            trades=self.trades[self.trades["pair"].isin(pairs)],
+            records=[
+                each for each in self.records if each.pair in pairs or each.pair not in self.candles
+            ],
+        )

@@ -1,0 +1,190 @@
+"""Real trades: the position that they amount to, and what they earned on each candle."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from reinforge.data.candles import timestamps
+from reinforge.sim.market import Rules
+from reinforge.sim.observations import Position
+from reinforge.sim.prices import profit_ratio
+
+TRADE_COLUMNS = {
+    "pair": "str",
+    "open_date": "datetime64[ms, UTC]",
+    "close_date": "datetime64[ms, UTC]",  # NaT while it is open
+    "is_short": "bool",
+    "open_rate": "float64",
+    "close_rate": "float64",
+    "profit_ratio": "float64",
+    "profit_abs": "float64",
+    "exit_reason": "str",
+}
+_NO_POSITION = Position()
+
+
+class Fill(NamedTuple):
+    time: float  # a timestamp
+    price: float
+    amount: float  # negative for an exit
+
+
+class TradeRecord(NamedTuple):
+    """One trade of freqtrade's, from its first fill."""
+
+    side: int
+    leverage: float
+    fee: float
+    fills: list[Fill]
+    closed: float = math.inf  # a timestamp
+    profit: float = 0.0  # once it is closed, in the stake currency
+    profit_ratio: float = 0.0
+    exit_reason: str = ""
+    stopped: bool = False  # it ended within a candle, at a stop or the ROI
+
+    def is_open_at(self, moment: float) -> bool:
+        return self.fills[0].time < moment <= self.closed
+
+    def holding_at(self, moment: float) -> tuple[float, float]:
+        """Return the amount held, and its average price."""
+        amount = average = 0.0
+        for fill in self.fills:
+            if fill.time < moment:
+                amount += fill.amount
+                average += (fill.price - average) * (fill.amount / amount) if fill.amount > 0 else 0
+        return amount, average
+
+
+def position_at(
+    trades: Iterable[TradeRecord], moment: float, price: float, rules: Rules, stake: float
+) -> Position:
+    """Return what an agent is shown of `trades` at a candle's close: a timestamp and a price."""
+    for trade in trades:
+        if trade.is_open_at(moment):
+            side, (amount, average) = trade.side, trade.holding_at(moment)
+            return Position(
+                side,
+                exposure=amount * average / trade.leverage / stake if rules.sized else 1.0,
+                age=math.ceil((moment - trade.fills[0].time) / (60 * rules.candle_minutes)),
+                profit=profit_ratio.py_func(side, average, price, rules.fee),  # type: ignore[attr-defined]
+            )
+    return _NO_POSITION
+
+
+def lived_candles(
+    decisions: pd.DataFrame, trades: Sequence[TradeRecord], seconds: float
+) -> pd.DataFrame:
+    """Return a pair's table of candles, with a row for each of `decisions` but the first.
+
+    `decisions` has each candle's `date` and `close`, and what was decided at that close: `window`,
+    `usable`, `side`, `action`, the side that it `wanted`, and the `obstacle` to it if one is known.
+    """
+    closes, count = timestamps(decisions["date"]) + seconds, len(decisions)
+    prices = decisions["close"].to_numpy(dtype=np.float64)
+    gain, fees, held, entered = np.zeros((4, count + 1))  # the last is for whatever is later
+    entry_price, exit_price, trade_profit = np.full((3, count + 1), np.nan)
+    for trade in trades:
+        first, last = closes.searchsorted([trade.fills[0].time, trade.closed], side="right")
+        entered[first], entry_price[first] = trade.side, trade.fills[0].price
+        exit_price[last], trade_profit[last] = trade.fills[-1].price, trade.profit_ratio
+        value, cost = np.zeros((2, last - first))  # at each close while it is open
+        for fill in trade.fills:
+            row, fee = (
+                closes.searchsorted(fill.time, side="right"),
+                abs(fill.amount) * fill.price * trade.fee,
+            )
+            fees[row] += fee
+            value[row - first :] += trade.side * fill.amount * (prices[row:last] - fill.price) - fee
+            if row < last:
+                cost[row - first :] = math.prod(trade.holding_at(closes[row]))
+        # freqtrade's own profit settles the trade, so funding counts at the exit.
+        gain[first : last + 1] += np.diff(value, prepend=0.0, append=trade.profit)
+        held[first:last] += trade.side * cost
+        if last < count and (trade.stopped or closes[last] - trade.closed < 0.9 * seconds):
+            # Leaving out the candle in which it was stopped would flatter the timing.
+            before_exit = trade._replace(fills=trade.fills[:-1]).holding_at(math.inf)
+            held[last] += trade.side * math.prod(before_exit)
+
+    columns = {
+        "held": held,
+        "gain": gain,
+        "fees": fees,
+        "entered": entered.astype(np.int8),
+        "entry_price": entry_price,
+        "exit_price": exit_price,
+        "trade_profit": trade_profit,
+    }
+    lived = decisions[["date", "close"]].assign(
+        market_return=decisions["close"].pct_change(),
+        **{name: values[:-1] for name, values in columns.items()},
+    )
+    lived, before = (
+        lived.iloc[1:].reset_index(drop=True),
+        decisions.iloc[:-1].reset_index(drop=True),
+    )
+    changed = (lived["entered"] != 0) | lived["exit_price"].notna()
+    is_refused = (before["wanted"] != before["side"]) & ~changed
+    refused = before["obstacle"].replace("", "unknown").where(is_refused, "")
+    return lived.assign(refused=refused, **before[["window", "usable", "side", "action"]])
+
+
+def trade_table(pair: str, trades: Sequence[TradeRecord]) -> pd.DataFrame:
+    rows = [
+        (
+            pair,
+            pd.Timestamp(trade.fills[0].time, unit="s", tz="UTC"),
+            pd.Timestamp(trade.closed if math.isfinite(trade.closed) else None, unit="s", tz="UTC"),
+            trade.side < 0,
+            trade.fills[0].price,
+            *(
+                (trade.fills[-1].price, trade.profit_ratio, trade.profit)
+                if math.isfinite(trade.closed)
+                else (np.nan,) * 3
+            ),
+            trade.exit_reason,
+        )
+        for trade in trades
+    ]
+    return _typed(pd.DataFrame(rows, columns=list(TRADE_COLUMNS)))
+
+
+def trades_in_candles(
+    pair: str, candles: pd.DataFrame, exit_reasons: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Return the trades that a table of candles shows. It does not tell their exit reasons."""
+    entries, exits = candles[candles["entered"] != 0], candles.dropna(subset="exit_price")
+    profits = np.diff(candles["gain"].cumsum().loc[exits.index], prepend=0.0)
+    closes = pd.DataFrame(
+        {
+            "close_date": exits["date"],
+            "close_rate": exits["exit_price"],
+            "profit_ratio": exits["trade_profit"],
+            "profit_abs": profits,
+            "exit_reason": list(exit_reasons) or "unknown",
+        }
+    )
+    # A bot's record may begin inside a trade.
+    closes = closes[closes["close_date"] >= entries["date"].min()].head(len(entries))
+    opens = pd.DataFrame(
+        {
+            "pair": pair,
+            "open_date": entries["date"],
+            "is_short": entries["entered"] < 0,
+            "open_rate": entries["entry_price"],
+        }
+    )
+    return _typed(opens.reset_index(drop=True).join(closes.reset_index(drop=True)))
+
+
+def join_trades(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    joined = pd.concat([trade_table("", []), *tables], ignore_index=True)
+    return joined.sort_values(["open_date", "pair"], ignore_index=True)
+
+
+def _typed(table: pd.DataFrame) -> pd.DataFrame:
+    dates = {name: pd.to_datetime(table[name], utc=True) for name in ("open_date", "close_date")}
+    table = table.assign(exit_reason=table["exit_reason"].fillna(""), **dates)
+    return table[list(TRADE_COLUMNS)].astype(TRADE_COLUMNS)

@@ -1,1 +1,0 @@
-"""Private. Generated markets and the loopback exchange."""

@@ -1,0 +1,45 @@
+"""Which features a trained agent relies on."""
+
+import numpy as np
+
+from reinforge.policy.agent import Agent
+from reinforge.policy.policies import EnsemblePolicy
+from reinforge.policy.runners import Trajectory
+from reinforge.sim.market import Market
+from reinforge.sim.simulator import Simulator
+
+_SAMPLED_ROWS = 128
+
+
+def permutation_importance(
+    agent: Agent, market: Market, trajectory: Trajectory, seed: int
+) -> dict[str, float]:
+    """Return how far the policy's probabilities move, on average, when a feature is shuffled."""
+    # Nothing tells where a user's environment puts the features, or what their own policy prefers.
+    if agent.for_user_env or not agent.network_spec.layers:
+        return {}
+    layout, simulator, n_steps = (
+        agent.layout,
+        Simulator(market, agent.layout),
+        len(trajectory.steps),
+    )
+    stride = 1 if agent.network_spec.lstm else max(n_steps // _SAMPLED_ROWS, 1)
+    seen, masks = [], []
+    for start in range(0, min(n_steps, stride * _SAMPLED_ROWS), stride):
+        seen.append(simulator.observe().reshape(-1, layout.n_features + layout.state_size))
+        masks.append(simulator.masks()[0])
+        simulator.follow(trajectory.actions[start : min(start + stride, n_steps)])
+    observations, allowed, policy = np.array(seen), np.array(masks), EnsemblePolicy(agent)
+
+    def probabilities() -> np.ndarray:
+        flat = observations.reshape(len(observations), -1)
+        return policy.probabilities(flat, allowed, first_candle=0)  # where an LSTM's state is reset
+
+    order = np.random.default_rng(seed).permutation(len(observations))
+    usual, found = probabilities(), {}
+    for feature, name in enumerate(market.feature_names):
+        kept = observations[..., feature].copy()
+        observations[..., feature] = kept[order]
+        found[name] = float(np.abs(probabilities() - usual).sum(axis=1).mean() / 2)
+        observations[..., feature] = kept
+    return found

@@ -1,0 +1,1 @@
+"""Training window by window, storing the models, and predicting in order."""

@@ -1,0 +1,140 @@
+"""A trained model's actions on a pair's rows. Walk forwards, backtests and bots all use this."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from reinforge.data.pair import PairData
+from reinforge.envs.user_env import UserEnv, UserEnvClass
+from reinforge.errors import SettingsError
+from reinforge.policy.agent import Agent
+from reinforge.policy.runners import make_runner
+from reinforge.settings.root import Settings
+from reinforge.sim.actions import FLAT
+from reinforge.sim.market import Rules
+from reinforge.sim.observations import Position
+from reinforge.sim.orders import side_after
+from reinforge.sim.simulator import Simulator
+from reinforge.walkforward.model import TrainedModel
+
+LABEL = "&-action"
+_USER_ENV_WARM_UP = 16  # candles that a user's environment replays at least, to rebuild its state
+
+Positions = Callable[[int], Position]  # the pair's position at the close of a row
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionRequest:
+    """Some consecutive rows of a pair, and the model that is to act on them."""
+
+    model: TrainedModel
+    data: PairData  # with the rows before them
+    rows: slice
+    positions: Positions  # known up to the first of `rows`
+    # The simulator's ACCOUNT at that row. Without it, `positions` must know all of `rows`.
+    account: np.void | None = None
+    edited_rows: pd.DataFrame | None = None  # in place of the frame's own `rows`
+
+
+class Predictor:
+    """A model that has been shown the rows and positions before a request's, and can act on."""
+
+    def __init__(
+        self, request: PredictionRequest, settings: Settings, user_env: UserEnvClass | None = None
+    ) -> None:
+        agent, start = request.model.agent, request.rows.start
+        check_compatible(agent, request.data.rules.sized, bool(user_env))
+        if user_env:
+            first, margin = _replay_start(request.positions, start, agent), 1
+        else:
+            first, margin = start - agent.remembered_rows, 0
+        first_row = agent.layout.lookback + margin
+        self._offset = first - first_row  # from the market's rows to the pair's
+        market = request.model.market(
+            request.data, self._offset, request.rows.stop, first_row, request.edited_rows
+        )
+        self.usable = market.candles["usable"][start - self._offset :]
+
+        env = UserEnv(user_env, market, settings, one_pass=True) if user_env else None
+        self.runner = make_runner(
+            agent, Simulator(market, agent.layout), settings.rl.inference_masking, env
+        )
+        for row in range(first + 1 - agent.layout.frames, start):
+            self.runner.show(row - self._offset, request.positions(max(row, 0)))
+            if row >= first:
+                self.runner.remember()
+
+    def decide(self, row: int, position: Position) -> float:
+        """Return the action at the close of `row`. Each row must follow the one before."""
+        self.runner.show(row - self._offset, position)
+        return self.runner.act()
+
+    def probabilities(self, row: int, position: Position) -> np.ndarray:
+        """As `decide`, but return each action's probability."""
+        self.runner.show(row - self._offset, position)
+        return self.runner.probabilities()
+
+    def rollout(self, row: int, position: Position, account: np.void) -> np.ndarray:
+        """Return the actions from `row` on, with the simulator carrying `account` forward."""
+        self.runner.show(row - self._offset, position)
+        self.runner.simulator.batch.accounts[0] = account
+        return self.runner.rollout().actions
+
+    def close(self) -> None:
+        self.runner.close()
+
+
+def predict(
+    request: PredictionRequest, settings: Settings, user_env: UserEnvClass | None = None
+) -> pd.DataFrame:
+    """Return each row's date, action and `do_predict`, which is 1 if the agent could act."""
+    rows = request.rows
+    with closing(Predictor(request, settings, user_env)) as predictor:
+        if request.account is None:
+            each = range(rows.start, rows.stop)
+            actions = np.array([predictor.decide(row, request.positions(row)) for row in each])
+        else:
+            actions = predictor.rollout(rows.start, request.positions(rows.start), request.account)
+    dates = request.data.frame["date"].iloc[rows].reset_index(drop=True)
+    columns = {LABEL: actions.astype(np.float64), "do_predict": predictor.usable.astype(np.int_)}
+    return pd.DataFrame({"date": dates, **columns})
+
+
+def entry_strength(
+    request: PredictionRequest, settings: Settings, user_env: UserEnvClass | None = None
+) -> float:
+    """Return how strongly the agent prefers its action on the request's first row to waiting."""
+    with closing(Predictor(request, settings, user_env)) as predictor:
+        row = request.rows.start
+        return predictor.runner.strength(predictor.decide(row, request.positions(row)))
+
+
+def wanted_side(action: float, side: int, rules: Rules, orders: np.ndarray) -> int:
+    """Return the side that `action` asks for. `orders` are the actions' meanings."""
+    if rules.sized:
+        return (action > 0) - (action < 0)
+    return side_after(int(orders[int(action)]), side, rules.can_short) if action else side
+
+
+def check_compatible(agent: Agent, sized: bool, has_user_env: bool) -> None:
+    if (agent.sized, agent.for_user_env) != (sized, has_user_env):
+        raise SettingsError(
+            "The model was trained with another action_space or MyRLEnv than the present one. "
+            "Restore that, or use a new freqai.identifier."
+        )
+
+
+def memory_rows(agent: Agent) -> int:
+    """Return for how many candles back the position can bear on an action."""
+    return max(_USER_ENV_WARM_UP, agent.layout.frames + agent.remembered_rows) + 1
+
+
+def _replay_start(positions: Positions, row: int, agent: Agent) -> int:
+    """Return a row at which no trade was under way, far enough before `row` to fill the memory."""
+    start = max(row + 1 - memory_rows(agent), 0)
+    while start > 0 and FLAT != positions(start).side == positions(start + 1).side:
+        start -= 1
+    return start

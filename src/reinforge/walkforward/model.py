@@ -1,0 +1,85 @@
+"""A trained model: an agent, with the scaling that it was trained on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from reinforge.data.candles import candle_number
+from reinforge.data.features import columns_for, feature_values, raw_columns, usable_rows
+from reinforge.data.pair import PairData
+from reinforge.data.scaling import Scaler, scale_rows
+from reinforge.errors import DataError
+from reinforge.policy.agent import Agent
+from reinforge.settings.root import Settings
+from reinforge.sim.market import LEAST_VOLATILITY, Market, Rules
+
+POOLED = "pooled"  # stands in for the pair in the name of a model that all pairs share
+VOLATILITY_CANDLES = 256  # for a pair that a pooled model was not trained on
+
+
+def model_name(pair: str, settings: Settings) -> str:
+    """Return the name under which the model that trades `pair` is stored."""
+    return POOLED if settings.rl.pooled else pair
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModel:
+    """One object, so that a prediction never mixes one training's agent with another's scaling."""
+
+    agent: Agent
+    scaler: Scaler
+    features: list[str]  # the scaler's input
+    volatilities: Mapping[str, float]  # of each pair's training rows
+    rules: Mapping[str, Rules] = field(default_factory=dict)  # that each pair trained under
+    recipe: Mapping[str, str] = field(default_factory=dict)
+    fingerprint: str = ""  # of the recipe and the candles, in a walk forward
+    train_end: int = 0  # a timestamp
+    trained_live: bool = False
+
+    def market(
+        self,
+        data: PairData,
+        start: int,
+        stop: int,
+        first_row: int,
+        last_rows: pd.DataFrame | None = None,
+    ) -> Market:
+        """Return the pair's rows from `start` up to `stop`, as the agent is to be shown them.
+
+        Rows before the first candle repeat it. `first_row` counts from `start`. `last_rows`, if
+        given, replace as many at the end.
+        """
+        columns = columns_for(data.pair, self.features)
+        if missing := sorted(set(columns) - set(data.frame.columns)):
+            raise DataError(
+                f"The model was trained on features that {data.pair} does not have: {missing}. "
+                "Restore them, or use a new freqai.identifier."
+            )
+        rows = np.arange(start, stop).clip(0)
+        frame = data.frame.iloc[rows if start < 0 else slice(start, stop)]
+        if last_rows is not None:
+            frame = pd.concat([frame.iloc[: len(frame) - len(last_rows)], last_rows])
+        values, candles = feature_values(frame, columns), data.candles[rows]
+        complete = usable_rows(values)
+        candles["usable"] = complete & (rows >= data.first_traded_row)
+        candles["volatility"] = self.volatilities.get(data.pair) or _recent_volatility(data, rows)
+        return Market(
+            candles,
+            scale_rows(self.scaler, values, complete),
+            data.rules,
+            first_row,
+            columns=raw_columns(frame) if self.agent.for_user_env else {},
+            feature_names=self.scaler.names,
+            origin=candle_number(frame["date"].iloc[-1], data.rules) - (len(rows) - 1),
+            pair=data.pair,
+        )
+
+
+def _recent_volatility(data: PairData, rows: np.ndarray) -> np.ndarray:
+    """It looks back a fixed number of candles, so that a backtest and a bot find the same."""
+    first = max(rows[0] - VOLATILITY_CANDLES, 0)
+    returns = pd.Series(np.log(data.candles["close"][first : rows[-1] + 1])).diff()
+    deviations = returns.rolling(VOLATILITY_CANDLES, min_periods=2).std().fillna(1.0)
+    return deviations.to_numpy().clip(min=LEAST_VOLATILITY)[rows - first]

@@ -1,0 +1,37 @@
+"""A pair's position in a walk forward, as the simulator keeps it."""
+
+import numpy as np
+
+from reinforge.data.pair import PairData
+from reinforge.sim.account import ACCOUNT, STEP
+from reinforge.sim.actions import NEUTRAL
+from reinforge.sim.market import Market
+from reinforge.sim.observations import ObservationSpec, Position
+from reinforge.sim.simulator import Simulator
+
+
+class SimulatedAccount:
+    """Follows each window's orders in turn, whether they were just predicted or were cached."""
+
+    def __init__(self, data: PairData, first_row: int) -> None:
+        """It is flat up to `first_row`, where trading begins."""
+        n_rows = len(data.candles)
+        candles = data.candles.copy()
+        candles["usable"] = True  # an order is given only where the agent could act
+        market = Market(candles, np.empty((n_rows, 0)), data.rules, min(first_row, n_rows - 1))
+        self._simulator = Simulator(market, ObservationSpec(n_features=0))
+        self.orders = np.full(n_rows, np.nan if data.rules.sized else NEUTRAL, dtype=np.float64)
+        self.accounts = np.zeros(n_rows, dtype=ACCOUNT)  # at each row's close
+        self.steps = np.zeros(n_rows - 1, dtype=STEP)  # from each row to the next
+
+    def advance_to(self, row: int) -> None:
+        """Carry out the `orders` of all rows before `row`."""
+        if (start := int(self._simulator.batch.rows[0])) < row:
+            steps, accounts = self._simulator.trace(self.orders[start:row])
+            self.steps[start:row], self.accounts[start + 1 : row + 1] = steps, accounts
+
+    def position(self, row: int) -> Position:
+        account = self.accounts[row]
+        return Position(
+            account["side"], account["exposure"], account["age"], account["price_profit"]
+        )

@@ -1,0 +1,180 @@
+"""An identifier's runs on disk. Each backtest has a folder with its trades and last models."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from reinforge.errors import ReinforgeError
+from reinforge.io.files import locked, pair_slug
+from reinforge.io.tables import load_table, save_table
+from reinforge.records.candles import add_out_of_sample, load_candles, save_candles
+from reinforge.records.live import live_files, load_live
+from reinforge.records.run import Run, RunInfo
+from reinforge.records.trades import join_trades, trades_in_candles
+from reinforge.records.training import TrainingRecord, load_records, pair_folder, record_path
+from reinforge.walkforward.model import POOLED, TrainedModel
+from reinforge.walkforward.predictions import model_fingerprint_of
+from reinforge.walkforward.store import ModelFiles, stored_models, stored_names
+
+_TRADES_FORMAT = 1
+_VERSION_1_ID = "release-0.1.0"
+
+
+def run_folder(root: Path, info: RunInfo) -> Path:
+    return root / "runs" / info.id
+
+
+def begin_run(root: Path, info: RunInfo) -> None:
+    """Note that a backtest has started. It counts as incomplete until `save_run`."""
+    _migrate_version_1(root)
+    info.save(run_folder(root, info) / "run.json")
+
+
+def save_run(root: Path, run: Run, last_models: Mapping[str, TrainedModel]) -> None:
+    """Store a finished backtest, with its last models by name, and mark it complete."""
+    folder = run_folder(root, run.info)
+    for pair, candles in run.candles.items():
+        save_candles(folder / "candles" / f"{pair_slug(pair)}.feather", pair, candles)
+    save_table(folder / "trades.feather", run.trades, _TRADES_FORMAT, {})
+    for record in run.records:
+        record.save(record_path(folder, record.pair, record.window))
+    for name, model in last_models.items():
+        ModelFiles(folder, name, model.train_end).save(model)
+        tables = run.candles.values() if name == POOLED else [run.candles[name]]
+        add_out_of_sample(root, name, pd.concat(tables), run.info.stake)
+    facts = {"complete": True, "pairs": list(run.candles), "n_records": len(run.records)}
+    run.info.model_copy(update=facts).save(folder / "run.json")
+
+
+def list_backtests(root: Path) -> list[RunInfo]:
+    """List the identifier's backtests, complete or not, the oldest first."""
+    infos = [info for path in root.glob("runs/*/run.json") if (info := RunInfo.load(path))]
+    if (old := _version_1_info(root)) and all(info.id != old.id for info in infos):
+        infos.append(old)
+    return sorted(infos, key=lambda info: info.started)
+
+
+def find_backtest(root: Path, run_id: str | None = None, strategy: str | None = None) -> RunInfo:
+    """Return the backtest with that id, or else the latest, of `strategy` if one is named."""
+    every = list_backtests(root)
+    matching = [
+        info for info in every if run_id in (None, info.id) and strategy in (None, info.strategy)
+    ]
+    complete = ", ".join(info.id for info in every[::-1] if info.complete)
+    others = f" Its complete backtests, for --run, are: {complete}." if complete else ""
+    if not matching:
+        which = f" {run_id}" if run_id else f" of {strategy}" if strategy else ""
+        raise ReinforgeError(
+            f"{root} has no record of a backtest{which}. Run one first, and check the identifier "
+            f"and --userdir.{others}"
+        )
+    if not matching[-1].complete:
+        raise ReinforgeError(
+            f"The backtest {matching[-1].id} is incomplete: it failed, was stopped, or is still "
+            f"running. Run it again, and its finished windows are reused.{others}"
+        )
+    return matching[-1]
+
+
+def load_run(root: Path, which: str | None = None, strategy: str | None = None) -> Run:
+    """Load the run `which`: an id, "backtest" for the latest, or "live". By default the later."""
+    if which is None and strategy is None:
+        written = [
+            path.stat().st_mtime for folder in root.glob("records/*") for path in live_files(folder)
+        ]
+        stored = [path.stat().st_mtime for path in _backtest_files(root)]
+        which = "live" if max(written, default=0) > max(stored, default=0) else None
+    if which != "live":
+        return load_backtest(
+            root, find_backtest(root, None if which == "backtest" else which, strategy)
+        )
+    if run := load_live(root):
+        return run
+    raise ReinforgeError(f"{root} has no record of a live run. Check the identifier and --userdir.")
+
+
+def load_backtest(root: Path, info: RunInfo) -> Run:
+    folder = run_folder(root, info)
+    if not (folder / "run.json").exists():
+        return _load_version_1(root, info)
+    paths = [folder / "candles" / f"{pair_slug(pair)}.feather" for pair in info.pairs]
+    candles = dict(filter(None, map(load_candles, paths)))
+    trades = load_table(folder / "trades.feather", _TRADES_FORMAT)
+    records = [record for each in sorted(folder.glob("records/*")) for record in load_records(each)]
+    if not trades or (len(candles), len(records)) != (len(paths), info.n_records):
+        raise ReinforgeError(
+            f"Files of the backtest {info.id} are missing or damaged. Run it again, and its "
+            "finished windows are reused."
+        )
+    return Run(root.name, info, candles, trades[0], records)
+
+
+def last_models(root: Path, info: RunInfo) -> list[tuple[ModelFiles, TrainingRecord | None]]:
+    """Return the model of each pair's last window in a backtest, or the pool's, with its record."""
+    home = run_folder(root, info)
+    if (home / "run.json").exists():
+        found = [stored_models(home, name)[0] for name in stored_names(home)]
+    else:
+        home, found = root, []
+        for pair, candles in _load_version_1(root, info).candles.items():
+            files = ModelFiles(root, pair, int(candles["window"].max()))
+            # The folder may hold a model of that window from a backtest with other settings.
+            if files.metadata().get("fingerprint", "") == model_fingerprint_of(files.predictions):
+                found.append(files)
+    return [
+        (files, TrainingRecord.load(record_path(home, files.name, files.train_end)))
+        for files in found
+    ]
+
+
+def _backtest_files(root: Path) -> list[Path]:
+    return [*root.glob("runs/*/run.json"), *_version_1_files(root)]
+
+
+def _version_1_files(root: Path) -> list[Path]:
+    """Format 1 kept only each pair's latest backtest, beside its training records."""
+    return sorted(root.glob("records/*/backtest.feather"))
+
+
+def _version_1_info(root: Path) -> RunInfo | None:
+    if not (files := _version_1_files(root)):
+        return None
+    started = max(path.stat().st_mtime for path in files)
+    return RunInfo(
+        id=_VERSION_1_ID,
+        kind="backtest",
+        started=started,
+        complete=True,
+        source="simulator",
+        wallet=len(files),
+    )
+
+
+def _load_version_1(root: Path, info: RunInfo) -> Run:
+    candles = dict(filter(None, map(load_candles, _version_1_files(root))))
+    records = [
+        record
+        for pair, rows in candles.items()
+        for record in load_records(pair_folder(root, pair))
+        if (rows["window"] == record.window).any()
+    ]
+    trades = join_trades(trades_in_candles(pair, rows) for pair, rows in candles.items())
+    info = info.model_copy(update={"pairs": list(candles), "wallet": len(candles)})
+    return Run(root.name, info, candles, trades, records)
+
+
+def _migrate_version_1(root: Path) -> None:
+    """Give a backtest of format 1 a folder of its own, before new models replace its models."""
+    if not _version_1_files(root):
+        return
+    with locked(root / "locks" / "migration.lock"):
+        if (info := _version_1_info(root)) and not (run_folder(root, info) / "run.json").exists():
+            for files, _ in last_models(root, info):
+                shutil.copytree(
+                    files.folder, run_folder(root, info) / files.folder.name, dirs_exist_ok=True
+                )
+            save_run(root, _load_version_1(root, info), {})
+        for path in _version_1_files(root):
+            path.unlink()
