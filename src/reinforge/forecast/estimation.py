@@ -1,0 +1,140 @@
+"""Fit one forecaster to one set of rows.
+
+First explain the one-candle return, where an edge is easiest to tell from noise. Then regress the
+sum of the next h *fitted* returns on the present row. That gives the longer horizons without the
+noise of h realised returns, and weighs each signal by how long it lasts.
+"""
+
+import numpy as np
+
+from reinforge.forecast import terms
+from reinforge.forecast.forecaster import Forecaster, gate
+from reinforge.forecast.options import ForecastOptions
+from reinforge.forecast.pool import Pool
+from reinforge.forecast.regression import Moments, forward_select, james_stein, level
+from reinforge.forecast.trees import Trees, fit_trees
+
+_SHORTLIST = 10  # interactions that are tested
+_TREE_INPUTS = 6
+
+
+def estimate(
+    pool: Pool, rows: np.ndarray, moments: Moments, options: ForecastOptions, seed: int
+) -> Forecaster:
+    """Select and fit everything on `rows` (a mask), whose linear terms have these `moments`."""
+    width = pool.features.shape[1]
+    weights = pool.weights * rows
+    if not weights.any():
+        return Forecaster.zero(width, options.horizons)
+
+    shares = terms.linear_shares(width)
+    chosen, coefficients = forward_select(moments, shares, options.significance, options.shrinkage)
+    others = [term for term in range(1, width + 1) if term not in chosen]
+    dense = james_stein(
+        moments, chosen, others, terms.DENSE_SHARE * level(options.significance, chosen)
+    )
+    coefficients += dense
+    values = {term: terms.linear_term(pool, term) for term in [0, *chosen]}
+    fitted = np.zeros(len(weights))
+    for term in chosen:
+        fitted += coefficients[term] * values[term]
+    thin = np.zeros(width)  # the coefficients of the features that were not chosen
+    thin[np.array(others, int) - 1] = dense[others]
+    if thin.any():
+        fitted += pool.features @ thin.astype(np.float32)
+
+    interactions = shortlist = np.zeros((0, 2), np.int64)
+    if options.interactions or options.num_leaves:
+        residuals = pool.returns - fitted
+        scores = weights * (residuals - np.average(residuals, weights=weights))
+        shortlist = terms.screen_interactions(pool, scores, _SHORTLIST)
+    if options.interactions:
+        # The chosen terms compete again, as one may only have stood in for an interaction.
+        rivals = list(values)
+        columns = [*values.values(), *(_product(pool, pair, weights)[0] for pair in shortlist)]
+        thin_part = pool.features @ thin.astype(np.float32)
+        kept, joint = forward_select(
+            terms.column_moments(pool, columns, pool.returns - thin_part, weights),
+            np.r_[shares[rivals], np.full(len(shortlist), terms.INTERACTION_SHARE / width**2)],
+            options.significance,
+            options.shrinkage,
+        )
+        interactions = shortlist[[index - len(rivals) for index in kept if index >= len(rivals)]]
+        if len(interactions):
+            chosen = [rivals[index] for index in kept if index < len(rivals)]
+            fitted = thin_part + sum(joint[index] * columns[index] for index in kept)
+
+    features = list(dict.fromkeys(terms.feature_of(pool, term) for term in chosen if term))
+    trees = None
+    if options.num_leaves:
+        ranked = [*interactions.ravel(), *features, *shortlist.ravel()]
+        trees = fit_trees(
+            pool,
+            np.array(list(dict.fromkeys(ranked))[:_TREE_INPUTS], np.int64),
+            pool.returns - fitted,
+            weights,
+            num_leaves=options.num_leaves,
+            purge=options.horizons[-1],
+            seed=seed,
+        )
+
+    directions = np.eye(width)[:, features]
+    if thin.any():
+        directions = np.column_stack([directions, thin])
+    return _project(
+        pool, weights, fitted, 0 in chosen, directions, interactions, trees, options.horizons
+    )
+
+
+def _product(pool: Pool, pair: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """An interaction's values (rows,), centred so as to carry no drift, and the mean removed."""
+    return _centre(pool.features[:, pair[0]] * gate(pool.features[:, pair[1]]), weights)
+
+
+def _centre(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    mean = float(values @ weights / weights.sum())
+    return values - mean, mean
+
+
+def _project(
+    pool: Pool,
+    weights: np.ndarray,
+    fitted: np.ndarray,
+    drifts: bool,
+    directions: np.ndarray,
+    interactions: np.ndarray,
+    trees: Trees | None,
+    horizons: tuple[int, ...],
+) -> Forecaster:
+    """Regress the coming `fitted` returns, plus the trees' output, on what one row shows.
+
+    That is its features along `directions` (F, D), its interactions, the trees' output, and a
+    constant if the market `drifts`.
+    """
+    nonlinear = [_product(pool, pair, weights) for pair in interactions]
+    if trees is not None:
+        nonlinear.append(_centre(trees.predict(pool.features), weights))
+        fitted = fitted + nonlinear[-1][0]
+    if not fitted.any():
+        return Forecaster.zero(len(directions), horizons)
+
+    design = np.column_stack(
+        [
+            np.full(len(weights), float(drifts)),
+            pool.features @ directions.astype(np.float32),
+            *(values for values, _ in nonlinear),
+        ]
+    )
+    targets = np.column_stack([pool.sum_ahead(fitted * pool.usable, h) for h in horizons])
+    weighted = design.T * weights
+    solution = np.linalg.lstsq(weighted @ design, weighted @ targets, rcond=1e-10)[0]
+    constant, along, rest = np.split(solution, [1, 1 + directions.shape[1]])
+    return Forecaster(
+        horizons=horizons,
+        intercept=drifts * constant[0] - np.array([mean for _, mean in nonlinear]) @ rest,
+        linear=directions @ along,
+        interactions=interactions,
+        interaction_weights=rest[: len(interactions)],
+        trees=trees,
+        tree_weights=np.zeros(len(horizons)) if trees is None else rest[-1],
+    )
