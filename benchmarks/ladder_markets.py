@@ -30,7 +30,7 @@ class LadderMarket:
     regime_persistence: float | None = None  # of a signal whose sign turns the first one round
     drift: float = 0.0
     scales_with_bursts: bool = False  # the edge follows the current deviation, not the constant one
-    noise: float = 0.008  # the deviation of a candle's log return
+    noise: float = 0.012  # the deviation of a candle's log return
     noise_ratio: float = 1.0  # of the most volatile pair to the calmest
     correlation: float = 0.6  # of the pairs' shocks
     degrees_of_freedom: float = 5.0  # of the shocks' Student's t distribution
@@ -188,7 +188,8 @@ LADDER = {
     "moderate": replace(_FAINT, strength=0.045),
     "many_features": replace(_FAINT, useless_features=200),
     "regime": replace(_FAINT, strength=0.08, regime_persistence=0.998),
-    "fast_and_slow": replace(_FAINT, fast_strength=0.03),
+    # A round trip costs 3.3 deviations of the fast signal.
+    "fast_and_slow": replace(_FAINT, fast_strength=0.025),
     "one_pair": replace(_FAINT, strength=0.045, pairs=1),
     "none": replace(_FAINT, strength=0.0),
 }

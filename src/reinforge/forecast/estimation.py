@@ -15,7 +15,6 @@ from reinforge.forecast.regression import Moments, forward_select, james_stein, 
 from reinforge.forecast.trees import Trees, fit_trees
 
 _SHORTLIST = 10  # interactions that are tested
-_TREE_INPUTS = 6
 
 
 def estimate(
@@ -40,19 +39,17 @@ def estimate(
         fitted += coefficients[term] * values[term]
     thin = np.zeros(width)  # the coefficients of the features that were not chosen
     thin[np.array(others, int) - 1] = dense[others]
-    if thin.any():
-        fitted += pool.features @ thin.astype(np.float32)
+    thin_part = pool.features @ thin.astype(np.float32)
+    fitted += thin_part
 
-    interactions = shortlist = np.zeros((0, 2), np.int64)
-    if options.interactions or options.num_leaves:
+    interactions = np.zeros((0, 2), np.int64)
+    if options.interactions:
         residuals = pool.returns - fitted
         scores = weights * (residuals - np.average(residuals, weights=weights))
         shortlist = terms.screen_interactions(pool, scores, _SHORTLIST)
-    if options.interactions:
         # The chosen terms compete again, as one may only have stood in for an interaction.
         rivals = list(values)
         columns = [*values.values(), *(_product(pool, pair, weights)[0] for pair in shortlist)]
-        thin_part = pool.features @ thin.astype(np.float32)
         kept, joint = forward_select(
             terms.column_moments(pool, columns, pool.returns - thin_part, weights),
             np.r_[shares[rivals], np.full(len(shortlist), terms.INTERACTION_SHARE / width**2)],
@@ -67,16 +64,8 @@ def estimate(
     features = list(dict.fromkeys(terms.feature_of(pool, term) for term in chosen if term))
     trees = None
     if options.num_leaves:
-        ranked = [*interactions.ravel(), *features, *shortlist.ravel()]
-        trees = fit_trees(
-            pool,
-            np.array(list(dict.fromkeys(ranked))[:_TREE_INPUTS], np.int64),
-            pool.returns - fitted,
-            weights,
-            num_leaves=options.num_leaves,
-            purge=options.horizons[-1],
-            seed=seed,
-        )
+        known = list(dict.fromkeys([*interactions.ravel().tolist(), *features]))
+        trees = fit_trees(pool, known, pool.returns - fitted, weights, options, seed)
 
     directions = np.eye(width)[:, features]
     if thin.any():

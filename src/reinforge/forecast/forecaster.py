@@ -45,7 +45,7 @@ class Forecaster:
     @property
     def used_features(self) -> np.ndarray:
         """The indices of the features that the forecast depends on, ascending."""
-        used = self.linear.any(axis=1)
+        used = np.count_nonzero(self.linear, axis=1) > 0
         used[self.interactions.ravel()] = True
         if self.trees is not None:
             used[self.trees.columns] = True

@@ -9,8 +9,8 @@ from reinforge.errors import SettingsError
 class ForecastOptions:
     """How to fit. The comments give ranges worth searching."""
 
-    # The chance, at most, of finding an edge where there is none. 0.002 to 0.2, on a log scale.
-    significance: float = 0.02
+    # About the chance of finding an edge where there is none. 0.002 to 0.2, on a log scale.
+    significance: float = 0.03
     # A term keeps 1 - shrinkage / t**2 of its least-squares coefficient. 0 to 6.
     shrinkage: float = 2.0
     # The age in candles at which a row counts half; None for no decay. From a quarter of the rows.

@@ -75,7 +75,10 @@ class Pool:
         return np.concatenate([trailing_sum(values[pair], count) for pair in self.pairs])
 
     def t_statistic(self, scores: np.ndarray, block: int = 1) -> float:
-        """Test whether `scores` (rows,) have a mean of 0. Each `block` of dates counts once."""
+        """Test whether `scores` (rows,) have a mean of 0. Each `block` of dates counts once.
+
+        A score test: the variance is taken about 0, which understates a strong effect a little.
+        """
         sums = np.bincount(self.dates // block, scores)
         spread = np.sqrt(sums @ sums)
         return float(sums.sum() / spread) if spread > 0 else 0.0

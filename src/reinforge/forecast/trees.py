@@ -5,12 +5,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
+from reinforge.forecast.options import ForecastOptions
 from reinforge.forecast.pool import Pool
 
-_BLOCKS = 12  # of dates; every third is held out
+_BINS = 10  # of a feature in the screen, each half a deviation wide
+_HELD_OUT = 0.4
 _LEAST_LEAF = 100
-_LEAST_T = 3.0  # high, because the number of trees is chosen on the same rows
+_MOST_KNOWN = 5  # inputs that the regression found
+_SCREENED = 3  # further inputs
+_SHARE = 0.05  # of the significance level; small, as early stopping sees the rows of the test
 _MOST_TREES = 60
 _PATIENCE = 5
 
@@ -35,21 +40,21 @@ class Trees:
 
 def fit_trees(
     pool: Pool,
-    columns: np.ndarray,
+    features: list[int],
     residuals: np.ndarray,
     weights: np.ndarray,
-    *,
-    num_leaves: int,
-    purge: int,
+    options: ForecastOptions,
     seed: int,
 ) -> Trees | None:
-    """Fit trees to the rows with weight, or return None if they fail on held-out dates."""
+    """Fit trees to the rows with weight, or return None if they fail on held-out dates.
+
+    They read the first few of `features`, and the others that look most promising.
+    """
+    # The newest rows are held out: features of later candles would give away earlier returns.
     known = weights > 0
-    dates = pool.dates - pool.dates[known].min()
-    length = int(dates[known].max()) // _BLOCKS + 1
-    phase = dates % (3 * length)
-    held_out = known & (phase >= 2 * length)
-    training = known & (phase >= purge) & (phase < 2 * length - purge)
+    split = np.quantile(pool.dates[known], 1 - _HELD_OUT)
+    held_out = known & (pool.dates >= split)
+    training = known & (pool.dates < split - options.horizons[-1])
     if min(held_out.sum(), training.sum()) < 4 * _LEAST_LEAF:
         return None
 
@@ -57,12 +62,15 @@ def fit_trees(
 
     # Trees would otherwise bring back a drift that the regression found insignificant.
     residuals = residuals - np.average(residuals, weights=weights)
+    # Screening the held-out rows too would let noise pass the test.
+    screened = _screen(pool.features, weights * residuals, np.flatnonzero(training))
+    columns = np.union1d(features[:_MOST_KNOWN], screened).astype(np.int64)
     inputs = pool.features[:, columns]
     parameters = {
         "objective": "l2",
         "boost_from_average": False,
         "learning_rate": 0.15,
-        "num_leaves": num_leaves,
+        "num_leaves": options.num_leaves,
         "min_data_in_leaf": max(_LEAST_LEAF, int(known.sum()) // 100),
         "max_bin": 31,
         "bin_construct_sample_cnt": 4000,
@@ -90,7 +98,23 @@ def fit_trees(
     output = np.asarray(trial.predict(inputs[held_out], num_threads=1))
     scores = np.zeros(len(weights))
     scores[held_out] = (weights * residuals)[held_out] * (output - output.mean())
-    if pool.t_statistic(scores) < _LEAST_T:
+    if ndtr(-pool.t_statistic(scores)) > _SHARE * options.significance:
         return None
     final = lightgbm.train(parameters, dataset(known), trial.best_iteration)
     return Trees(columns, final.model_to_string())
+
+
+def _screen(features: np.ndarray, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The features whose bins differ most in their `scores`, by chi-squared over `rows`."""
+    bins = features.shape[1] * _BINS
+    offsets = np.arange(0, bins, _BINS)
+    sums, counts = np.zeros((2, bins))
+    for part in np.array_split(rows, len(rows) // 1024 + 1):
+        index = (
+            np.clip(2 * features[part] + _BINS / 2, 0, _BINS - 1).astype(int) + offsets
+        ).ravel()
+        sums += np.bincount(index, np.repeat(scores[part], len(offsets)), bins)
+        counts += np.bincount(index, minlength=bins)
+    # Less each bin's mean under noise, so that a flag with two values competes fairly.
+    excess = sums**2 / np.maximum(counts, 1) - (counts > 0) * np.mean(scores[rows] ** 2)
+    return np.argsort(-excess.reshape(-1, _BINS).sum(axis=1), kind="stable")[:_SCREENED]
