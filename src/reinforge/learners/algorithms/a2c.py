@@ -31,4 +31,5 @@ class A2CLearner(OnPolicyLearner):
         if not algo.use_rms_prop or algo.policy_kwargs.is_set("optimizer_class"):
             return super().optimizer(settings)
         options: dict[str, Any] = {"eps": algo.rms_prop_eps} | algo.policy_kwargs.optimizer_kwargs
-        return partial[torch.optim.Optimizer](torch.optim.RMSprop, **options)
+        optimizer: type[torch.optim.Optimizer] = torch.optim.RMSprop
+        return partial(optimizer, **options)
