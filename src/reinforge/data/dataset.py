@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 
 import pandas as pd
 
 from reinforge.data.candles import infer_ticks, read_candles
 from reinforge.data.frames import candle_length, clean_frame, completed
 from reinforge.data.pair import PairData
+from reinforge.data.rules import StrategyRules
 from reinforge.errors import DataError, SettingsError
 from reinforge.settings.root import Settings
-from reinforge.sim.market import Rules, make_rules
+from reinforge.sim.market import Rules
 
 _HIGHEST_FEE = 0.02
 
@@ -56,21 +58,20 @@ class Dataset:
             shown = ", ".join(f"{pair} {length}" for pair, length in lengths.items())
             raise DataError(f"The date columns differ in timeframe: {shown}. Resample them to one.")
 
+        given = StrategyRules.checked(
+            can_short=can_short,
+            stoploss=stoploss,
+            minimal_roi=minimal_roi,
+            trailing_stop=trailing_stop,
+            trailing_stop_positive=trailing_stop_positive,
+            trailing_stop_positive_offset=trailing_stop_positive_offset,
+            trailing_only_offset_is_reached=trailing_only_offset_is_reached,
+            cooldown_candles=cooldown_candles,
+        )
         pairs = []
         for pair, length in lengths.items():
-            rules = make_rules(
-                fee=_fee_of(fee, pair),
-                candle_minutes=length.total_seconds() / 60,
-                can_short=can_short,
-                stoploss=stoploss,
-                minimal_roi=minimal_roi,
-                trailing_stop=trailing_stop,
-                trailing_stop_positive=trailing_stop_positive,
-                trailing_stop_positive_offset=trailing_stop_positive_offset,
-                trailing_only_offset_is_reached=trailing_only_offset_is_reached,
-                least_order=0.0,
-            )
-            pairs.append(_with_candles(pair, cleaned[pair], rules, cooldown_candles))
+            rules = given.for_pair(_fee_of(fee, pair), length.total_seconds() / 60)
+            pairs.append(_with_candles(pair, cleaned[pair], rules, given.cooldown_candles))
         return cls(pairs)
 
     @property
@@ -84,9 +85,8 @@ class Dataset:
         return {data.pair: data.frame.copy() for data in self._pairs}
 
     def __repr__(self) -> str:
-        return (
-            f"Dataset({', '.join(f'{data.pair}: {len(data.frame)} rows' for data in self._pairs)})"
-        )
+        sizes = ", ".join(f"{data.pair}: {len(data.frame)} rows" for data in self._pairs)
+        return f"Dataset({sizes})"
 
     def _under(self, settings: Settings) -> list[PairData]:
         """Return the pairs with the rules that `rl_config` sets."""
@@ -127,6 +127,6 @@ def _with_candles(pair: str, frame: pd.DataFrame, rules: Rules, cooldown: int = 
 
 def _fee_of(fee: float | Mapping[str, float], pair: str) -> float:
     own = fee.get(pair) if isinstance(fee, Mapping) else fee
-    if not (isinstance(own, int | float) and abs(own) <= _HIGHEST_FEE):
+    if not (isinstance(own, Real) and abs(float(own)) <= _HIGHEST_FEE):
         raise DataError(f"{pair}'s fee is {own!r}. Give a ratio for each fill: 0.001 is 0.1%.")
-    return own
+    return float(own)

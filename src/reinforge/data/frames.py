@@ -20,6 +20,7 @@ def clean_frame(frame: pd.DataFrame, pair: str) -> pd.DataFrame:
         frame.index.name == "date" or isinstance(frame.index, pd.DatetimeIndex)
     ):
         frame = frame.rename_axis("date").reset_index()
+    frame = frame.reset_index(drop=True)
     frame = frame.rename(columns=lambda name: str(name).replace(":", ""))  # as FreqAI does
     if twice := sorted(set(frame.columns[frame.columns.duplicated()])):
         raise DataError(f"{pair} has the columns {twice} twice. Keep one of each.")
