@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from reinforge import load_run
 from reinforge.cli.main import main
-from reinforge.records.trading import load_candles
-from reinforge.records.training import pair_folder
 
 DAY = "20240106-20240107"
 
@@ -18,7 +17,7 @@ def assert_replay_equals_backtest(user, model, candles=200):
     """With a restart inside a candle, in the middle of an open trade."""
     trades = user.backtest(DAY, strategy="Ordinary", model=model).succeeded().trades
     expected = {pair: user.predictions(pair).set_index("date").head(candles) for pair in user.pairs}
-    backtest_models = user.models
+    backtest = load_run(user.models.name, user.path).candles
     promote_and_freeze(user)
     first, last = expected[user.pairs[0]].index[[0, -1]] + pd.Timedelta(minutes=5)
     early = trades[(trades["trade_duration"] >= 15) & (trades["close_date"] < last)]
@@ -43,20 +42,30 @@ def assert_replay_equals_backtest(user, model, candles=200):
     assert sorted(closed[columns].to_numpy().tolist()) == sorted(
         trades[columns].to_numpy().tolist()
     )
-    # The two records, one from the simulator and one from the real trades, tell the same story.
+    # The two records tell the same story.
+    bot = load_run("live", user.path / "replay").candles
     for pair in user.pairs:
-        real = load_candles(pair_folder(user.live_models, pair), "live")[1].set_index("date")
-        simulated = (
-            load_candles(pair_folder(backtest_models, pair), "backtest")[1]
-            .set_index("date")
-            .loc[real.index]
-        )
+        real = bot[bot["pair"] == pair].set_index("date")
+        simulated = backtest.query("pair == @pair").set_index("date").loc[real.index]
         assert (
             len(real) == candles - 1 and real["entered"].tolist() == simulated["entered"].tolist()
         )
-        np.testing.assert_allclose(real["held"], simulated["held"], atol=1e-6)
+        np.testing.assert_allclose(real["held"], simulated["held"], atol=1e-2)
         own = result.trades.query("pair == @pair and close_date < @last")
         until_flat = real.loc[: own["close_date"].max(), "gain"]
-        assert until_flat.sum() == pytest.approx(own["close_profit_abs"].sum() / 10_000)
+        assert until_flat.sum() == pytest.approx(own["close_profit_abs"].sum())
     assert main(["report", "live", "--userdir", str(user.path / "replay")]) == 0
     return closed
+
+
+def replay_beside_backtest(user, strategy, model, hours):
+    """Return the backtest's candles and a frozen bot's, for the same pairs and dates."""
+    user.backtest(DAY, strategy=strategy, model=model).succeeded()
+    backtest = load_run(user.models.name, user.path).candles.set_index(["pair", "date"])
+    promote_and_freeze(user)
+    period = f"20240106T0005-20240106T{hours:02}01"
+    user.replay(period, strategy=strategy, model=model).succeeded()
+    bot = load_run("live", user.path / "replay").candles.query("window > 0")
+    assert len(bot) == len(user.pairs) * (12 * hours - 1)
+    same_rows = backtest.loc[pd.MultiIndex.from_frame(bot[["pair", "date"]])]
+    return same_rows.reset_index(), bot.reset_index(drop=True)

@@ -65,6 +65,11 @@ class Restless(Reinforge):
         state *= [1, 0.2, 0.01 if agent.for_user_env else 1]  # or it would never leave a trade
         return replace(agent, activation="tanh", weights=weights)
 """
+# It goes short where it does not go long, so that it takes both sides whatever its seed.
+BOTH_SIDES = RESTLESS.replace(
+    "first = ",
+    'weights["action_net.weight"][3] = -weights["action_net.weight"][1]\n        first = ',
+)
 
 
 def ordinary(can_short=False):
