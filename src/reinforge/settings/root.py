@@ -24,7 +24,7 @@ class Settings(Section):
     """The age at which a bot's model is trained again."""
     expiration_hours: NonNegative = 0
     """The age at which a bot stops trading a model. 0 is never."""
-    purge_old_models: bool | NonNegative = 2
+    purge_old_models: bool | NonNegative = 2.0
     """How many of its own models a bot keeps. 0 keeps all."""
     save_backtest_models: bool = False
     """Keep a backtest's models where a bot on the same identifier finds them."""
