@@ -12,15 +12,15 @@ from reinforge.errors import DamagedFileError, DataError, SettingsError
 from reinforge.forecast import (
     Evidence,
     Forecaster,
-    ForecastOptions,
-    PairData,
+    ForecastSettings,
+    PairRows,
     fit_forecast,
     fit_plan,
 )
 from reinforge.forecast.pool import Pool
 from reinforge.forecast.regression import Moments, forward_select
 
-LINEAR = ForecastOptions(interactions=False, num_leaves=0)
+LINEAR = ForecastSettings(interactions=False, num_leaves=0)
 
 
 def draw(rows=8000, persistences=(0.9, 0.0, 0.5, 0.99), seed=0):
@@ -33,7 +33,7 @@ def draw(rows=8000, persistences=(0.9, 0.0, 0.5, 0.99), seed=0):
 
 
 def pair(features, returns, origin=0):
-    return PairData(features, returns, np.ones(len(returns), bool), origin)
+    return PairRows(features, returns, np.ones(len(returns), bool), origin)
 
 
 @pytest.fixture(scope="module")
@@ -172,7 +172,7 @@ def test_constant_and_duplicated_features_and_unusable_rows_do_no_harm():
     wide = np.column_stack([x, x[:, 0], -x[:, 0], np.zeros(8000), np.ones(8000)]).astype("f4")
     usable = np.arange(8000) >= 300
     wide[~usable], returns[-5:] = np.nan, np.nan
-    fit = fit_forecast([PairData(wide, returns, usable)])
+    fit = fit_forecast([PairRows(wide, returns, usable)])
     assert fit.forecaster.predict(wide[300:])[:, 0] == pytest.approx(0.2 * x[300:, 0], abs=0.1)
     assert not fit.out_of_fold[0][:300].any()
     assert fit.out_of_fold[0][300:].all()
@@ -225,4 +225,4 @@ def test_bad_input_is_refused():
         with pytest.raises(DataError, match=message):
             fit_forecast(pairs)
     with pytest.raises(SettingsError, match="horizons"):
-        ForecastOptions(horizons=(4, 16))
+        ForecastSettings(horizons=(4, 16))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reinforge.forecast import PairData, fit_forecast, fit_plan
+from reinforge.forecast import PairRows, fit_forecast, fit_plan
 
 
 def follow(band):
@@ -22,7 +22,7 @@ def train_and_trade(frames, split, fee, can_short=False, options=None):
     returns = [np.diff(np.log(frame["close"].to_numpy()[:split])) for frame in frames]
     fit = fit_forecast(
         [
-            PairData(x[:split], np.r_[y / y.std(), np.nan], np.ones(split, bool))
+            PairRows(x[:split], np.r_[y / y.std(), np.nan], np.ones(split, bool))
             for x, y in zip(features, returns, strict=True)
         ],
         options,

@@ -6,20 +6,18 @@ Returns, forecasts, costs and funding are all in units of a pair's volatility pe
 from reinforge.forecast.evidence import Evidence, FeatureEvidence, HorizonEvidence
 from reinforge.forecast.fitting import ForecastFit, fit_forecast
 from reinforge.forecast.forecaster import Forecaster
-from reinforge.forecast.options import ForecastOptions
 from reinforge.forecast.plan import Band, Margins, Plan, fit_plan
-from reinforge.forecast.pool import PairData
+from reinforge.forecast.pool import PairRows
 
 __all__ = [
     "Band",
     "Evidence",
     "FeatureEvidence",
     "ForecastFit",
-    "ForecastOptions",
     "Forecaster",
     "HorizonEvidence",
     "Margins",
-    "PairData",
+    "PairRows",
     "Plan",
     "fit_forecast",
     "fit_plan",

@@ -9,16 +9,16 @@ import numpy as np
 
 from reinforge.forecast import terms
 from reinforge.forecast.forecaster import Forecaster, gate
-from reinforge.forecast.options import ForecastOptions
 from reinforge.forecast.pool import Pool
 from reinforge.forecast.regression import Moments, forward_select, james_stein, level
 from reinforge.forecast.trees import Trees, fit_trees
+from reinforge.settings.forecast import ForecastSettings
 
 _SHORTLIST = 10  # interactions that are tested
 
 
 def estimate(
-    pool: Pool, rows: np.ndarray, moments: Moments, options: ForecastOptions, seed: int
+    pool: Pool, rows: np.ndarray, moments: Moments, options: ForecastSettings, seed: int
 ) -> Forecaster:
     """Select and fit everything on `rows` (a mask), whose linear terms have these `moments`."""
     width = pool.features.shape[1]

@@ -9,9 +9,9 @@ import numpy as np
 from reinforge.forecast.estimation import estimate
 from reinforge.forecast.evidence import Evidence, gather_evidence
 from reinforge.forecast.forecaster import Forecaster
-from reinforge.forecast.options import ForecastOptions
-from reinforge.forecast.pool import PairData, Pool
+from reinforge.forecast.pool import PairRows, Pool
 from reinforge.forecast.terms import linear_moments
+from reinforge.settings.forecast import ForecastSettings
 
 
 class ForecastFit(NamedTuple):
@@ -21,14 +21,14 @@ class ForecastFit(NamedTuple):
 
 
 def fit_forecast(
-    pairs: Sequence[PairData], options: ForecastOptions | None = None, seed: int = 0
+    pairs: Sequence[PairRows], options: ForecastSettings | None = None, seed: int = 0
 ) -> ForecastFit:
     """Fit one forecast for all `pairs`. It is exactly 0 where no edge is significant.
 
     A row's out-of-fold forecast comes from a model that was selected and fitted without the
     returns of any pair in the row's block of dates, or within the longest horizon of that block.
     """
-    options = options or ForecastOptions()
+    options = options or ForecastSettings()
     pool = Pool.join(pairs, options.half_life)
     end, purge = int(pool.dates.max()) + 1, options.horizons[-1]
     moments = linear_moments(pool, 0, end)

@@ -43,6 +43,11 @@ class Forecaster:
         )
 
     @property
+    def predicts(self) -> bool:
+        """Whether it ever forecasts anything but 0."""
+        return bool(self.intercept.any() or len(self.used_features))
+
+    @property
     def used_features(self) -> np.ndarray:
         """The indices of the features that the forecast depends on, ascending."""
         used = np.count_nonzero(self.linear, axis=1) > 0

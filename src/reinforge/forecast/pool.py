@@ -15,7 +15,7 @@ _CLIP_DEVIATIONS = 4.0
 
 
 @dataclass(frozen=True)
-class PairData:
+class PairRows:
     """One pair's consecutive candles."""
 
     features: np.ndarray  # (rows, F), standardised over the pool; ignored where not usable
@@ -36,7 +36,7 @@ class Pool:
     pairs: tuple[slice, ...]  # the rows of each pair
 
     @classmethod
-    def join(cls, pairs: Sequence[PairData], half_life: float | None) -> "Pool":
+    def join(cls, pairs: Sequence[PairRows], half_life: float | None) -> "Pool":
         """Weigh each row by the inverse of its pair's recent variance, and by its age."""
         _check(pairs)
         first = min(pair.origin for pair in pairs)
@@ -99,7 +99,7 @@ def _recent_variance(returns: np.ndarray) -> np.ndarray:
     return average + _VARIANCE_FLOOR
 
 
-def _check(pairs: Sequence[PairData]) -> None:
+def _check(pairs: Sequence[PairRows]) -> None:
     if not pairs:
         raise DataError("A forecast needs at least one pair.")
     for number, pair in enumerate(pairs):

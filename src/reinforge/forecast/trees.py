@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from reinforge.forecast.options import ForecastOptions
 from reinforge.forecast.pool import Pool
+from reinforge.settings.forecast import ForecastSettings
 
 _BINS = 10  # of a feature in the screen, each half a deviation wide
 _HELD_OUT = 0.4
@@ -43,7 +43,7 @@ def fit_trees(
     features: list[int],
     residuals: np.ndarray,
     weights: np.ndarray,
-    options: ForecastOptions,
+    options: ForecastSettings,
     seed: int,
 ) -> Trees | None:
     """Fit trees to the rows with weight, or return None if they fail on held-out dates.

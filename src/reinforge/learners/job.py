@@ -1,21 +1,38 @@
 """One training, as plain data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from reinforge.envs.spec import EnvSpec
 from reinforge.envs.user_env import UserEnvClass
 from reinforge.errors import DataError
+from reinforge.forecast import Evidence
 from reinforge.policy.agent import Agent
+from reinforge.policy.forecasts import ForecastModel
 from reinforge.rewards.custom import RewardFunction
+from reinforge.settings.forecast import ForecastSettings
 from reinforge.settings.root import Settings
 from reinforge.settings.search import Objective
 from reinforge.sim.episodes import EpisodePlan
 from reinforge.sim.market import Market
 from reinforge.sim.observations import STATE_SIZE, ObservationSpec
 from reinforge.sim.simulator import ONE_PASS
+
+
+@dataclass(frozen=True, eq=False)
+class JobForecast:
+    """A forecast that was fitted to a job's rows."""
+
+    settings: ForecastSettings
+    model: ForecastModel
+    evidence: Evidence
+    markets: tuple[Market, ...]  # with the features that it was fitted to
+    out_of_fold: Sequence[np.ndarray]  # (rows, horizons) for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +48,7 @@ class Job:
     objective: Objective = "net_return"  # what chooses the checkpoint
     user_reward: RewardFunction | None = None
     user_env: UserEnvClass | None = None
+    forecast: JobForecast | None = None  # see `learners.forecasting`
 
     @cached_property
     def layout(self) -> ObservationSpec:
@@ -63,6 +81,12 @@ class Job:
         if not self.validation:
             return None
         return replace(self.train_spec(), markets=self.validation, plan=ONE_PASS)
+
+    def without_forecast(self) -> "Job":
+        """Return the job on the features from which its forecast, if it has one, was made."""
+        if not self.forecast:
+            return self
+        return replace(self, train=self.forecast.markets, validation=(), forecast=None)
 
     def on_all_rows(self) -> "Job":
         """Return the job that trains on the validation split too, and so has no evaluation."""

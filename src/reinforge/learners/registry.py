@@ -2,6 +2,7 @@
 
 from reinforge.learners.algorithms.a2c import A2CLearner
 from reinforge.learners.algorithms.dqn import DQNLearner, QRDQNLearner
+from reinforge.learners.algorithms.planner import PlannerLearner
 from reinforge.learners.algorithms.population import ARSLearner, ESLearner
 from reinforge.learners.algorithms.ppo import PPOLearner, RecurrentPPOLearner
 from reinforge.learners.algorithms.reinforce import ReinforceLearner
@@ -12,6 +13,7 @@ from reinforge.learners.budget import Budget
 from reinforge.learners.job import Job
 from reinforge.learners.protocol import Learner
 from reinforge.settings.capabilities import Algorithms
+from reinforge.settings.rl import PLANNER
 from reinforge.settings.root import Settings
 
 LEARNERS: dict[str, type[Learner]] = {
@@ -27,6 +29,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "TD3": TD3Learner,
     "ARS": ARSLearner,
     "ES": ESLearner,
+    PLANNER: PlannerLearner,
 }
 
 
@@ -38,5 +41,11 @@ def learner_for(settings: Settings) -> type[Learner]:
     return LEARNERS[settings.rl.model_type]
 
 
+def learner_of(job: Job) -> type[Learner]:
+    """Return the job's algorithm. An empty forecast leaves any with only the plan to be flat."""
+    is_planned = job.forecast and job.forecast.model.planning
+    return PlannerLearner if is_planned else learner_for(job.settings)
+
+
 def budget_of(job: Job) -> Budget:
-    return learner_for(job.settings).budget(job.settings, job.n_rows, job.train_spec().is_batched)
+    return learner_of(job).budget(job.settings, job.n_rows, job.train_spec().is_batched)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reinforge.policy.actor import MEMORY_PERIOD, NetworkSpec, Weights
+from reinforge.policy.forecasts import ForecastModel
+from reinforge.sim.market import Market
 from reinforge.sim.observations import ObservationSpec
 
 
@@ -23,6 +25,7 @@ class Agent:
     stands_aside: bool = False  # it showed no edge, and may only leave a trade
     experience: Weights = field(default_factory=dict)  # a replay buffer, for continual learning
     notes: Mapping[str, Any] = field(default_factory=dict)  # JSON that is stored with it
+    forecast: ForecastModel | None = None  # if so, it observes that in place of the features
 
     @property
     def sized(self) -> bool:
@@ -33,6 +36,10 @@ class Agent:
     def remembered_rows(self) -> int:
         """How many earlier observations bear on an action."""
         return MEMORY_PERIOD - 1 if self.network_spec.lstm else 0
+
+    def observed(self, market: Market) -> Market:
+        """Return a market of scaled features as this agent is to be shown it."""
+        return self.forecast.observed(market) if self.forecast else market
 
     def members(self) -> list["Agent"]:
         """Return each member of the ensemble as an agent of its own."""

@@ -10,6 +10,7 @@ from reinforge.envs.user_env import UserEnv
 from reinforge.errors import ReinforgeError
 from reinforge.policy.actor import Actor
 from reinforge.policy.agent import Agent
+from reinforge.policy.forecasts import LONG_MARGIN, SHORT_MARGIN
 from reinforge.policy.kernels.mlp import aligned_zeros
 from reinforge.policy.kernels.rollout import greedy_rollout
 from reinforge.policy.policies import EnsemblePolicy, make_policy
@@ -73,8 +74,15 @@ class PolicyRunner:
         return self._policy.probabilities(observation, mask, self._candle())[0]
 
     def strength(self, action: float) -> float:
-        """Return how strongly the last `act` preferred `action`, which it returned, to waiting."""
-        return self._policy.strength(action)
+        """Return how strongly the last `act` preferred `action`, which it returned, to waiting.
+
+        With a forecast, that is the margin of the side's expected return over what its costs need.
+        """
+        if not self._agent.forecast:
+            return self._policy.strength(action)
+        is_short = action < 0 if self._agent.sized else action == ENTER_SHORT
+        margins = self.simulator.market.columns[SHORT_MARGIN if is_short else LONG_MARGIN]
+        return float(margins[self.simulator.batch.rows[0]])
 
     def rollout(self) -> Trajectory:
         """Act from the current row to the last, with the simulator keeping the account."""
@@ -190,7 +198,8 @@ def rollout(
     agent: Agent, market: Market, use_masks: bool = True, env: UserEnv | None = None
 ) -> Trajectory:
     """Play `market` once from its first row, starting flat. `env` is closed afterwards."""
-    with closing(make_runner(agent, Simulator(market, agent.layout), use_masks, env)) as runner:
+    simulator = Simulator(agent.observed(market), agent.layout)
+    with closing(make_runner(agent, simulator, use_masks, env)) as runner:
         return runner.rollout()
 
 

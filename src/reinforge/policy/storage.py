@@ -13,6 +13,7 @@ from reinforge.errors import DamagedFileError
 from reinforge.io.files import atomic_write, refuse_newer_format
 from reinforge.policy.actor import NetworkSpec, Weights
 from reinforge.policy.agent import Agent
+from reinforge.policy.forecasts import ForecastModel
 from reinforge.sim.observations import ObservationSpec
 
 FORMAT_VERSION = 2
@@ -24,6 +25,8 @@ _PLAIN_FIELDS = ("algorithm", "activation", "settings", "for_user_env", "stands_
 def save_agent(agent: Agent, path: Path) -> None:
     groups = {"weights": agent.weights, "experience": agent.experience}
     groups |= {f"peer{number}": weights for number, weights in enumerate(agent.other_members)}
+    if agent.forecast:
+        groups["forecast"] = agent.forecast.to_arrays()
     manifest = {
         "format": FORMAT_VERSION,
         **{name: getattr(agent, name) for name in _PLAIN_FIELDS},
@@ -47,7 +50,9 @@ def load_agent(path: Path) -> Agent:
             groups = {
                 group: _read(archive, group, names) for group, names in manifest["arrays"].items()
             }
+        forecast = groups.pop("forecast", None)
         return Agent(
+            forecast=ForecastModel.from_arrays(forecast) if forecast else None,
             layout=ObservationSpec(*(manifest["layout"][name] for name in _LAYOUT_FIELDS)),
             network_spec=NetworkSpec(
                 **manifest["wiring"] | {"layers": tuple(manifest["wiring"]["layers"])}

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from reinforge.forecast import Evidence
 from reinforge.io.documents import Document
 from reinforge.io.files import pair_slug
 from reinforge.training.metrics import Metrics
@@ -31,6 +32,25 @@ class SearchRecord(BaseModel, frozen=True):
     winner: int | None
     trials: list[TrialRecord]
     distributions: dict[str, str]  # in Optuna's JSON
+
+
+class ForecastRecord(BaseModel, frozen=True):
+    evidence: Evidence
+    features: dict[int, str]  # the names of the evidence's columns
+    volatility: float  # of the median pair: the unit of the evidence's sizes
+    round_trip: float  # the median pair's fees and slippage for an entry and an exit, as a ratio
+    is_empty: bool  # it found no edge
+
+    def summary(self) -> str:
+        evidence = self.evidence
+        if self.is_empty:
+            return f"no feature forecasts the returns of {evidence.rows:,} rows beyond chance"
+        names = ", ".join(self.features[each.feature] for each in evidence.features[:3])
+        return (
+            f"{names or 'a drift'} forecast about {evidence.size * self.volatility:.3%} over "
+            f"{evidence.horizon} candles, and a round trip costs {self.round_trip:.3%}; out of "
+            f"fold t = {evidence.t_statistic:.1f}, p = {evidence.p_value:.2g}"
+        )
 
 
 class OutOfSample(BaseModel, frozen=True):
@@ -59,6 +79,7 @@ class TrainingRecord(Document):
     held_back: Metrics | None
     stands_aside: bool
     importances: dict[str, float]
+    forecast: ForecastRecord | None = None
     out_of_sample: OutOfSample | None = None
 
 

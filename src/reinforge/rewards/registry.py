@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from reinforge.rewards.base import Reward
 from reinforge.rewards.custom import RewardFunction, custom_kernel, is_field_name
+from reinforge.rewards.forecast import FORECAST_COMPONENTS, forecast_params, forecast_reward
 from reinforge.rewards.pnl import PNL_COMPONENTS, PnlParams, SharpeParams, pnl_reward, sharpe_reward
 from reinforge.rewards.shaped import COMPONENTS, MEMORY_SIZE, shaped_params, shaped_reward
 from reinforge.settings.root import Settings
@@ -56,8 +57,14 @@ def _shaped(settings: Settings, markets: Sequence[Market], n_envs: int) -> Rewar
     return Reward(shaped_reward, shaped_params(settings, markets), COMPONENTS, n_envs, MEMORY_SIZE)
 
 
+def _forecast(settings: Settings, markets: Sequence[Market], n_envs: int) -> Reward:
+    params = forecast_params(settings, markets)
+    return Reward(forecast_reward, params, FORECAST_COMPONENTS, n_envs, memory_size=1)
+
+
 REWARDS: dict[str, Callable[[Settings, Sequence[Market], int], Reward]] = {
     "pnl": _pnl,
     "differential_sharpe": _differential_sharpe,
     "shaped": _shaped,
+    "forecast": _forecast,
 }

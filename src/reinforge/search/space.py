@@ -17,6 +17,7 @@ from optuna.distributions import (
 from reinforge.errors import SettingsError
 from reinforge.learners.budget import Budget
 from reinforge.learners.registry import algorithms, learner_for
+from reinforge.settings.forecast import ForecastSettings
 from reinforge.settings.load import with_values
 from reinforge.settings.root import Settings
 from reinforge.settings.spelling import sections
@@ -107,6 +108,7 @@ def _paths(settings: Settings) -> dict[str, tuple[str, ...]]:
     names = {
         _RL: _OPEN_IN_RL_CONFIG,
         (*_RL, "model_reward_parameters"): reward.model_dump(),
+        (*_RL, "forecast"): ForecastSettings.model_fields if settings.rl.has_forecast else (),
         _TRAINING: type(settings.algo).model_fields.keys() - _NOT_LEARNING,
         (*_TRAINING, "policy_kwargs"): type(settings.algo.policy_kwargs).model_fields,
     }
@@ -125,7 +127,13 @@ def _apply(settings: Settings, values: Mapping[str, Any]) -> Settings:
     changes: dict[tuple[str, ...], Any] = {paths["reward"]: settings.reward}
     values = {**learner_for(settings).implied_by(settings, values), **values}
     changes |= {paths[name]: value for name, value in values.items()}
-    return with_values(settings, changes, algorithms())
+    changed = with_values(settings, changes, algorithms())
+    if changed.rl.has_forecast != settings.rl.has_forecast:
+        raise SettingsError(
+            'The reward "forecast" is validated on other rows than the rest, so their trials do '
+            "not compare. Choose it in rl_config.reward."
+        )
+    return changed
 
 
 def _default_space(settings: Settings) -> dict[str, Any]:
@@ -148,7 +156,7 @@ def _distribution(settings: Settings, name: str, entry: Any) -> BaseDistribution
         return IntDistribution(**bounds) if is_whole else FloatDistribution(**bounds)
     if not isinstance(entry, list):
         return None
-    if name == "net_arch" and all(isinstance(width, int) for width in entry):
+    if name in ("net_arch", "horizons") and all(isinstance(width, int) for width in entry):
         return None
     for choice in entry:
         _apply(settings, {name: choice})

@@ -5,6 +5,7 @@ from typing import Any
 
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.reward import PNL_PENALTIES
+from reinforge.settings.rl import PLANNER, RLSettings
 from reinforge.settings.root import Settings
 
 _RL = "freqai.rl_config"
@@ -27,7 +28,8 @@ def conflicts(settings: Settings, capabilities: Capabilities) -> Iterator[str]:
     rl = settings.rl
     yield from _beyond_the_algorithm(settings, capabilities)
     yield from settings.algo.conflicts(rl.n_envs)
-    if not settings.data_split_parameters.has_validation:
+    yield from _beyond_the_planner(rl) if rl.model_type == PLANNER else ()
+    if not (settings.data_split_parameters.has_validation or rl.has_forecast):
         for key, is_on in {
             f"{_RL}.max_no_improvement_evals": rl.max_no_improvement_evals,
             f"{_RL}.require_edge": rl.require_edge,
@@ -52,11 +54,25 @@ def negative_penalties(settings: Settings) -> Iterator[str]:
 
 def user_env_conflicts(settings: Settings, capabilities: Capabilities) -> Iterator[str]:
     rl = settings.rl
+    if rl.has_forecast:
+        yield (
+            'A MyRLEnv has its own observations and rewards. Use neither the reward "forecast" '
+            "nor the Planner with it."
+        )
     if not capabilities.takes_user_env:
         yield f"{rl.model_type} cannot train on a MyRLEnv. Use PPO, or write a reward function."
     for key, needed in {"network": "mlp", "action_space": "discrete"}.items():
         if getattr(rl, key) != needed:
             yield f'A MyRLEnv has its own observations and actions. Set {_RL}.{key} to "{needed}".'
+
+
+def _beyond_the_planner(rl: RLSettings) -> Iterator[str]:
+    if rl.ensemble > 1:
+        yield f"The Planner's members would all be the same. Remove {_RL}.ensemble."
+    if not rl.inference_masking:
+        yield f"The Planner chooses among the possible actions. Turn {_RL}.inference_masking on."
+    if rl.sized and not rl.add_state_info:
+        yield f"The Planner must know the position to resize it. Turn {_RL}.add_state_info on."
 
 
 def _beyond_the_algorithm(settings: Settings, capabilities: Capabilities) -> Iterator[str]:

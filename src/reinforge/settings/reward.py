@@ -14,7 +14,7 @@ from reinforge.settings.fields import (
     in_any_case,
 )
 
-RewardName = Literal["pnl", "differential_sharpe", "shaped"]
+RewardName = Literal["pnl", "differential_sharpe", "shaped", "forecast"]
 Attenuation = Literal["linear", "sqrt", "power", "half_life", "legacy"]
 ExitPotential = Literal[
     "canonical", "non_canonical", "progressive_release", "spike_cancel", "retain_previous"
@@ -124,13 +124,13 @@ class RewardSettings(ShapedParameters):
     """The aimed profit of a trade, as a ratio. Read by `shaped` and by your own code."""
     # Users' own rewards have keys of these names, with either sign.
     drawdown_penalty: Number = 0.0
-    """`pnl`: a loss that deepens the episode's worst drawdown counts this many times extra."""
+    """`pnl`, `forecast`: a loss that deepens the worst drawdown counts this many times extra."""
     turnover_penalty: Number = 0.0
-    """`pnl`: an extra cost for each fill, as a ratio, like the fee."""
+    """`pnl`, `forecast`: an extra cost for each fill, as a ratio, like the fee."""
     size_penalty: Number = 0.0
-    """`pnl`: a cost for the square of an order's share of the stake, as a ratio."""
+    """`pnl`, `forecast`: a cost for the square of an order's share of the stake, as a ratio."""
     risk_aversion: Number = 0.0
-    """`pnl`: the weight of a charge for each step's squared reward."""
+    """`pnl`, `forecast`: the weight of a charge for each step's squared return."""
     sharpe_window_candles: Annotated[Count, Field(ge=2)] = 256
     """`differential_sharpe`: the memory of its moving averages."""
 

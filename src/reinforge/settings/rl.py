@@ -14,6 +14,7 @@ from reinforge.settings.fields import (
     in_any_case,
     plain,
 )
+from reinforge.settings.forecast import ForecastSettings
 from reinforge.settings.network import Layers, NetArch
 from reinforge.settings.reward import RewardName, RewardSettings
 
@@ -22,6 +23,8 @@ Network = Literal["mlp", "conv1d", "lstm"]
 ActionSpace = Literal["discrete", "target"]
 VecEnvKind = Literal["auto", "dummy", "subproc"]
 CheckpointChoice = Literal["net_return", "reward", "final"]
+
+PLANNER = "Planner"
 
 
 class RLSettings(Section):
@@ -73,6 +76,7 @@ class RLSettings(Section):
     max_trade_duration_candles: Count = 128
     """The trade length that rewards measure against. It closes no trade."""
     model_reward_parameters: RewardSettings = RewardSettings()
+    forecast: ForecastSettings = ForecastSettings()
 
     vec_env: Annotated[VecEnvKind, in_any_case(*get_args(VecEnvKind))] = "auto"
     """`auto` is the batched simulator, or for a `MyRLEnv` what `multiprocessing` says. The others
@@ -114,7 +118,8 @@ class RLSettings(Section):
     """Which weights are kept: the best by net return or by total reward on the validation split,
     or the final ones."""
     require_edge: bool = False
-    """Hold back the last rows, and open no trade with an agent that does not profit on them."""
+    """Hold back the last rows, and open no trade with an agent that does not profit on them. With
+    a forecast, it must instead be significant and profitable out of fold."""
     edge_share: Annotated[Positive, Field(lt=1)] = 0.5
     """The share of the validation split that `require_edge` holds back."""
     ensemble: Annotated[Count, Field(le=64)] = 1
@@ -160,6 +165,10 @@ class RLSettings(Section):
     @property
     def sized(self) -> bool:
         return self.action_space == "target"
+
+    @property
+    def has_forecast(self) -> bool:
+        return self.model_type == PLANNER or self.reward == "forecast"
 
     @property
     def pooled(self) -> bool:

@@ -8,9 +8,10 @@ from dataclasses import replace
 from stable_baselines3.common.callbacks import BaseCallback
 
 from reinforge.envs.factory import open_environments
+from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
 from reinforge.learners.protocol import LearnerSetup
-from reinforge.learners.registry import budget_of, learner_for
+from reinforge.learners.registry import budget_of, learner_of
 from reinforge.learners.sb3.callbacks import needs_every_step
 from reinforge.parallel.stopping import Stop
 from reinforge.parallel.threads import threads
@@ -33,6 +34,7 @@ def fit(
 ) -> FitResult:
     """Train one agent, and return the weights that did best on the validation split."""
     started, stop = time.perf_counter(), stop or Stop()
+    job = with_forecast(job)
     budget, spec = budget_of(job), job.train_spec()
     compiled = spec.is_batched and not any(map(needs_every_step, sb3_callbacks))
     check_memory(job.settings, job.layout.size, budget, spec.is_batched, compiled)
@@ -52,10 +54,12 @@ def fit(
         )
         metrics = opened.enter_context(closing(make_logger(job)))
         setup = LearnerSetup(job, budget, envs.train, metrics, sb3_callbacks, stop)
-        learner = opened.enter_context(closing(learner_for(job.settings)(setup)))
+        learner = opened.enter_context(closing(learner_of(job)(setup)))
         _loop(Training(job, budget, learner, envs.evaluation, metrics), every, stop)
 
     agent = evaluation.best_agent or learner.agent()
+    if job.forecast:
+        agent = replace(agent, forecast=job.forecast.model)
     if job.settings.continues_training:
         agent = replace(agent, experience=learner.experience())
     history = TrainingHistory(

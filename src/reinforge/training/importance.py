@@ -16,7 +16,8 @@ def permutation_importance(
 ) -> dict[str, float]:
     """Return how far the policy's probabilities move, on average, when a feature is shuffled."""
     # Nothing tells where a user's environment puts the features, or what their own policy prefers.
-    if agent.for_user_env or not agent.network_spec.layers:
+    # A forecast's evidence names its features.
+    if agent.for_user_env or agent.forecast or not agent.network_spec.layers:
         return {}
     layout, simulator, n_steps = (
         agent.layout,

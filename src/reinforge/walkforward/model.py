@@ -65,7 +65,7 @@ class TrainedModel:
         complete = usable_rows(values)
         candles["usable"] = complete & (rows >= data.first_traded_row)
         candles["volatility"] = self.volatilities.get(data.pair) or _recent_volatility(data, rows)
-        return Market(
+        market = Market(
             candles,
             scale_rows(self.scaler, values, complete),
             data.rules,
@@ -75,6 +75,7 @@ class TrainedModel:
             origin=candle_number(frame["date"].iloc[-1], data.rules) - (len(rows) - 1),
             pair=data.pair,
         )
+        return self.agent.observed(market)
 
 
 def _recent_volatility(data: PairData, rows: np.ndarray) -> np.ndarray:

@@ -7,8 +7,15 @@ import numpy as np
 from optuna.distributions import distribution_to_json
 from optuna.trial import FrozenTrial
 
+from reinforge.learners.job import JobForecast
 from reinforge.policy.agent import Agent
-from reinforge.records.training import Rows, SearchRecord, TrainingRecord, TrialRecord
+from reinforge.records.training import (
+    ForecastRecord,
+    Rows,
+    SearchRecord,
+    TrainingRecord,
+    TrialRecord,
+)
 from reinforge.search.run import SearchResult
 from reinforge.sim.actions import ACTION_NAMES, N_ACTIONS
 from reinforge.sim.market import Market
@@ -52,7 +59,19 @@ def describe_training(
         importances=permutation_importance(
             agent, markets[longest], trajectories[longest], job.seed
         ),
+        forecast=describe_forecast(job.forecast) if job.forecast else None,
         seconds=time.perf_counter() - started,
+    )
+
+
+def describe_forecast(forecast: JobForecast) -> ForecastRecord:
+    names = forecast.markets[0].feature_names
+    return ForecastRecord(
+        evidence=forecast.evidence,
+        features={each.feature: names[each.feature] for each in forecast.evidence.features},
+        volatility=forecast.model.volatility,
+        round_trip=2 * np.median([m.rules.fee + m.rules.slippage for m in forecast.markets]),
+        is_empty=forecast.model.is_empty,
     )
 
 

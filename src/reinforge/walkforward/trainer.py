@@ -9,7 +9,9 @@ from pathlib import Path
 
 from rich.console import Console
 
+from reinforge.forecast import Evidence
 from reinforge.io.files import pair_slug
+from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
 from reinforge.parallel.executor import Workers
 from reinforge.parallel.stopping import Stop
@@ -27,12 +29,14 @@ from reinforge.training.result import FitResult, TrainingHistory, load_result, s
 from reinforge.training.seeds import derive_seed
 from reinforge.walkforward.fingerprint import digest, job_digest
 from reinforge.walkforward.model import TrainedModel
-from reinforge.walkforward.recording import describe_training
+from reinforge.walkforward.recording import describe_forecast, describe_training
 from reinforge.walkforward.store import ModelFiles
 from reinforge.walkforward.training_data import TrainingData, TrainingRequest, prepare
 from reinforge.walkforward.user_code import UserCode
 
 logger = logging.getLogger(__name__)
+
+_EDGE_LEVEL = 0.05  # the largest p-value of a forecast that `require_edge` lets trade
 
 
 class Trainer:
@@ -59,11 +63,12 @@ class Trainer:
     def fit(self, data: TrainingData) -> Agent:
         started, request = time.perf_counter(), data.request
         job, held_back = self.job_for(data)
-        rows = job_digest(job)
+        rows = job_digest(job.without_forecast())
         chosen = SearchResult(job)
         if self.settings.search.enabled:
             location = self._study_location(job, request, rows)
             chosen = search_or_reuse(job, location, self._workers, self._stop, self._bar)
+            chosen = replace(chosen, job=with_forecast(chosen.job))  # the winner's own
 
         inherited = chosen.job.start_from and chosen.job.start_from.weights
         key = digest(request.recipe, rows, chosen.job.settings.model_dump(), inherited)
@@ -74,7 +79,7 @@ class Trainer:
         agent = replace(
             results[0].agent, other_members=[each.agent.weights for each in results[1:]]
         )
-        _log_history(job, results[0].history)
+        _log_history(chosen.job, results[0].history)
 
         histories = [result.history for result in results]
         agent = self.conclude(agent, request, chosen, held_back, histories, started)
@@ -88,7 +93,8 @@ class Trainer:
         if self.settings.activate_tensorboard:
             files = ModelFiles(self._root, data.request.name, data.request.train_end)
             job = replace(job, tensorboard_folder=files.tensorboard)
-        return job.holding_back() if self.settings.rl.require_edge else (job, ())
+        holds_back = self.settings.rl.require_edge and not job.forecast
+        return job.holding_back() if holds_back else (job, ())
 
     def conclude(
         self,
@@ -99,8 +105,12 @@ class Trainer:
         histories: list[TrainingHistory],
         started: float,
     ) -> Agent:
-        """Test a finished agent on the held-back rows, and write its record."""
+        """Apply `require_edge` to a finished agent, and write its record."""
         with threads(1):
+            if forecast := chosen.job.forecast:
+                agent = replace(agent, forecast=forecast.model)
+                if self.settings.rl.require_edge and not forecast.model.is_empty:
+                    agent = _require_evidence(agent, chosen.job, forecast.evidence, request.name)
             tested = None
             if held_back:
                 steps = [each.steps for each in evaluate(agent, chosen.job, held_back)]
@@ -151,7 +161,30 @@ class Trainer:
         return StudyLocation(folder, request.train_end, recipe, name)
 
 
+def _require_evidence(agent: Agent, job: Job, evidence: Evidence, name: str) -> Agent:
+    """Return the agent standing aside, unless its forecast holds and pays out of fold."""
+    steps = [each.steps for each in evaluate(agent, job, job.train)]
+    earned = Returns.of(steps, job.train).net_return
+    if evidence.p_value <= _EDGE_LEVEL and earned > 0:
+        return agent
+    logger.info(
+        "%s stands aside until its next training: out of fold its forecast has p = %.2g and makes "
+        "%+.2f%% after costs, where require_edge asks for p <= %g and a profit.",
+        *(name, evidence.p_value, 100 * earned, _EDGE_LEVEL),
+    )
+    return replace(agent, stands_aside=True)
+
+
 def _log_history(job: Job, history: TrainingHistory) -> None:
+    if job.forecast:
+        logger.info("Forecast %s: %s.", job.name, describe_forecast(job.forecast).summary())
+        if job.forecast.model.planning and history.best:
+            score = history.best.score
+            logger.info(
+                "Trained %s: out of fold, its plan makes %+.2f%% in %d trades.",
+                *(job.name, 100 * score.net_return, score.n_trades),
+            )
+            return
     logger.info("Trained %s: %s", job.name, history.summary())
     if history.best and history.discarded_most() and not job.settings.rl.is_set("best_checkpoint"):
         logger.warning(

@@ -30,6 +30,7 @@ from reinforge.data.scaling import (
 )
 from reinforge.data.split import split_rows
 from reinforge.errors import DataError
+from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
 from reinforge.policy.agent import Agent
 from reinforge.settings.root import Settings
@@ -89,7 +90,7 @@ class TrainingData:
             if n_train < len(data.frame):  # its first observations reach back into training
                 validation.append(market.between(n_train, len(data.frame)))
         start, end = _first_and_last_date(self.request.pairs)
-        return Job(
+        job = Job(
             settings,
             tuple(train),
             tuple(validation),
@@ -99,6 +100,7 @@ class TrainingData:
             user_reward=user_code.reward,
             user_env=user_code.env([data.pair for data in self.pairs]) if user_code.env else None,
         )
+        return with_forecast(job)
 
     def model(self, agent: Agent) -> TrainedModel:
         request = self.request
