@@ -8,17 +8,17 @@ import pytest
 from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
 
-from reinforge.errors import DamagedFileError, DataError, SettingsError
+from reinforge.errors import DamagedFileError, DataError
 from reinforge.forecast import (
     Evidence,
     Forecaster,
-    ForecastSettings,
     PairRows,
     fit_forecast,
     fit_plan,
 )
 from reinforge.forecast.pool import Pool
 from reinforge.forecast.regression import Moments, forward_select
+from reinforge.settings.forecast import ForecastSettings
 
 LINEAR = ForecastSettings(interactions=False, num_leaves=0)
 
@@ -224,5 +224,3 @@ def test_bad_input_is_refused():
     ]:
         with pytest.raises(DataError, match=message):
             fit_forecast(pairs)
-    with pytest.raises(SettingsError, match="horizons"):
-        ForecastSettings(horizons=(4, 16))

@@ -113,6 +113,12 @@ class PlannerLearner(Learner):
     def write_logs(self) -> None:
         self._logger.dump(self._steps)
 
+    def finish(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
 
 def _margins_as_logits(layout: ObservationSpec) -> Weights:
     """Waiting has the logit 0, so the best allowed action is taken if its margin is positive."""
