@@ -4,9 +4,10 @@ import pandas as pd
 import pytest
 
 from reinforge.data.generated import PlantedMarket
-from reinforge.sim.market import make_rules
-from tests.support.agreement import assert_same_trades
+from tests.support.agreement import assert_simulator_agrees
 from tests.support.markets import START, rough_candles
+from tests.support.real_trades import stored_run
+from tests.support.strategies import BOTH_SIDES
 
 # Rungs that begin on a candle's edge and inside one, and a last that closes whatever the profit.
 RISK = {"stoploss": -0.006, "minimal_roi": {"0": 0.008, "15": 0.005, "32": 0.002, "120": -1}}
@@ -36,11 +37,11 @@ def test_trades_agree_across_windows(user_dir, pairs, options):
     for seed, (pair, decimals) in enumerate(zip(pairs, (4, 2), strict=True)):
         user.store(pair, rough_candles(seed, decimals))
 
-    result = user.backtest("20240106-20240112", strategy="Ordinary", model="Restless").succeeded()
+    user.backtest("20240106-20240112", strategy="Ordinary", model="Restless").succeeded()
 
     futures = ":" in pairs[0]
-    rules = make_rules(**RISK, **options, can_short=futures)
-    trades = pd.concat([assert_same_trades(result, user, pair, rules) for pair in pairs])
+    trades, _ = assert_simulator_agrees(user, "Ordinary")
+    trades = trades[trades["exit_reason"] != "force_exit"]
     assert set(zip(trades["is_short"], trades["exit_reason"], strict=True)) == {
         (is_short, reason)
         for is_short in {False, futures}
@@ -57,11 +58,12 @@ def test_trades_agree_on_real_candles(user_dir, real_candles):
     del user.config["fee"]
     user.configure(freqai={"backtest_period_days": 4})
 
-    result = user.backtest("20240301-20240325", model="Restless").succeeded()
+    user.backtest("20240301-20240325", model="Restless").succeeded()
 
-    for pair in pairs:
-        trades = assert_same_trades(result, user, pair, make_rules(**RISK, fee=0.001))
-        assert set(trades["exit_reason"]) == {"exit_signal", "stop_loss", "roi"}
+    trades, _ = assert_simulator_agrees(user, "ReinforgeStrategy")
+    assert set(trades["fee_open"]) == {0.001}
+    for _, own in trades.groupby("pair"):
+        assert set(own["exit_reason"]) >= {"exit_signal", "stop_loss", "roi"}
 
 
 def test_a_pair_listed_late_trades_from_when_the_backtester_does(user_dir):
@@ -71,7 +73,67 @@ def test_a_pair_listed_late_trades_from_when_the_backtester_does(user_dir):
         "NEW/USDT", PlantedMarket().candles(START + pd.Timedelta(days=4, hours=7), 8 * 288, 5)
     )
 
-    result = user.backtest("20240106-20240112", strategy="Ordinary", model="Restless").succeeded()
+    user.backtest("20240106-20240112", strategy="Ordinary", model="Restless").succeeded()
 
-    rules = make_rules(fee=0.0005, stoploss=-0.5)
-    assert len(assert_same_trades(result, user, "NEW/USDT", rules)) > 0
+    assert set(assert_simulator_agrees(user, "Ordinary")[0]["pair"]) == set(pairs)
+
+
+TRAILING = """
+from reinforge import ReinforgeStrategyBase
+from Ordinary import Ordinary
+
+
+class Trailing(ReinforgeStrategyBase):
+    feature_engineering_standard = Ordinary.feature_engineering_standard
+    stoploss = -0.006 * LEVERAGE
+    trailing_stop = True
+    protections = [{"method": "CooldownPeriod", "stop_duration_candles": 3}]
+
+
+class Tighter(Trailing):
+    trailing_stop_positive = 0.002 * LEVERAGE
+    protections = [{"method": "CooldownPeriod", "stop_duration": 12}]
+
+
+class AfterAnOffset(Tighter):
+    trailing_stop_positive_offset = 0.003 * LEVERAGE
+    minimal_roi = {"0": 0.008 * LEVERAGE, "20": 0.004 * LEVERAGE}
+    protections = []
+
+
+class OnlyAfterAnOffset(Tighter):
+    trailing_stop_positive_offset = 0.003 * LEVERAGE
+    trailing_only_offset_is_reached = True
+    protections = [{"method": "CooldownPeriod", "stop_duration_candles": 1}]
+
+
+class UntilNoon(OnlyAfterAnOffset):
+    protections = [{"method": "CooldownPeriod", "unlock_at": "12:00"}]
+"""
+
+
+@pytest.mark.parametrize(("suffix", "leverage"), [("", 1), (":USDT", 3)], ids=["spot", "futures"])
+def test_trailing_stops_and_cooldowns_agree(user_dir, suffix, leverage):
+    pairs = [f"ETH/USDT{suffix}", f"XRP/USDT{suffix}"]
+    strategies = ["Trailing", "Tighter", "AfterAnOffset", "OnlyAfterAnOffset", "UntilNoon"]
+    rl = {"leverage": leverage, "train_cycles": 1}
+    user = user_dir(pairs).configure(enable_protections=True)
+    user.configure(freqai={"backtest_period_days": 6, "rl_config": rl})
+    user.write("strategies/Trailing.py", TRAILING.replace("LEVERAGE", str(leverage)))
+    user.write("freqaimodels/Restless.py", BOTH_SIDES)
+    for seed, (pair, decimals) in enumerate(zip(pairs, (4, 2), strict=True)):
+        user.store(pair, rough_candles(seed, decimals))
+    arguments = ["--timerange", "20240106-20240112", "--strategy-list", *strategies]
+
+    result = user.run("backtesting", *arguments, strategy="Trailing", model="Restless")
+
+    assert "STRATEGY SUMMARY" in result.log, result.log[-5000:]
+    assert "Training does not know" not in result.log
+    for name in strategies:
+        trades, _ = assert_simulator_agrees(user, name)
+        trailed = trades[trades["exit_reason"] == "trailing_stop_loss"]
+        if name != "UntilNoon":  # which has one trade a day
+            assert set(trailed["is_short"]) == {False, bool(suffix)}
+            assert (trailed["trade_duration"] == 0).any() and len(trailed) > 20
+        locked = stored_run(user, name).candles["refused"] == "a protection or a lock"
+        assert locked.any() == (name != "AfterAnOffset")

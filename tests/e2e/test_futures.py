@@ -6,9 +6,8 @@ import pytest
 from freqtrade.data.history import get_datahandler
 from freqtrade.enums import CandleType
 
-from reinforge.records.trading import load_candles
-from reinforge.records.training import pair_folder
 from tests.support import models
+from tests.support.agreement import assert_simulator_agrees
 from tests.support.live import DAY, promote_and_freeze
 from tests.support.markets import START, rough_candles
 from tests.support.strategies import ordinary
@@ -28,22 +27,6 @@ def with_funding(user, pair=PAIR, seed=0, jump=0.01):
     return user
 
 
-def simulated(user, pair):
-    return load_candles(pair_folder(user.models, pair), "backtest")[1]
-
-
-def assert_same_trades(result, user, pair):
-    """The run's record comes from the simulator alone."""
-    real, ours = result.trades.query("pair == @pair"), simulated(user, pair)
-    entries, exits = ours[ours["entered"] != 0], ours.dropna(subset="trade_profit")
-    assert entries["date"].tolist() == real["open_date"].tolist()
-    assert (entries["entered"] < 0).tolist() == real["is_short"].tolist()
-    assert exits["date"].tolist() == real["close_date"].tolist()
-    np.testing.assert_allclose(exits["exit_price"], real["close_rate"], rtol=1e-9)
-    assert ours["gain"].sum() == pytest.approx(real["profit_abs"].sum() / 10_000, abs=1e-5)
-    return real, exits
-
-
 @pytest.mark.parametrize(("leverage", "stoploss"), [(1, -0.01), (3, -0.05), (10, -3)])
 def test_levered_trades_agree(user_dir, leverage, stoploss):
     pairs = [PAIR, "XRP/USDT:USDT"]
@@ -56,9 +39,7 @@ def test_levered_trades_agree(user_dir, leverage, stoploss):
 
     result = user.backtest("20240106-20240112", model="Restless").succeeded()
 
-    for pair in pairs:
-        real, exits = assert_same_trades(result, user, pair)
-        np.testing.assert_allclose(exits["trade_profit"], real["profit_ratio"], rtol=0, atol=1e-6)
+    assert_simulator_agrees(user, "ReinforgeStrategy")
     trades = result.trades
     forced = "liquidation" if leverage == 10 else "stop_loss"
     for reason in forced, "roi", "exit_signal":
@@ -76,9 +57,7 @@ def test_levered_trades_agree_on_real_candles(user_dir, real_candles, leverage, 
 
     result = user.backtest("20210201-20210801", model="Restless").succeeded()
 
-    for pair in pairs:
-        real, exits = assert_same_trades(result, user, pair)
-        np.testing.assert_allclose(exits["trade_profit"], real["profit_ratio"], rtol=0, atol=1e-6)
+    assert_simulator_agrees(user, "ReinforgeStrategy")
     assert ("liquidation" if leverage == 10 else "stop_loss") in set(result.trades["exit_reason"])
 
 
@@ -106,10 +85,10 @@ def test_each_order_of_a_sized_position_agrees(user_dir, pair, leverage):
     user.configure(stoploss=-0.008 * leverage, minimal_roi={"0": 0.012 * leverage})
     with_funding(user) if pair == PAIR else user.store(pair, rough_candles(0, decimals=3))
 
-    result = user.backtest("20240106-20240112", model="Sizing").succeeded()
+    user.backtest("20240106-20240112", model="Sizing").succeeded()
 
-    real, _ = assert_same_trades(result, user, pair)
-    ours = simulated(user, pair).set_index("date")
+    real, run = assert_simulator_agrees(user, "ReinforgeStrategy", ratios=False)
+    ours = run.candles[pair].set_index("date")
     held = []
     for trade in real.itertuples():
         amount = cost = 0

@@ -1,50 +1,57 @@
 """Comparing the simulator's trades with those of freqtrade's backtester."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
-from freqtrade.data.btanalysis import get_tick_size_over_time
-from freqtrade.data.history import load_pair_history
-from freqtrade.enums import CandleType
 
-from reinforge.data.candles import read_candles
-from reinforge.sim.account import EXIT_REASONS
-from reinforge.sim.market import Market
-from reinforge.sim.observations import ObservationSpec
-from reinforge.sim.simulator import Simulator
+import reinforge
+from reinforge.records.run import RunInfo
+from reinforge.walkforward.positions import SimulatedAccount
+from reinforge.walkforward.simulated_run import simulated_run
+from reinforge.walkforward.walk import PairResult, PredictedWindow
+from tests.support.real_trades import exported, stored_run
 
 
-def simulated_trades(user, pair, rules):
-    """The closed trades that the simulator makes of the backtest's predictions."""
-    kind = CandleType.FUTURES if ":" in pair else CandleType.SPOT
-    stored = load_pair_history(pair, user.timeframe, user.datadir, candle_type=kind)
-    predictions = user.predictions(pair)
-    frame = stored[stored["date"] >= predictions["date"].iloc[0]].head(len(predictions) + 1)
-    assert frame["date"].head(-1).tolist() == predictions["date"].tolist(), "a candle has no action"
-
-    candles = read_candles(frame, get_tick_size_over_time(frame.copy()), pair)
-    simulator = Simulator(Market(candles, np.empty((len(frame), 0)), rules), ObservationSpec(0))
-    steps = simulator.follow(predictions["&-action"].to_numpy(dtype=int))
-    assert steps["valid"].all(), "the agent asked for what its position rules out"
-
-    dates = frame["date"].iloc[1:].reset_index(drop=True)
-    entries, exits = np.flatnonzero(steps["entered"]), np.flatnonzero(steps["exit_reason"])
-    entries = entries[: len(exits)]
-    trades = pd.DataFrame(
-        {
-            "open_date": dates[entries].tolist(),
-            "close_date": dates[exits].tolist(),
-            "is_short": steps["entered"][entries] < 0,
-            "exit_reason": [EXIT_REASONS[reason] for reason in steps["exit_reason"][exits]],
-            "profit_ratio": steps["realized_profit"][exits],
-        }
+def dataset_of(user, timerange, strategy, model="Reinforge"):
+    """From the config that the user's last command ran with."""
+    return reinforge.load_dataset(
+        user.path / "config.json",
+        timerange,
+        strategy=strategy,
+        freqaimodel=model,
+        user_dir=user.path,
+        datadir=user.datadir,
     )
-    return trades[trades["open_date"] < dates.iloc[-1]]  # the backtester opens none on its last row
 
 
-def assert_same_trades(result, user, pair, rules):
-    real = result.trades.query("pair == @pair and exit_reason != 'force_exit'")
-    simulated = simulated_trades(user, pair, rules)
-    for column in ("open_date", "close_date", "is_short", "exit_reason"):
-        assert simulated[column].tolist() == real[column].tolist(), column
-    np.testing.assert_allclose(simulated["profit_ratio"], real["profit_ratio"], rtol=0, atol=1e-6)
-    return real
+def simulated(user, strategy):
+    """What the simulator makes of the backtest's actions, under the strategy's rules."""
+    run, results = stored_run(user, strategy), []
+    for data in dataset_of(user, run._run.info.timerange, strategy)._pairs:
+        lived = run.candles[run.candles["pair"] == data.pair]
+        first = data.frame["date"].searchsorted(lived["date"].iloc[0]) - 1
+        rows, account = slice(first, first + len(lived)), SimulatedAccount(data, first)
+        np.copyto(account.orders[rows], lived["action"], where=lived["usable"].to_numpy())
+        account.advance_to(len(data.frame) - 1)
+        actions = pd.DataFrame({"&-action": lived["action"], "do_predict": lived["usable"]})
+        window = PredictedWindow(rows, SimpleNamespace(train_end=1), None, actions)
+        results.append(PairResult(data, [window], account))
+    return simulated_run("", RunInfo.starting(), results)
+
+
+def assert_equal_trades(ours, real, ratios=True):
+    real = real.sort_values(["open_date", "pair"], ignore_index=True)
+    for column in ("pair", "open_date", "close_date", "is_short", "exit_reason"):
+        assert ours[column].tolist() == real[column].tolist(), column
+    np.testing.assert_allclose(ours["close_rate"], real["close_rate"], rtol=1e-9)
+    if ratios:
+        np.testing.assert_allclose(ours["profit_ratio"], real["profit_ratio"], rtol=0, atol=1e-6)
+
+
+def assert_simulator_agrees(user, strategy, ratios=True):
+    """Return freqtrade's trades, and the simulator's run."""
+    real, ours = exported(user, strategy)[0], simulated(user, strategy)
+    assert_equal_trades(ours.trades, real, ratios)
+    assert abs(ours.trades["profit_abs"].sum() - real["profit_abs"].sum() / 10_000) < 1e-5
+    return real, ours

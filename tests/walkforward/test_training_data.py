@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
-from datasieve.pipeline import Pipeline
-from datasieve.transforms import SKLearnWrapper
 from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import StandardScaler
 
 from reinforge.data.candles import RAW_PRICES, read_candles
-from reinforge.data.features import observed_columns, split_rows
+from reinforge.data.features import observed_columns
+from reinforge.data.pair import PairData
 from reinforge.errors import DataError
-from reinforge.walkforward.training_data import data_dictionary
+from reinforge.sim.market import make_rules
+from reinforge.walkforward.training_data import TrainingRequest, prepare
+from reinforge.walkforward.user_code import UserCode
 from tests.support.markets import EASY, START, settings_of
 
 PAIR = "BTC/USDT"
@@ -20,31 +20,30 @@ def frame():
     return frame.assign(**{"%-a": frame["volume"], "%-b": frame["close"]})
 
 
-def prepared(frame):
-    columns = ["%-a", "%-b"]
-    split = split_rows(frame, columns, {"test_size": 0.25}, 0, PAIR)
-    pipeline = Pipeline([("scale", SKLearnWrapper(StandardScaler()))])
-    return data_dictionary(frame, read_candles(frame, 0.0, PAIR), split, columns, pipeline, seed=0)
+def prepared(frame, split=None, **others):
+    pairs = [
+        PairData(pair, own, read_candles(own, 0.0, pair), make_rules(fee=0))
+        for pair, own in ({PAIR: frame} | others).items()
+    ]
+    split = {"test_size": 0.25} if split is None else split
+    settings = settings_of({"pool_pairs": bool(others)}, data_split_parameters=split)
+    return prepare(TrainingRequest(PAIR, pairs, 0), settings, UserCode())
 
 
-def test_raw_prices_are_hidden_unless_asked_for():
-    features = ["%-a", *RAW_PRICES]
+def test_raw_prices_are_hidden_unless_asked_for(frame):
+    frame = frame.assign(**dict.fromkeys(RAW_PRICES, 1.0))
 
-    assert observed_columns(features, settings_of(), PAIR) == ["%-a"]
-    shown = settings_of({"drop_ohlc_from_features": False})
-    assert observed_columns(features, shown, PAIR) == features
-
-
-def test_a_missing_raw_price_is_named():
-    with pytest.raises(DataError, match="BTC/USDT no %-raw_open"):
-        observed_columns(["%-a", *RAW_PRICES[1:]], settings_of(), PAIR)
+    assert observed_columns(frame, True) == ["%-a", "%-b"]
+    assert observed_columns(frame, False) == ["%-a", "%-b", *RAW_PRICES]
 
 
-@pytest.mark.parametrize("parameters", [{}, {"test_size": 0.33}, {"test_size": 40}])
+@pytest.mark.parametrize(
+    "parameters", [{}, {"test_size": 0.33}, {"test_size": 40}, {"train_size": 0.6}]
+)
 def test_the_split_is_scikit_learns(frame, parameters):
     _, test = train_test_split(frame, shuffle=False, **parameters)
 
-    assert split_rows(frame, ["%-a"], parameters, 0, PAIR).test == test.index[0]
+    assert prepared(frame, parameters).n_train == [test.index[0]]
 
 
 def test_a_row_with_a_missing_feature_keeps_its_candle(frame, caplog):
@@ -52,20 +51,20 @@ def test_a_row_with_a_missing_feature_keeps_its_candle(frame, caplog):
 
     data = prepared(frame)
 
-    assert data["candles"]["close"].tolist() == frame["close"][5:].tolist()
-    assert np.flatnonzero(~data["candles"]["usable"]).tolist() == [45]
-    assert np.isfinite(data["train_features"]).all(axis=None)
+    assert data.pairs[0].candles["close"].tolist() == frame["close"][5:].tolist()
+    assert np.flatnonzero(~data.pairs[0].candles["usable"]).tolist() == [45]
+    assert np.isfinite(data.train_features).all(axis=None)
     assert "cannot act on 1 training rows" in caplog.text
 
 
 def test_scaling_does_not_see_the_test_rows(frame):
-    before = prepared(frame)["train_features"]
+    before = prepared(frame).train_features
     frame.loc[160:, "%-a"] *= 1e300
 
     data = prepared(frame)
 
-    assert data["train_features"].equals(before)
-    assert data["test_features"].max(axis=None) == 10
+    assert data.train_features.equals(before)
+    assert data.validation_features.max(axis=None) == 10
 
 
 @pytest.mark.parametrize(
@@ -82,3 +81,17 @@ def test_scaling_does_not_see_the_test_rows(frame):
 def test_unsound_data_is_named(frame, spoil, message):
     with pytest.raises(DataError, match=message):
         prepared(spoil(frame))
+
+
+def test_a_pool_is_split_at_one_date_and_each_pair_keeps_its_volatility(frame, caplog):
+    prices = ["open", "high", "low", "close"]
+    wild = frame.assign(**(frame[prices] / 100) ** 3)
+    others = {"LATE": wild.iloc[80:], "ENDED": frame.iloc[:100], "NEW": frame.iloc[190:]}
+
+    data = prepared(frame, **others)
+
+    dates = {each.pair: each.frame["date"] for each in data.pairs}
+    last_trained = [own.iloc[n - 1] for own, n in zip(dates.values(), data.n_train, strict=True)]
+    assert last_trained == frame["date"][[151, 151, 99]].tolist()
+    assert "trains without a pair. NEW has 13 complete rows" in caplog.text
+    assert data.volatilities["LATE"] / data.volatilities[PAIR] == pytest.approx(3, rel=0.15)

@@ -17,6 +17,7 @@ from freqtrade.exceptions import FreqtradeException
 from freqtrade.exchange import timeframe_to_seconds
 from freqtrade.main import main as freqtrade
 from freqtrade.persistence import Trade
+from sqlalchemy.orm import close_all_sessions
 
 from reinforge.bot.retraining import THREAD_NAME
 from reinforge.errors import DataError, ReinforgeError, SettingsError
@@ -26,6 +27,7 @@ from reinforge.offline.clock import skipping_clock
 from reinforge.offline.config import all_pairs, offline_config, without_freqtrade_variables
 from reinforge.offline.exchange import is_futures, loopback_exchange
 from reinforge.offline.feed import MOVES_IN_A_CANDLE, CandleSource, Feed
+from reinforge.offline.pairlists import listed_pairs, offline_pairlists
 from reinforge.offline.sources import generated_candles, stored_candles
 from reinforge.walkforward.model import POOLED
 from reinforge.walkforward.store import stored_models
@@ -52,17 +54,21 @@ def replay(
     settings = offline_config(given, home, strategy, freqaimodel)
     pause = timeframe_to_seconds(settings["timeframe"]) // MOVES_IN_A_CANDLE
     settings["internals"] = {"process_throttle_secs": pause, "heartbeat_interval": 0}
-    pairs, whitelist = all_pairs(settings), settings["exchange"]["pair_whitelist"]
+    settings["pairlists"] = offline_pairlists(given.get("pairlists", []))
+    blacklist = settings["exchange"].get("pair_blacklist", [])
+    whitelist = settings["exchange"]["pair_whitelist"] = listed_pairs(settings, datadir)
+    pairs = all_pairs(settings)
     feed = Feed(_source(settings, pairs, datadir, start, stop), pairs, settings["timeframe"])
 
     with ExitStack() as stack:
         folder = (keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))).resolve()
         _furnish(folder, models_folder(given, home), whitelist, start)
         exchange = stack.enter_context(loopback_exchange(pairs, feed.endpoints()))
-        settings["exchange"] = exchange | {"pair_whitelist": whitelist}
+        settings["exchange"] = exchange | {"pair_whitelist": whitelist, "pair_blacklist": blacklist}
         settings["db_url"] = f"sqlite:///{folder / 'trades.sqlite'}"
         (folder / "replay.json").write_text(json.dumps(settings, indent=4))
         stack.enter_context(without_freqtrade_variables())
+        stack.callback(_close_database)
         linger = (lambda seconds: None) if no_wait else _wait_for_training
         stack.enter_context(skipping_clock(start + 1, stop, linger))
         try:
@@ -104,31 +110,44 @@ def _source(
         return generated_candles(origin, last, config["timeframe"])
 
     source = stored_candles(datadir, config.get("dataformat_ohlcv", "feather"))
+    shortfalls = {}
     for pair in pairs:
         for timeframe in timeframes:
             dates = source(pair, timeframe, kind)["date"]
             end = dates.iloc[-1] + pd.Timedelta(seconds=timeframe_to_seconds(timeframe))
             if not (dates.iloc[0] < first and last <= end):
-                raise DataError(
-                    f"{pair} has {timeframe} candles from {dates.iloc[0]} to {end}. "
-                    "Give a --timerange within them."
-                )
+                shortfalls[pair] = f"{pair} has {timeframe} candles from {dates.iloc[0]} to {end}."
         if kind == CandleType.FUTURES:
             source(pair, "1h", CandleType.MARK)
             source(pair, "1h", CandleType.FUNDING_RATE)
+    if set(config["exchange"]["pair_whitelist"]) <= set(shortfalls):
+        raise DataError(f"{next(iter(shortfalls.values()))} Give a --timerange within them.")
+    for shortfall in shortfalls.values():
+        print(f"{shortfall} It trades only within them.", flush=True)
     return source
 
 
 def _furnish(folder: Path, models: Path, pairs: Sequence[str], start: int) -> None:
-    """A new folder gets a copy of the model that each pair would have had at `start`."""
-    if (folder / "replay.json").exists():
-        return
-    if folder.exists() and any(folder.iterdir()):
+    """A pair that has no model in the folder gets the one that it would have had at `start`."""
+    if not (folder / "replay.json").exists() and folder.exists() and any(folder.iterdir()):
         raise ReinforgeError(f"{folder} holds other files. Give --keep a new folder.")
+    own = folder / "models" / models.name
     folder.mkdir(parents=True, exist_ok=True)
-    for pair in [*pairs, POOLED]:
-        for files in [f for f in stored_models(models, pair) if f.train_end <= start][:1]:
-            shutil.copytree(files.folder, folder / "models" / models.name / files.folder.name)
+    (folder / "replay.json").touch()  # first, so that the folder is known after a kill
+    for name in [*pairs, POOLED]:
+        earlier = [files for files in stored_models(models, name) if files.train_end <= start]
+        if earlier and not any(files.train_end <= start for files in stored_models(own, name)):
+            shutil.rmtree(copy := own / "copying", ignore_errors=True)  # a kill may have left it
+            shutil.copytree(earlier[0].folder, copy)
+            copy.rename(own / earlier[0].folder.name)
+
+
+def _close_database() -> None:
+    """freqtrade leaves it open, and Windows removes no folder with an open file."""
+    if session := getattr(Trade, "session", None):
+        engine = session.get_bind()
+        close_all_sessions()
+        engine.dispose()
 
 
 def _wait_for_training(seconds: float) -> None:

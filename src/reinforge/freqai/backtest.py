@@ -12,6 +12,7 @@ from freqtrade.enums import RunMode
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.optimize.backtesting import Backtesting
 from freqtrade.persistence import Trade
+from freqtrade.util import get_dry_run_wallet
 
 from reinforge.bot.record import DecisionRow
 from reinforge.errors import DataError
@@ -79,7 +80,7 @@ class Backtest:
         if backtesting is None:
             return
         if self._config["runmode"] == RunMode.BACKTEST:
-            self._info = self._describe(backtesting)
+            self._info = self._describe()
             begin_run(adapter.root, self._info)
         is_pickled = self._config["runmode"] == RunMode.HYPEROPT
         if is_pickled and adapter.has_own_predict:
@@ -164,13 +165,13 @@ class Backtest:
         """A second run on this identifier waits, and then finds the windows cached."""
         return locked(self._adapter.root / "locks" / f"{pair_slug(name)}.lock")
 
-    def _describe(self, backtesting: Backtesting) -> RunInfo:
+    def _describe(self) -> RunInfo:
         return RunInfo.starting(
             self._strategy.get_strategy_name(),
             timerange=self._config["timerange"],
             settings=self._adapter.settings.model_dump(mode="json", exclude_unset=True),
             pairs=self._strategy.dp.current_whitelist(),
-            wallet=backtesting.starting_balance,
+            wallet=get_dry_run_wallet(self._config),  # as in freqtrade's total profit
             stake=full_stake(self._config),
             currency=self._config["stake_currency"],
         )

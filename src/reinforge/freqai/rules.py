@@ -26,6 +26,10 @@ def rules_for(strategy: IStrategy, pair: str, rl: RLSettings) -> Rules:
     config, exchange = strategy.config, strategy.dp._exchange
     is_futures = config.get("trading_mode") == TradingMode.FUTURES
     extras: dict[str, Any] = {"least_order": rl.dead_band}
+    timeouts = config.get("unfilledtimeout", {})
+    if timeouts.get("exit") is not None:
+        seconds = 1 if timeouts.get("unit") == "seconds" else 60
+        extras["exit_timeout_minutes"] = timeouts["exit"] * seconds / 60
     if exchange and is_futures:
         extras["liquidation"] = _liquidation(exchange, pair, full_stake(config), rl.leverage)
     if exchange and rl.sized:
@@ -97,11 +101,10 @@ def _fee(strategy: IStrategy, pair: str) -> float:
     if strategy.config.get("fee") is not None:
         return float(strategy.config["fee"])
     exchange: Any = strategy.dp._exchange
-    asked = ("taker", "maker") if exchange else ()
-    fees = [exchange.get_fee(symbol=pair, taker_or_maker=kind) for kind in asked]
-    if not (known := [fee for fee in fees if fee is not None]):
-        raise SettingsError(f"The exchange does not tell {pair}'s fee. Set fee in the config.")
-    return max(known)
+    if exchange is None:
+        raise SettingsError(f"No exchange tells {pair}'s fee. Set fee in the config.")
+    # As the backtester asks: that falls back on the exchange's usual fee where a pair has none.
+    return max(exchange.get_fee(symbol=pair, taker_or_maker=kind) for kind in ("taker", "maker"))
 
 
 def full_stake(config: Config) -> float:

@@ -17,6 +17,7 @@ CandleSource = Callable[[str, str, CandleType], pd.DataFrame]  # by pair, timefr
 Query = Mapping[str, str]
 
 _DEPTH = "1000000000000"
+_DAY_MS = 24 * 3600 * 1000
 
 
 class Feed:
@@ -62,9 +63,16 @@ class Feed:
 
     def _ticker(self, query: Query) -> Any:
         if "symbol" not in query:
-            return [self._ticker({"symbol": symbol}) for symbol in self._pairs]
+            tickers = (self._ticker({"symbol": symbol}) for symbol in self._pairs)
+            return [ticker for ticker in tickers if ticker["count"]]  # the others are not listed
+        times, rows = self._table(self._pairs[query["symbol"]], self._timeframe, self._kind)
+        closed = _now() - timeframe_to_msecs(self._timeframe)
+        day = rows[slice(*times.searchsorted([closed - _DAY_MS, closed], side="right"))]
         prices = dict.fromkeys(("lastPrice", "bidPrice", "askPrice"), self._price(query))
-        return {"symbol": query["symbol"], "closeTime": _now(), **prices}
+        figures = {"count": len(day), "quoteVolume": repr(float(day[:, 3] @ day[:, 4]))}
+        if len(day):
+            figures["priceChangePercent"] = repr(float(100 * (day[-1, 3] / day[0, 0] - 1)))
+        return {"symbol": query["symbol"], "closeTime": _now(), **prices, **figures}
 
     def _rows(self, query: Query, timeframe: str, kind: CandleType) -> list[tuple[int, list]]:
         times, rows = self._table(self._pairs[query["symbol"]], timeframe, kind)

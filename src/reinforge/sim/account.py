@@ -33,6 +33,7 @@ ACCOUNT = np.dtype(
         ("log_peak", "f8"),
         ("trailed_distance", "f8"),  # of the stop's last move by trailing; 0 before the first
         ("cooldown", "i8"),  # closes at which the pair is still locked
+        ("resting_exit", "f8"),  # the price of an exit order that has not filled; 0 for none
     ]
 )
 
@@ -74,7 +75,7 @@ _WORST_PROFIT = -0.999
 @inlined
 def open_trade(account: np.void, side: int, exposure: float, candle: np.void, rules: Rules) -> None:
     account["side"], account["age"], account["tick"] = side, 0, candle["tick"]
-    account["trailed_distance"] = 0.0
+    account["trailed_distance"] = account["resting_exit"] = 0.0
     resize(account, exposure, candle, rules)
 
 

@@ -43,13 +43,30 @@ def check_exits(account: np.void, step: np.void, candle: np.void, rules: Rules) 
     # A stop that has moved is a trailing one to freqtrade, and those come after the ROI.
     if reason in (NO_EXIT, BY_MOVED_STOP) and len(rules.roi):
         _check_roi(account, step, candle, best, rules)
-    if reason == NO_EXIT or account["side"] == FLAT:
+    if account["side"] == FLAT:
+        return
+    if reason == NO_EXIT:
+        if account["resting_exit"]:
+            _check_resting_exit(account, step, candle, rules)
         return
     if side * (best - limit) < 0:  # the whole candle lies beyond the limit
         limit = candle["open"]
     elif reason == BY_MOVED_STOP and account["age"] == 0:
         limit = _trailed_in_entry_candle(account, candle, worst, rules)
+        if side * (limit - best) > 0:  # that price ignores leverage, and may lie beyond the candle
+            account["resting_exit"] = limit
+            return
     close_trade(account, step, limit, reason, rules)
+
+
+@inlined
+def _check_resting_exit(account: np.void, step: np.void, candle: np.void, rules: Rules) -> None:
+    """Such an order dates from the entry candle. Any other exit replaces it."""
+    price = account["resting_exit"]
+    if account["age"] * rules.candle_minutes >= rules.exit_timeout_minutes:
+        account["resting_exit"] = 0.0
+    elif candle["low"] <= price <= candle["high"]:
+        close_trade(account, step, price, BY_MOVED_STOP, rules)
 
 
 @inlined

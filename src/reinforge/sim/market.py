@@ -53,6 +53,7 @@ class Rules(NamedTuple):
     leverage: float
     slippage: float  # a cost for each fill that only lowers returns, as a ratio
     sized: bool  # an action is a wanted exposure, and not one of the five
+    exit_timeout_minutes: float = np.inf  # after which an unfilled exit order is cancelled
 
 
 PAIR_RULES = Rules._fields[:5]
@@ -79,6 +80,7 @@ def make_rules(
     sized: bool = False,
     least_order: float = 0.1,
     least_amount: float = 0.0,
+    exit_timeout_minutes: float = np.inf,
 ) -> Rules:
     """Rules from the settings of the same names in a freqtrade strategy."""
     steps = sorted((int(minutes), ratio) for minutes, ratio in (minimal_roi or {}).items())
@@ -102,6 +104,7 @@ def make_rules(
         sized=bool(sized),
         least_order=float(least_order),
         least_amount=float(least_amount),
+        exit_timeout_minutes=float(exit_timeout_minutes),
     )
 
 
