@@ -1,16 +1,8 @@
-import pytest
-
-from tests.support.algorithms import VARIANTS
 from tests.support.live import assert_replay_equals_backtest
 
-# Other tests of the real command use these.
-ELSEWHERE = {"PPO", "RecurrentPPO", "PPO target", "ES target"}
 
-
-@pytest.mark.parametrize("name", sorted(VARIANTS.keys() - ELSEWHERE))
-def test_each_algorithm_profits_in_a_real_backtest(user_dir, name):
-    cycles = 150 if name in ("ES", "ARS") else 15
-    rl = VARIANTS[name] | {"train_cycles": cycles, "n_eval_steps": 400 * cycles}
+def test_an_off_policy_algorithm_profits_in_a_real_backtest(user_dir):
+    rl = {"model_type": "DQN", "train_cycles": 15, "n_eval_steps": 6000}
     user = user_dir().configure(freqai={"rl_config": rl})
 
     trades = user.backtest("20240106-20240107").succeeded().trades

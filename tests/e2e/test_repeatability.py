@@ -3,6 +3,7 @@ import shutil
 import pandas as pd
 
 from tests.support.markets import EASY, START
+from tests.support.searches import QUICK, stored_trials
 
 TIMERANGE = "20240106-20240110"
 PAIRS = ["BTC/USDT", "ETH/USDT"]
@@ -15,18 +16,26 @@ def summary(result):
     return trades.sort_values(columns, ignore_index=True)
 
 
-def test_trades_depend_on_the_seed_and_not_on_identifier_or_pair_order(user_dir):
+def test_trials_and_trades_depend_on_the_seed_and_not_on_identifier_or_pair_order(user_dir):
+    search = {"enabled": True, "n_trials": 6, "n_startup_trials": 2, "search_space": QUICK}
+    noise = {"noise_standard_deviation": 0.05}
     user = user_dir(PAIRS, cold=True)
-    user.configure(freqai={"feature_parameters": {"noise_standard_deviation": 0.05}})
-    first = summary(user.backtest(TIMERANGE, strategy="Ordinary"))
+    user.configure(freqai={"rl_config_optuna": search, "feature_parameters": noise})
 
+    def run():
+        trades = summary(user.backtest("20240106-20240108", strategy="Ordinary"))
+        studies = stored_trials(user.models / "search" / "BTC_USDT", search).values()
+        return [(t.params, t.value, t.state) for ts in studies for t in ts], trades.to_dict()
+
+    trials, trades = run()
     user.pairs.reverse()
     user.configure(freqai={"identifier": "another"})
-    pd.testing.assert_frame_equal(summary(user.backtest(TIMERANGE, strategy="Ordinary")), first)
+    assert run() == (trials, trades) and len(trials) == 12
 
     # Under the same identifier: the cache must notice the change.
+    user.cold = False
     user.configure(freqai={"model_training_parameters": {"seed": 7}})
-    assert not summary(user.backtest(TIMERANGE, strategy="Ordinary")).equals(first)
+    assert run()[1] != trades
 
 
 def test_later_candles_change_no_earlier_action(user_dir):
@@ -54,7 +63,7 @@ def test_a_run_that_finds_some_windows_cached_equals_a_fresh_one(user_dir):
     predictions = sorted((user.models / "backtesting_predictions").iterdir())
     predictions[1].unlink()
     predictions[6].write_bytes(predictions[6].read_bytes()[:200])
-    agent = sorted(user.models.glob("sub-train-ETH*/*_model.zip"))[2]
+    agent = sorted(user.models.glob("sub-train-ETH_USDT_*/*_model.zip"))[2]
     agent.write_bytes(agent.read_bytes()[:200])
     again = user.backtest(TIMERANGE, model="Restless")
 

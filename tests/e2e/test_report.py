@@ -37,7 +37,8 @@ def test_the_page_shows_freqtrades_result_and_needs_no_network(user_dir, page, c
     pairs = ["BTC/USDT", "ETH/USDT"]
     search = {"enabled": True, "n_trials": 6, "pruner": "none", "search_space": QUICK}
     user = user_dir(pairs).configure(
-        freqai={"identifier": MARKUP, "backtest_period_days": 8, "rl_config_optuna": search}
+        dry_run_wallet=30_000,
+        freqai={"identifier": MARKUP, "backtest_period_days": 8, "rl_config_optuna": search},
     )
     user.write("strategies/Ordinary.py", ordinary().replace("%-volume", f"%-volume{MARKUP}"))
     for seed, pair in enumerate(pairs):
@@ -56,14 +57,19 @@ def test_the_page_shows_freqtrades_result_and_needs_no_network(user_dir, page, c
     assert len(requests) == 1 and requests[0] == page.url and not errors
 
     charts = page.locator(".js-plotly-plot").all()
-    assert len(charts) == 8 and all(chart.locator(".trace path").count() for chart in charts)
+    assert len(charts) == 9 and all(chart.locator(".trace path").count() for chart in charts)
     assert page.inner_text("#trades") == str(len(trades))
-    assert page.inner_text("#return") == f"{trades['profit_abs'].sum() / 20_000:+.2%}"
+    assert page.inner_text("#return") == f"{trades['profit_abs'].sum() / 30_000:+.2%}"
     assert page.inner_text("#mean") == f"{trades['profit_ratio'].mean():+.2%}"
     traded = (trades["amount"] * (trades["open_rate"] + trades["close_rate"])).sum()
     assert float(page.inner_text("#fees")[:-1]) == pytest.approx(
-        100 * traded * 0.0005 / 20_000, rel=0.005
+        100 * traded * 0.0005 / 30_000, rel=0.005
     )
+    for row in page.locator("#by-pair tr").all()[1:]:
+        pair, count, *_, share = row.locator("td").all_inner_texts()
+        profits = trades.loc[trades["pair"] == pair, "profit_abs"]
+        assert (count, share) == (str(len(profits)), f"{profits.sum() / 30_000:+.2%}")
+    assert page.locator("#by-pair tr").count() == 1 + 2
     assert page.locator("#windows tr").count() == 1 + 4
     assert page.inner_text("#identifier") == MARKUP
     assert not page.locator("img").count()
@@ -76,11 +82,13 @@ def test_the_page_shows_freqtrades_result_and_needs_no_network(user_dir, page, c
     )
 
     # freqtrade would not trade a pair of this name, but a record could still hold it.
-    run = load_run(user.models, pairs[:1])
+    run = load_run(user.models).only(pairs[:1])
     records = [record.model_copy(update={"pair": MARKUP}) for record in run.records]
-    run = replace(run, candles={MARKUP: run.candles[pairs[0]]}, records=records)
+    candles, trades = {MARKUP: run.candles[pairs[0]]}, run.trades.assign(pair=MARKUP)
+    run = replace(run, candles=candles, trades=trades, records=records)
     page.set_content(render(run, Verdict.of(run)))
     assert page.inner_text("#pairs") == page.inner_text("#windows td") == MARKUP
+    assert page.inner_text("#by-pair td") == MARKUP
     assert not page.locator("img").count()
 
 

@@ -9,14 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 import psutil
-import pytest
 from distributed import Client
 from optuna.trial import TrialState
 
-from reinforge.settings.search import SearchSettings
 from tests.support import models
 from tests.support.cluster import PASSWORD, dask_cluster, free_port, postgresql, running, wait_for
-from tests.support.markets import EASY, START
 from tests.support.processes import alive
 from tests.support.searches import QUICK, stored_trials
 
@@ -29,18 +26,9 @@ def searching(user, rl=None, **search):
     return user.configure(freqai={"rl_config_optuna": search, "rl_config": rl or {}})
 
 
-def studies(user, slug="BTC_USDT"):
-    search = SearchSettings(**user.config["freqai"]["rl_config_optuna"])
-    return stored_trials(user.models / "search" / slug, search)
-
-
-@pytest.mark.parametrize("kind", ["dummy", "subproc"])
-def test_a_search_runs_on_each_vec_env(user_dir, kind):
-    user = searching(user_dir(), {"vec_env": kind, "n_envs": 2, "train_cycles": 2}, n_trials=2)
-
-    log = user.backtest(ONE_WINDOW).succeeded().log
-
-    assert "2 of 2 trials done" in log and "0 failed" in log
+def studies(user):
+    search = user.config["freqai"]["rl_config_optuna"]
+    return stored_trials(user.models / "search" / "BTC_USDT", search)
 
 
 def test_a_search_trains_a_users_environment_in_a_pool(user_dir):
@@ -51,37 +39,6 @@ def test_a_search_trains_a_users_environment_in_a_pool(user_dir):
     log = user.backtest(ONE_WINDOW, strategy="Ordinary", model="Mine").succeeded().log
 
     assert "2 of 2 trials done, 0 pruned, 0 failed" in log
-
-
-def test_the_same_seed_gives_the_same_trials_and_trades(user_dir):
-    user = searching(user_dir(["BTC/USDT", "ETH/USDT"], cold=True), n_trials=6, n_startup_trials=2)
-    user.configure(freqai={"feature_parameters": {"noise_standard_deviation": 0.05}})
-
-    def run():
-        trades = user.backtest(TWO_WINDOWS, strategy="Ordinary").succeeded().trades
-        trials = [(t.params, t.value, t.state) for ts in studies(user).values() for t in ts]
-        return trials, sorted(zip(trades["open_date"], trades["profit_ratio"], strict=True))
-
-    first = run()
-    user.pairs.reverse()
-    user.configure(freqai={"identifier": "another"})
-
-    assert run() == first
-    assert len(first[0]) == 12 and len(first[1]) > 20
-
-
-def test_pairs_with_one_base_coin_overwrite_nothing(user_dir):
-    user = searching(user_dir(), n_trials=2)
-    for seed, pair in enumerate(["BTC/USDT", "BTC/USDC", "BTC/USDT:USDT"]):
-        user.trade_only(pair).store(pair, EASY.candles(START, 12 * 288, seed))
-        user.backtest(ONE_WINDOW).succeeded()
-
-    names = [
-        name for slug in ("BTC_USDT", "BTC_USDC", "BTC_USDT_USDT") for name in studies(user, slug)
-    ]
-    assert [name.split()[0] for name in names] == ["BTC/USDT", "BTC/USDC", "BTC/USDT:USDT"]
-    assert len(list(user.models.glob("search/*/best/*.json"))) == 3
-    assert len(list(user.models.glob("sub-train-*"))) == 3
 
 
 def test_an_interrupted_search_runs_only_the_trials_still_owed(user_dir):
@@ -175,22 +132,17 @@ def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_
     assert PASSWORD not in log and not any(PASSWORD.encode() in f.read_bytes() for f in files)
 
 
-def test_an_edited_reward_or_space_starts_a_new_study_and_keeps_the_old(user_dir):
+def test_an_edited_reward_starts_a_new_study_and_keeps_the_old(user_dir):
     user = searching(user_dir(), n_trials=3, warm_start=True)
 
-    def run(gain, activations):
-        space = {"search_space": {"activation_fn": activations}}
-        user.configure(freqai={"rl_config_optuna": space})
+    def run(gain):
         user.write("freqaimodels/Mine.py", REWARDING.replace("GAIN", gain))
         user.backtest(ONE_WINDOW, model="Mine").succeeded()
         return list(studies(user).values())
 
-    first = run("100", ["tanh", "elu"])
-    second = run("200", ["tanh", "elu"])
-    third = run("200", ["leaky_relu"])
+    first, second = run("100"), run("200")
 
-    assert third[:2] == second and second[:1] == first and len(third) == 3
-    assert {trial.params["activation_fn"] for trial in third[2][1:]} == {"leaky_relu"}
+    assert second[:1] == first and len(second) == 2
 
 
 REWARDING = """

@@ -9,8 +9,8 @@ from freqtrade.freqai.RL import Base5ActionRLEnv as five
 
 from reinforge.envs.user_env import UserEnvClass
 from reinforge.errors import DataError
+from reinforge.training.evaluation import evaluate
 from reinforge.training.fit import fit
-from reinforge.training.importance import play_market
 from tests.support.markets import job_of, planted, priced
 
 
@@ -39,7 +39,7 @@ def job_for(env_class, actions, market, rl=None, conv_width=1):
         "can_short": True,
     }
     rl = {"train_cycles": 1, "add_state_info": False, **(rl or {})}
-    user_env = UserEnvClass(env_class, actions, arguments)
+    user_env = UserEnvClass(env_class, actions, {market.pair: arguments})
     return job_of(rl, market=market, freqai={"conv_width": conv_width}, user_env=user_env)
 
 
@@ -54,7 +54,7 @@ def test_an_exit_that_the_environment_makes_itself_is_signalled():
     market = priced([100] * 60, first_row=2)
     job = job_for(Impatient, five.Actions, market)
 
-    play = play_market(always_buying(job), job, market)
+    (play,) = evaluate(always_buying(job), job, [market])
 
     assert play.actions[:10].tolist() == [1, 0, 0, 0, 2] * 2
 
@@ -63,7 +63,7 @@ def test_three_actions_can_enter_again_after_a_stoploss():
     market = priced([100] * 6 + [90] * 54, first_row=2, can_short=True, stoploss=-0.05)
     job = job_for(Turning, three.Actions, market)
 
-    play = play_market(always_buying(job), job, market)
+    (play,) = evaluate(always_buying(job), job, [market])
 
     assert np.flatnonzero(play.actions).tolist() == [0, 4]
 

@@ -12,7 +12,8 @@ from stable_baselines3.common.vec_env import VecMonitor
 
 from reinforge.envs.batched import BatchedVecEnv
 from reinforge.learners.sb3.compiled_ppo import CompiledPPO
-from reinforge.learners.sb3.replay_buffer import snapshot
+from reinforge.policy.actor import NetworkSpec
+from reinforge.policy.agent import Agent
 from reinforge.policy.encoders import ACTIVATIONS
 from reinforge.policy.runners import rollout
 from reinforge.sim.simulator import Simulator
@@ -133,7 +134,9 @@ def test_compiled_rollouts_draw_actions_at_the_policys_probabilities():
 def test_an_agent_plays_what_sb3_predicts(activation):
     job = make_job(activation)
     model = make(MaskablePPO, activation)
-    agent = snapshot(model, job.train_spec())
+    weights = {name: tensor.numpy() for name, tensor in model.policy.state_dict().items()}
+    layers = (*(f"mlp_extractor.policy_net.{index}" for index in (0, 2, 4)), "action_net")
+    agent = Agent("PPO", job.layout, activation, weights, NetworkSpec(layers, n_outputs=5))
 
     actions = rollout(agent, job.validation[0]).actions
 

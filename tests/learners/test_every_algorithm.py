@@ -37,8 +37,8 @@ WINDOWED = {
 PLAY = """
 import json, sys
 from pathlib import Path
+from reinforge.policy.runners import rollout
 from reinforge.policy.storage import load_agent
-from reinforge.sim.simulator import Simulator
 from tests.support.markets import planted
 
 for path in sorted(Path(sys.argv[1]).iterdir()):

@@ -14,8 +14,8 @@ from tests.support.markets import job_of, planted
 PLAY = """
 import sys
 from pathlib import Path
+from reinforge.policy.runners import rollout
 from reinforge.policy.storage import load_agent
-from reinforge.sim.simulator import Simulator
 from tests.support.markets import planted
 
 agent = load_agent(Path(sys.argv[1]))

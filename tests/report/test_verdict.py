@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reinforge.records.run import Run
+from reinforge.records.run import Run, RunInfo
 from reinforge.report.verdict import EDGE, NO_EVIDENCE, TOO_LITTLE, Verdict
 
 
@@ -13,8 +13,9 @@ def verdict(choose, days=30, drift=0.0, seed=0):
     fees = 0.0001 * np.abs(np.diff(held, prepend=0))
     dates = pd.date_range("2024-01-01", periods=len(held), freq="5min", tz="UTC")
     columns = {"market_return": returns, "held": held, "gain": held * returns - fees, "fees": fees}
-    candles = pd.DataFrame({"date": dates, "entered": np.diff(held, prepend=0) > 0, **columns})
-    return Verdict.of(Run("test", "backtest", {"A/B": candles}, []))
+    candles = pd.DataFrame({"date": dates, **columns})
+    trades = pd.DataFrame({"open_date": dates[np.diff(held, prepend=0) > 0]})
+    return Verdict.of(Run("test", RunInfo.starting(), {"A/B": candles}, trades, []))
 
 
 def skilled(returns, rng):

@@ -12,8 +12,7 @@ HOLD = [1, 0, 0, 0, 0, 2, 0]
 
 
 def in_returns(rl):
-    market = priced(PRICES)
-    return paid(market, HOLD, rl)[0] * market.volatility()
+    return paid(priced(PRICES), HOLD, rl)[0] * np.diff(np.log(PRICES)).std()
 
 
 def test_pnl_is_the_scaled_log_return():
@@ -43,8 +42,8 @@ def test_the_differential_sharpe_ratio_is_the_slope_of_a_moving_one():
     def ratio(moments):
         return moments[0] / np.sqrt(moments[1] - moments[0] ** 2 + LEAST_VARIANCE)
 
-    moments = np.zeros(2)
-    for reward, gain in zip(rewards, steps["log_return"] / market.volatility(), strict=True):
+    moments, volatility = np.zeros(2), np.diff(np.log(market.candles["close"])).std()
+    for reward, gain in zip(rewards, steps["log_return"] / volatility, strict=True):
         slope = (ratio(moved(moments, gain, 1e-7)) - ratio(moments)) / 1e-7
         assert reward == pytest.approx(slope, rel=1e-3, abs=1e-5)
         moments = moved(moments, gain, 1 / 8)

@@ -6,29 +6,24 @@ import psutil
 import pytest
 from optuna.trial import TrialState
 
-from reinforge.learners.sb3.callbacks import RolloutCallback
-from reinforge.parallel.stopping import Stop
+from reinforge.learners.registry import LEARNERS, learner_for
 from tests.support.processes import workers
 from tests.support.searches import QUICK, search_job, searched
 
 
-class Gauge(Stop):
-    """Every trial asks a stop for its callback, so this sees the process between trials."""
+def gauge_trials(monkeypatch, settings):
+    """Note the memory, and how many earlier models are alive, as each trial's learner is made."""
+    memory, alive, models = [], [], weakref.WeakSet()
 
-    def __init__(self):
-        super().__init__()
-        self.memory, self.models, self.most_alive = [], weakref.WeakSet(), 0
+    class Gauged(learner_for(settings)):
+        def __init__(self, setup):
+            memory.append(psutil.Process().memory_info().rss)
+            alive.append(len(models))
+            super().__init__(setup)
+            models.add(self.model)
 
-    def callback(self):
-        self.memory.append(psutil.Process().memory_info().rss)
-        self.most_alive = max(self.most_alive, len(self.models))
-        models = self.models
-
-        class Note(RolloutCallback):
-            def _on_training_start(self):
-                models.add(self.model)
-
-        return Note()
+    monkeypatch.setitem(LEARNERS, settings.rl.model_type, Gauged)
+    return memory, alive
 
 
 def test_trials_release_their_worker_processes(tmp_path):
@@ -53,7 +48,7 @@ def test_trials_release_their_worker_processes(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["auto", "dummy"])
-def test_fifty_trials_release_everything(tmp_path, kind):
+def test_fifty_trials_release_everything(tmp_path, monkeypatch, kind):
     def reward(step):
         return 100 * step.log_return / step.divisor
 
@@ -64,16 +59,17 @@ def test_fifty_trials_release_everything(tmp_path, kind):
     search = {"n_trials": 51, "n_startup_trials": 51, "search_space": space}
     job = search_job(search, rl, user_reward=reward)
     searched(tmp_path / "warm-up", search_job({"n_trials": 1}))
-    before, gauge = (workers(), psutil.Process().num_fds()), Gauge()
+    before = workers(), psutil.Process().num_fds()
+    memory, alive = gauge_trials(monkeypatch, job.settings)
 
     gc.disable()  # a model must go when its trial ends, and not at some later collection
     try:
-        trials = searched(tmp_path, job, stop=gauge).trials
+        trials = searched(tmp_path, job).trials
     finally:
         gc.enable()
 
     states = Counter(trial.state for trial in trials)
     assert states[TrialState.FAIL] > 3 and (states[TrialState.PRUNED] > 3 or kind == "dummy")
     assert (workers(), psutil.Process().num_fds()) == before
-    assert gauge.most_alive == 0
-    assert gauge.memory[50] < 1.05 * gauge.memory[10]
+    assert alive == [0] * 51
+    assert memory[50] < 1.05 * memory[10]

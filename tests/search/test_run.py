@@ -187,11 +187,8 @@ def test_trials_start_cold_and_a_refit_takes_all_rows(tmp_path):
 
     assert [t.value for t in warm.trials] == [t.value for t in searched(tmp_path, job).trials]
     assert_same_weights(deployed, kept)
-    assert (warm.fit, warm.job.validation[0], warm.job.train.last_row) == (
-        None,
-        None,
-        job.validation[0].last_row,
-    )
+    assert warm.fit is None and not warm.job.validation
+    assert warm.job.train[0].last_row == job.validation[0].last_row
 
 
 @pytest.mark.parametrize("storage", ["sqlite", "file"])

@@ -16,7 +16,7 @@ def test_the_first_observation_holds_real_rows_up_to_the_current_one():
 
 def test_position_state_is_profit_side_and_duration():
     simulator = Simulator(
-        priced([100, 100, 90, 90], can_short=True), ObservationSpec(1, volatility=0.005)
+        priced([100, 100, 90, 90], can_short=True, volatility=0.005), ObservationSpec(1)
     )
     simulator.follow(np.array([3, 0]))
 

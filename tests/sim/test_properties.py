@@ -10,7 +10,7 @@ from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import Simulator
 from tests.support.markets import priced
 
-LAYOUT = ObservationSpec(1, conv_width=2, frames=2, volatility=0.01)
+LAYOUT = ObservationSpec(1, conv_width=2, frames=2)
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 
 candle = st.lists(st.floats(1e-6, 1e6), min_size=4, max_size=4).map(
@@ -33,7 +33,7 @@ rules = st.fixed_dictionaries(
 @seeded
 @given(candles, rules, actions)
 def test_accounts_stay_consistent(rows, rules, actions):
-    simulator = Simulator(priced(rows, first_row=2, **rules), LAYOUT)
+    simulator = Simulator(priced(rows, first_row=2, volatility=0.01, **rules), LAYOUT)
     steps = simulator.follow(actions[: len(rows) - 3])
 
     closed = steps[steps["exit_reason"] > 0]
@@ -52,7 +52,7 @@ def test_accounts_stay_consistent(rows, rules, actions):
 @seeded
 @given(candles, rules, st.lists(st.floats(-2, 2), min_size=30, max_size=30))
 def test_a_sized_account_equals_a_plain_cash_book(rows, rules, wanted):
-    market = priced(rows, first_row=2, sized=True, **rules)
+    market = priced(rows, first_row=2, volatility=0.01, sized=True, **rules)
     steps = Simulator(market, LAYOUT).follow(np.array(wanted[: len(rows) - 3]))
 
     cash = coins = exposure = turned_over = 0.0
@@ -79,7 +79,7 @@ def test_a_sized_account_equals_a_plain_cash_book(rows, rules, wanted):
 @seeded
 @given(candles, rules, actions, st.integers(0, 40))
 def test_a_batch_steps_like_its_members_and_inside_the_arrays(rows, rules, actions, length):
-    market, plan = priced(rows, first_row=2, **rules), EpisodePlan(length, -0.1)
+    market, plan = priced(rows, first_row=2, volatility=0.01, **rules), EpisodePlan(length, -0.1)
     together = Simulator(market, LAYOUT, 3, plan)
     alone = [Simulator(market, LAYOUT, 1, plan) for _ in range(3)]
     for simulator, seeds in zip([together, *alone], [[5, 6, 7], [5], [6], [7]], strict=True):
@@ -102,7 +102,7 @@ def test_a_batch_steps_like_its_members_and_inside_the_arrays(rows, rules, actio
 def test_no_observation_depends_on_a_later_candle(known, future, rules, actions):
     seen = []
     for rows in known, known + future:
-        simulator = Simulator(priced(rows, first_row=2, **rules), LAYOUT)
+        simulator = Simulator(priced(rows, first_row=2, volatility=0.01, **rules), LAYOUT)
         simulator.follow(actions[: len(known) - 3])
         seen.append((simulator.observe().tolist(), simulator.masks().tolist()))
 

@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -82,12 +81,12 @@ def test_a_risk_averse_agent_holds_more_on_a_stronger_signal(name):
 
 
 def test_an_agent_that_stands_aside_can_only_reduce_its_position():
-    market = priced([100] * 6, sized=True)
-    simulator = Simulator(market, ObservationSpec(1))
+    simulator = Simulator(priced([100] * 7, sized=True), ObservationSpec(1))
     simulator.step(np.array([0.5]))
-    aside = Simulator(
-        replace(market, rules=market.rules._replace(may_enter=False)), ObservationSpec(1)
-    )
-    aside.take_position_from(simulator)
 
-    assert aside.follow(np.array([1, 0.3, 0.8, 0, 1]))["exposure"].tolist() == [0.5, 0.3, 0.3, 0, 0]
+    exposures = [
+        simulator.step(simulator.signal(wanted, may_enter=False))[0]["exposure"].item()
+        for wanted in (1, 0.3, 0.8, 0, 1)
+    ]
+
+    assert exposures == [0.5, 0.3, 0.3, 0, 0]

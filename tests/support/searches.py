@@ -7,6 +7,7 @@ from reinforge.parallel.executor import Workers
 from reinforge.parallel.stopping import Stop
 from reinforge.search.run import StudyLocation, search_or_reuse
 from reinforge.search.storage import StorageAddress
+from reinforge.settings.search import SearchSettings
 from tests.support.markets import job_of
 
 # Fixes what makes a trial slow.
@@ -36,7 +37,8 @@ def searched(folder, job, window=1, recipe="a", stop=None):
 
 
 def stored_trials(folder, search):
-    """Of each study, by its name."""
+    """Of each study, by its name. `search` is the settings, or their section of a config."""
+    search = SearchSettings.model_validate(search)
     with StorageAddress.of(search, folder).opened() as storage:
         return {
             name: optuna.load_study(study_name=name, storage=storage).trials

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from reinforge.policy.agent import Player
+from reinforge.policy.policies import make_policy
 from reinforge.policy.runners import rollout
 from reinforge.training.fit import fit
-from reinforge.training.importance import importances
+from reinforge.training.importance import permutation_importance
 from tests.support.markets import job_of, planted
 
 
@@ -26,15 +26,15 @@ def test_an_ensemble_acts_on_its_mean_policy():
         agent, weights=certain_of(odds[0]), other_members=[*map(certain_of, odds[1:])]
     )
 
-    chosen = Player(ensemble, 0).choose(np.zeros(7), np.ones(5, dtype=bool))
+    chosen = make_policy(ensemble).choose(np.zeros(7), np.ones(5, dtype=bool), candle=0)
 
     assert chosen == softmax(np.log(odds), axis=1).mean(axis=0).argmax() == 1  # no member's choice
 
 
 def test_the_planted_feature_is_the_one_relied_on():
     job = job_of(market=replace(planted(3000), feature_names=("signal", "a", "b", "c")))
-    agent = fit(job).agent
+    agent, (market,) = fit(job).agent, job.validation
 
-    found = importances(agent, job.validation[0], rollout(agent, job.validation[0]), seed=0)
+    found = permutation_importance(agent, market, rollout(agent, market), seed=0)
 
     assert found.pop("signal") > 5 * max(found.values())
