@@ -5,27 +5,26 @@ python -m benchmarks.algorithms
 
 import argparse
 import statistics
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.jobs import planted_job
-from reinforge.training.fit import fit
-from reinforge.training.importance import play_market
-from tests.support.algorithms import VARIANTS
-from tests.support.markets import returns_of
+from benchmarks.experiments import VARIANTS, earnings, planted_data, trained_steps, walk
 
 
 def measure(rl, market, seeds):
-    """Mean log return, optimal log return and trades, and each training's speed."""
+    """Mean log return, optimal log return and trades, and each walk forward's steps a second."""
     results, speeds = [], []
     for seed in seeds:
-        job, unseen, optimal = planted_job(market, seed, rl)
-        started = time.process_time()
-        outcome = fit(job)
-        speeds.append(outcome.history.steps / (time.process_time() - started))
-        score = returns_of(play_market(outcome.agent, job, unseen))
-        results.append((score.log_returns.sum(), optimal, score.n_trades))
+        data = planted_data(market, seed)
+        with tempfile.TemporaryDirectory() as folder:
+            started = time.process_time()
+            run = walk(data, {"rl_config": rl, "activate_tensorboard": False}, folder)
+            seconds = time.process_time() - started
+            speeds.append(trained_steps(Path(folder)) / seconds)
+        results.append((*earnings(run, market, data), len(run.trades)))
     return *np.mean(results, axis=0), speeds
 
 

@@ -9,10 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.learning import backtest_planted, summarise
-from benchmarks.planted import MARKETS
-from reinforge.settings.search import SearchSettings
-from tests.support.searches import stored_trials
+from benchmarks.experiments import earnings, planted_data, stored_trials, walk
 
 POOR = {"learning_rate": 1e-5, "gamma": 0.5, "ent_coef": 0.0}
 
@@ -20,11 +17,14 @@ POOR = {"learning_rate": 1e-5, "gamma": 0.5, "ent_coef": 0.0}
 def run(seeds, **search):
     """The out-of-sample share of the optimal return, and each study's trials."""
     freqai = {"model_training_parameters": POOR, "rl_config_optuna": search}
-    with tempfile.TemporaryDirectory() as folder:
-        results = backtest_planted(Path(folder), {"slow": MARKETS["slow"]}, seeds, freqai=freqai)
-        places = Path(folder).glob("models/*/search/*")
-        studies = [t for place in places for t in stored_trials(place, SearchSettings()).values()]
-    return summarise(results).loc["slow", "share"], studies
+    results, studies = [], []
+    for seed in seeds:
+        data = planted_data("slow", seed)
+        with tempfile.TemporaryDirectory() as folder:
+            results.append(earnings(walk(data, freqai, folder), "slow", data))
+            studies += stored_trials(Path(folder)).values()
+    earned, optimal = np.sum(results, axis=0)
+    return earned / optimal, studies
 
 
 def steps(studies):
@@ -45,11 +45,11 @@ def trials_a_minute(n_jobs, n_trials):
     ]
 
 
-def compare_jobs(repeats):
+def compare_jobs(repeats, n_trials):
     ratios = []
     for repeat in range(repeats):
         order = (2, 1) if repeat % 2 else (1, 2)  # so that a drift in speed favours neither
-        rates = {n_jobs: np.array(trials_a_minute(n_jobs, n_trials=100)) for n_jobs in order}
+        rates = {n_jobs: np.array(trials_a_minute(n_jobs, n_trials)) for n_jobs in order}
         ratios.append(rates[2] / rates[1])
         print(
             f"trials a minute, with and without the start: one job {rates[1].round(1)}, "
@@ -64,6 +64,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
     parser.add_argument("--only", choices=["recovery", "jobs"])
     parser.add_argument("--repeats", type=int, default=3, help="of the comparison of jobs")
+    parser.add_argument("--trials", type=int, default=100, help="in the comparison of jobs")
     options = parser.parse_args()
     if options.only != "jobs":
         print(f"poor settings, no search: {run(options.seeds)[0]:.0%} of the optimal return")
@@ -71,7 +72,7 @@ def main():
             share, studies = run(options.seeds, enabled=True, n_trials=30, pruner=pruner)
             print(f"30 trials, pruner {pruner}: {share:.0%}, {steps(studies):,} steps", flush=True)
     if options.only != "recovery":
-        compare_jobs(options.repeats)
+        compare_jobs(options.repeats, options.trials)
 
 
 if __name__ == "__main__":

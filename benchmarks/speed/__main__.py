@@ -12,7 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.speed import backtests, loops
 from benchmarks.speed.workload import Workload, load_candles
-from reinforge.sim.observations import STATE_SIZE
+
+STATE_SIZE = 3  # the position's profit, side and age
 
 
 def median_rates(workload, works, repeats):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.speed.workload import FEE, PAIR, features
-from tests.support.freqtrade_run import UserDir
+from benchmarks.user_dir import UserDir
 
 STRATEGY = """
 import numpy as np

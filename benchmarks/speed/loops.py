@@ -1,21 +1,22 @@
 """The inner loops of both sides, in this process: environment steps, and PPO at equal settings."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import torch
 from freqtrade.freqai.prediction_models.ReinforcementLearner import ReinforcementLearner
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
-from benchmarks.speed.workload import FEE, features
-from reinforge.envs.batched import BatchedVecEnv
-from reinforge.learners.job import Job
-from reinforge.learners.sb3.compiled_ppo import CompiledPPO
-from reinforge.sim.market import Market, make_rules
-from tests.support.markets import candles_of, settings_of
+import reinforge
+from benchmarks.experiments import trained_steps
+from benchmarks.speed.workload import FEE, PAIR, features
 
 ROWS = 30 * 288
 WIDTH = 128
 ROLLOUT = 8192
+ALL_ROWS = {"data_split_parameters": {"test_size": 0}}
 
 
 def scaled_features(workload):
@@ -44,11 +45,9 @@ def stock_envs(workload, n_envs):
     ]
 
 
-def our_job(workload, rl=None, **fields):
-    rules = make_rules(fee=FEE, stoploss=-0.05, can_short=True)
-    values = np.ascontiguousarray(scaled_features(workload))
-    market = Market(candles_of(workload.candles.head(ROWS)), values, rules)
-    return Job(settings_of(rl), market, None, seed=0, **fields)
+def our_data(workload):
+    frame = workload.candles.head(ROWS).join(scaled_features(workload))
+    return reinforge.Dataset.from_frames({PAIR: frame}, FEE, stoploss=-0.05, can_short=True)
 
 
 def stepping(env, n_calls):
@@ -70,11 +69,12 @@ def stock_stepping(workload):
 
 
 def our_stepping(workload):
-    return stepping(BatchedVecEnv(our_job(workload).train_spec(), 256), 8000)
+    return stepping(reinforge.make_vec_env(our_data(workload), ALL_ROWS, n_envs=256), 8000)
 
 
-def _learning(algorithm, env, batch_size, n_epochs, rollouts):
-    model = algorithm(
+def stock_learning(workload, batch_size, n_epochs):
+    env = DummyVecEnv([lambda e=env: e for env in stock_envs(workload, 8)])
+    model = MaskablePPO(
         "MlpPolicy",
         VecMonitor(env),
         n_steps=ROLLOUT // env.num_envs,
@@ -84,17 +84,26 @@ def _learning(algorithm, env, batch_size, n_epochs, rollouts):
         seed=0,
         device="cpu",
     )
-    return lambda: model.learn(rollouts * ROLLOUT).num_timesteps
-
-
-def stock_learning(workload, batch_size, n_epochs):
-    env = DummyVecEnv([lambda e=env: e for env in stock_envs(workload, 8)])
-    return _learning(MaskablePPO, env, batch_size, n_epochs, rollouts=1)
+    return lambda: model.learn(ROLLOUT).num_timesteps
 
 
 def our_learning(workload, batch_size, n_epochs):
-    env = BatchedVecEnv(our_job(workload).train_spec(), 8)
-    return _learning(CompiledPPO, env, batch_size, n_epochs, rollouts=6)
+    """Unlike the stock side's, this work includes scaling the rows and building the model."""
+    rl = {"n_envs": 8, "net_arch": [WIDTH, WIDTH], "train_cycles": 12, "progress_bar": False}
+    ppo = {"n_steps": ROLLOUT // 8, "batch_size": batch_size, "n_epochs": n_epochs}
+    config = ALL_ROWS | {
+        "rl_config": rl | {"cpu_count": workload.threads},
+        "model_training_parameters": ppo,
+        "activate_tensorboard": False,
+    }
+    data = our_data(workload)
+
+    def work():
+        with tempfile.TemporaryDirectory() as folder:
+            reinforge.train(data, config, folder=folder)
+            return trained_steps(Path(folder))
+
+    return work
 
 
 def operations_per_step(n_inputs, n_epochs):
