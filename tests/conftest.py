@@ -3,9 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.freqtrade_run import UserDir
-from tests.support.markets import EASY, START
-from tests.support.strategies import RESTLESS, ordinary
+pytest.register_assert_rewrite("tests.support")  # before those modules are imported
+
+from tests.support.freqtrade_run import UserDir  # noqa: E402
+from tests.support.markets import EASY, START  # noqa: E402
+from tests.support.strategies import RESTLESS, ordinary  # noqa: E402
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -11,6 +11,7 @@ def walk(folder, pairs=("BTC/USDT",), rl=None, **search):
     """Trade one window, and return the studies of each pair's folder."""
     search = {"enabled": True, "n_trials": 2, "search_space": QUICK, **search}
     config = {"train_period_days": 4, "backtest_period_days": 1, "rl_config": rl or {}}
+    config["save_backtest_models"] = True
     data = reinforge.Dataset.from_frames(frames(pairs, days=5), fee=0.0005)
     reinforge.walk_forward(data, config | {"rl_config_optuna": search}, folder=folder)
     return {place.name: stored_trials(place, search) for place in folder.glob("search/*")}

@@ -1,9 +1,10 @@
-from reinforge.learners.registry import algorithms
+from reinforge.learners.registry import LEARNERS
+from reinforge.learners.sb3.learner import SB3Learner
 
-# As `rl_config` has them.
+# Each of SB3's learners with each of its action spaces, as `rl_config` has them.
 VARIANTS = {
     name if space == "discrete" else f"{name} target": {"model_type": name, "action_space": space}
-    for name, capability in algorithms().items()
-    for space in capability.parameters
-    if name != "MaskablePPO"
+    for name, learner in LEARNERS.items()
+    for space in learner.capabilities.parameters
+    if issubclass(learner, SB3Learner) and name != "MaskablePPO"
 }

@@ -136,8 +136,9 @@ def test_it_is_searched_walked_forward_and_stored_like_any_other(tmp_path):
     data = reinforge.Dataset.from_frames(frames(days=6), fee=0.0005)
     search = {"enabled": True, "n_trials": 3, "pruner": "none"}
     config = {"train_period_days": 4, "backtest_period_days": 2, "rl_config_optuna": search}
+    config |= {"rl_config": RL, "save_backtest_models": True}
 
-    run = reinforge.walk_forward(data, config | {"rl_config": RL}, folder=tmp_path)
+    run = reinforge.walk_forward(data, config, folder=tmp_path)
 
     assert run.total_return > 0.1
     (trials,) = stored_trials(tmp_path / "search" / "BTC_USDT", search).values()
