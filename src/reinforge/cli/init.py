@@ -4,11 +4,13 @@ import shlex
 from importlib.resources import files
 from pathlib import Path
 
-CONFIG = "config.example.json"
+CONFIG, BASKET_CONFIG = "config.example.json", "config.basket.json"
 _PLACES = {
     "Reinforge.py": "freqaimodels/Reinforge.py",
     "ReinforgeStrategy.py": "strategies/ReinforgeStrategy.py",
+    "BasketStrategy.py": "strategies/BasketStrategy.py",
     CONFIG: CONFIG,
+    BASKET_CONFIG: BASKET_CONFIG,
 }
 
 
@@ -32,11 +34,20 @@ def write_templates(user_dir: Path) -> dict[Path, bool]:
 def init(user_dir: Path) -> int:
     for path, written in write_templates(user_dir).items():
         print(f"Wrote {path}" if written else f"Kept {path}, which exists already")
-    common = shlex.join(["--userdir", str(user_dir), "--config", str(user_dir / CONFIG)])
-    print(
-        "\nNext:\n"
-        f"  freqtrade download-data {common} --timeframes 5m --timerange 20240101-20240601\n"
-        f"  freqtrade backtesting {common} --strategy ReinforgeStrategy --freqaimodel Reinforge "
-        "--timerange 20240301-20240601"
-    )
+    print("\nNext, for one model over 16 pairs of 1h candles:")
+    print(_steps(user_dir, BASKET_CONFIG, "BasketStrategy", "1h", "20201101-", "20240101-"))
+    print("\nOr for a PPO agent for each of two pairs of 5m candles:")
+    periods = "20240101-20240601", "20240301-20240601"
+    print(_steps(user_dir, CONFIG, "ReinforgeStrategy", "5m", *periods))
     return 0
+
+
+def _steps(
+    user_dir: Path, config: str, strategy: str, timeframe: str, downloaded: str, traded: str
+) -> str:
+    common = shlex.join(["--userdir", str(user_dir), "--config", str(user_dir / config)])
+    return (
+        f"  freqtrade download-data {common} --timeframes {timeframe} --timerange {downloaded}\n"
+        f"  freqtrade backtesting {common} --strategy {strategy} --freqaimodel Reinforge "
+        f"--timerange {traded}"
+    )

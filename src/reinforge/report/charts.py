@@ -11,9 +11,9 @@ import pandas as pd
 import plotly.graph_objects as go
 from optuna.distributions import json_to_distribution
 
-from reinforge.data.features import OWN_PAIR
 from reinforge.records.run import Run
 from reinforge.records.training import TrainingRecord
+from reinforge.report.tables import feature_label
 from reinforge.report.verdict import drawdowns, holding
 from reinforge.search.sampling import memory_study
 
@@ -88,18 +88,13 @@ def learning_curves(records: Sequence[TrainingRecord]) -> go.Figure | None:
             figure.add_scatter(
                 x=steps, y=returns, name=_name(record), mode="lines+markers", **style
             )
-    return figure if any(record.validation for record in records) else None
+    has_curves = any(len(course.evaluations) > 1 for each in records for course in each.courses)
+    return figure if has_curves else None
 
 
 def features(records: Sequence[TrainingRecord]) -> go.Figure | None:
     rows = [
-        # As FreqAI spells the pair in a feature's name.
-        {
-            name.replace(OWN_PAIR, record.pair).replace(
-                record.pair.replace(":", ""), "(own pair)"
-            ): shift
-            for name, shift in record.importances.items()
-        }
+        {feature_label(name, record): shift for name, shift in record.importances.items()}
         for record in records
     ]
     return _bars(pd.DataFrame(rows).mean(), ".1%")

@@ -4,8 +4,12 @@ from typing import Any
 
 import pandas as pd
 
+from reinforge.data.features import OWN_PAIR
 from reinforge.records.run import Run
+from reinforge.records.training import TrainingRecord
 from reinforge.report.verdict import deflated_sharpe, why_no_trades
+
+_MOST_FEATURES = 15
 
 
 def windows(run: Run) -> list[dict[str, Any]]:
@@ -24,6 +28,51 @@ def windows(run: Run) -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+def forecast_features(run: Run) -> list[dict[str, Any]]:
+    """Return a row for each feature that a window's forecast rested on, the weightiest first.
+
+    Figures are medians over those windows. `size` is a return, and `sign` a correlation.
+    """
+    found = [
+        {
+            "name": feature_label(forecast.features[each.feature], record),
+            "horizon": each.horizon,
+            "size": each.size * forecast.volatility,
+            "round_trip": forecast.round_trip,
+            "sign": each.correlation,
+        }
+        for record in run.records
+        if (forecast := record.forecast) and not forecast.is_empty
+        for each in forecast.evidence.features
+    ]
+    if not found:
+        return []
+    by_name = pd.DataFrame(found).groupby("name")
+    table = by_name.median().assign(windows=by_name.size())
+    order = by_name["size"].sum().nlargest(_MOST_FEATURES).index
+    return table.loc[order].reset_index().to_dict("records")  # type: ignore[return-value]
+
+
+def forecast_summary(run: Run) -> str:
+    """Return a sentence on what the run's forecasts rest on, or "" if it has none."""
+    forecasts = [record.forecast for record in run.records if record.forecast]
+    if not forecasts:
+        return ""
+    found = sum(not forecast.is_empty for forecast in forecasts)
+    text = f"The forecast found a pattern in {found} of {len(forecasts)} trainings."
+    for row in forecast_features(run)[:1]:
+        text += (
+            f" It rests most on {row['name']}, worth about {row['size']:.3%} over "
+            f"{row['horizon']:.0f} candles, where a round trip costs {row['round_trip']:.3%}."
+        )
+    return text
+
+
+def feature_label(name: str, record: TrainingRecord) -> str:
+    """Return a feature's name without its own pair's, which FreqAI spells without colons."""
+    return name.replace(OWN_PAIR, record.pair).replace(record.pair.replace(":", ""), "(own pair)")
 
 
 def totals(run: Run, column: str) -> list[dict[str, Any]]:

@@ -139,7 +139,12 @@ def why_no_trades(record: TrainingRecord, candles: pd.DataFrame) -> str:
         return "It held a trade from the window before, all the way through."
     if len(refusals := candles["refused"][candles["refused"] != ""]):
         return f"Its actions were refused, by {refusals.mode()[0]}."
-    if record.validation and not record.validation.n_trades:
+    if forecast := record.forecast:
+        if forecast.is_empty:
+            return "No feature forecast the returns beyond chance, so it stayed flat."
+        if record.stands_aside:
+            return "It stood aside, as its forecast was not significant and profitable out of fold."
+    elif record.validation and not record.validation.n_trades:
         return "No checkpoint that traded beat staying flat in validation, so it learned to wait."
     if record.stands_aside and record.held_back:
         return f"It stood aside, after {record.held_back.net_return:+.2%} on the held-back candles."

@@ -39,7 +39,8 @@ class RLSettings(Section):
     net_arch: NetArch = Layers(pi=(64, 64), vf=(64, 64))
     """Hidden layer widths, as a list."""
     train_cycles: Annotated[Count, Field(le=10**6)] = 25
-    """The budget: this many steps for each training row, rounded up to whole rollouts."""
+    """The budget: this many steps for each training row, rounded up to whole rollouts. With the
+    reward `forecast` the default is 10."""
     pool_pairs: bool | Annotated[tuple[str, ...], Field(min_length=1)] = False
     """Train one model on all the pairs, or on a list of pairs. It trades every pair."""
     lr_schedule: bool = False
@@ -47,7 +48,8 @@ class RLSettings(Section):
     cr_schedule: bool = False
     """The clip range falls linearly to 0."""
     feature_shrinkage: NonNegative = 0.25
-    """How hard weak features are pushed out of the networks (a group lasso). 0 is off."""
+    """How hard weak features are pushed out of the networks (a group lasso). 0 is off, as it is
+    by default with a forecast. It eases with the root of the training rows beyond 8,640."""
     action_masking: bool = True
     """Hide impossible actions in training. Without it they are taken as waiting."""
     inference_masking: bool = True
@@ -160,6 +162,8 @@ class RLSettings(Section):
     def own_defaults(self, context: Any) -> Mapping[str, Any]:
         # A sized policy's gradient is weaker, and the usual shrinkage would remove every feature.
         gentler = {"feature_shrinkage": 0.05} if self.sized else {}
+        if self.has_forecast:  # rewards and observations without noise
+            gentler = {"feature_shrinkage": 0.0, "train_cycles": 10}
         return {**gentler, **(context[self.model_type].rl_defaults if context else {})}
 
     @property

@@ -26,10 +26,10 @@ class A2CLearner(OnPolicyLearner):
     not_arguments = OnPolicyLearner.not_arguments | {"use_rms_prop", "rms_prop_eps"}
 
     @classmethod
-    def optimizer(cls, settings: Settings) -> partial[torch.optim.Optimizer]:
+    def optimizer(cls, settings: Settings, n_rows: int = 1) -> partial[torch.optim.Optimizer]:
         algo = cast(A2CSettings, settings.algo)
         if not algo.use_rms_prop or algo.policy_kwargs.is_set("optimizer_class"):
-            return super().optimizer(settings)
+            return super().optimizer(settings, n_rows)
         options: dict[str, Any] = {"eps": algo.rms_prop_eps} | algo.policy_kwargs.optimizer_kwargs
         optimizer: type[torch.optim.Optimizer] = torch.optim.RMSprop
         return partial(optimizer, **options)

@@ -23,7 +23,7 @@ from reinforge.learners.sb3 import state
 from reinforge.learners.sb3.callbacks import StopCallback
 from reinforge.learners.sb3.devices import choose_device, count_weights
 from reinforge.learners.sb3.masks import MaskingExtractor, VecAppendMask, mask_outputs
-from reinforge.learners.sb3.shrinkage import FeatureShrinkage
+from reinforge.learners.sb3.shrinkage import FeatureShrinkage, prior_weight
 from reinforge.policy.actor import NetworkSpec
 from reinforge.policy.agent import Agent
 from reinforge.policy.encoders import ACTIVATIONS, WindowEncoder
@@ -72,6 +72,7 @@ class SB3Learner(Learner):
             self.modules.first_layers,
             self.job.train_spec(),
             setup.budget.batch_size,
+            math.sqrt(prior_weight(self.job.n_rows)),
         )
         self._shrunk_updates = 0
         self.callback = CallbackList([StopCallback(setup.stop), *setup.sb3_callbacks])
@@ -101,7 +102,7 @@ class SB3Learner(Learner):
 
     def policy_arguments(self, mask_size: int) -> dict[str, Any]:
         rl, given = self.settings.rl, self.settings.algo.policy_kwargs
-        optimizer = self.optimizer(self.settings)
+        optimizer = self.optimizer(self.settings, self.job.n_rows)
         arguments = given.model_dump() | {
             "net_arch": self.net_arch(),
             "activation_fn": ACTIVATIONS[given.activation_fn],
@@ -121,11 +122,13 @@ class SB3Learner(Learner):
         """Adjust the new model, before any earlier agent's weights are loaded."""
 
     @classmethod
-    def optimizer(cls, settings: Settings) -> partial[torch.optim.Optimizer]:
+    def optimizer(cls, settings: Settings, n_rows: int = 1) -> partial[torch.optim.Optimizer]:
         given, options = settings.algo.policy_kwargs, {"eps": 1e-5}
         if given.optimizer_class == "adamw":
             # Candles are mostly noise. Strong decay forgets what the data does not keep confirming.
-            options["weight_decay"] = getattr(settings.algo, "weight_decay", 0.7)
+            # A forecast has done that already.
+            decay = 0.05 if settings.rl.has_forecast else 0.7 * prior_weight(n_rows)
+            options["weight_decay"] = getattr(settings.algo, "weight_decay", decay)
         return partial(_OPTIMIZERS[given.optimizer_class], **options | given.optimizer_kwargs)
 
     def gradient(self) -> np.ndarray:
@@ -173,7 +176,7 @@ class SB3Learner(Learner):
         They lie around the tuned defaults: a weakly regularised trial can win on the validation
         split by luck, and then lose out of sample.
         """
-        return {
+        space = {
             "learning_rate": log_range(1e-3, 1e-2),
             "lr_schedule": [False, True],
             "gamma": [0.9, 0.95, 0.98, 0.99],
@@ -185,6 +188,9 @@ class SB3Learner(Learner):
             "net_arch": [[32, 32], [64, 64], [128, 128]],
             "activation_fn": ["relu", "tanh", "elu", "leaky_relu"],
         }
+        if settings.rl.has_forecast:  # the agent is shown no feature that could be noise
+            del space["feature_shrinkage"]
+        return space
 
     @property
     def steps(self) -> int:

@@ -11,6 +11,17 @@ from reinforge.envs.spec import EnvSpec
 from reinforge.policy.encoders import WindowEncoder
 
 _REFERENCE_BATCH = 512
+_REFERENCE_ROWS = 8640  # 30 days of 5m candles, for which the defaults were tuned
+
+
+def prior_weight(n_rows: int) -> float:
+    """Return how much of the default regularisation `n_rows` training rows need, up to 1.
+
+    Decay and shrinkage act at each update, against a mean gradient that does not grow with the
+    rows. Unscaled, they would erase a faint edge however much data confirmed it. A ridge penalty
+    falls with the number of rows, and a lasso's with its root, as the standard error does.
+    """
+    return min(_REFERENCE_ROWS / n_rows, 1.0)
 
 
 class FeatureShrinkage:
@@ -20,12 +31,17 @@ class FeatureShrinkage:
     """
 
     def __init__(
-        self, policy: nn.Module, first_layers: Sequence[str], spec: EnvSpec, batch_size: int
+        self,
+        policy: nn.Module,
+        first_layers: Sequence[str],
+        spec: EnvSpec,
+        batch_size: int,
+        weight: float = 1.0,
     ) -> None:
         rl, layout = spec.settings.rl, spec.layout
         # Nothing tells which of a user's inputs are the position, so shrinking must be asked for.
         is_off = spec.user_env and not rl.is_set("feature_shrinkage")
-        strength = 0.0 if is_off else rl.feature_shrinkage
+        strength = 0.0 if is_off else weight * rl.feature_shrinkage
         self._batch_size = batch_size
 
         encoders = [module for module in policy.modules() if isinstance(module, WindowEncoder)]
