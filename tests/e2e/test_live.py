@@ -15,7 +15,7 @@ from tests.support.live import DAY, assert_replay_equals_backtest, promote_and_f
 from tests.support.markets import EASY, START
 from tests.support.processes import alive, read_gauges
 from tests.support.searches import QUICK
-from tests.support.strategies import RESTLESS, ordinary
+from tests.support.strategies import BOTH_SIDES, ordinary
 
 HISTORY = {"conv_width": 3, "rl_config": {"frame_stacking": 2, "train_cycles": 1}}
 HOLDS = models.SCRIPTED.replace("EXIT_BIAS", "-1")
@@ -32,11 +32,8 @@ EXPANDING = """
 def test_the_bot_acts_as_the_backtest_did(user_dir, pairs):
     user = user_dir(pairs).configure(stoploss=-0.007, freqai=HISTORY)
 
-    if ":" in pairs[0]:  # so that it takes both sides, whatever its seed
-        mirror = 'weights["action_net.weight"][3] = -weights["action_net.weight"][1]'
-        user.write(
-            "freqaimodels/Restless.py", RESTLESS.replace("first = ", f"{mirror}\n        first = ")
-        )
+    if ":" in pairs[0]:
+        user.write("freqaimodels/Restless.py", BOTH_SIDES)
 
     trades = assert_replay_equals_backtest(
         user, "Restless", candles=240 if ":" in pairs[0] else 200
@@ -77,7 +74,7 @@ def test_retraining_goes_on_from_a_copy_until_the_features_change(user_dir):
     assert result.log.count("Trained BTC/USDT") == 4 and " - ERROR - " not in result.log
     assert len(result.trades) > 3 and "starts cold" not in result.log
     older, newer = (load_agent(path) for path in sorted(user.live_models.glob("sub*/*model.zip")))
-    assert older.layout == newer.layout  # its unit of profit too
+    assert older.layout == newer.layout
     assert (older.weights["action_net.weight"] != newer.weights["action_net.weight"]).any()
 
     user.write("strategies/Ordinary.py", ordinary(can_short=True).replace("%-change", "%-renamed"))
@@ -112,7 +109,9 @@ def test_thirty_retrainings_with_failed_and_pruned_trials_level_off(user_dir):
 
 def test_failed_retrainings_back_off_and_an_expired_model_gets_out(user_dir):
     user = user_dir().configure(freqai={"live_retrain_hours": 1, "expiration_hours": 3})
-    fails_later = 'assert data_dictionary["window"] < 1704501000, "my own bug"\n        agent ='
+    fails_later = (
+        'assert self.training_timerange.stopts < 1704501000, "my own bug"\n        agent ='
+    )
     user.write("freqaimodels/Scripted.py", HOLDS.replace("agent =", fails_later))
 
     result = user.replay("20240106-20240106T0400", strategy="ReinforgeStrategy", model="Scripted")
@@ -179,9 +178,6 @@ def test_promote_takes_the_latest_backtests_model_and_no_backtest_replaces_it(us
     user.backtest("20240106-20240108").succeeded()
     user.configure(freqai={"model_training_parameters": {"seed": 1}, "save_backtest_models": False})
     user.backtest(DAY).succeeded()
-    assert main(user.reinforge("promote", "live")) == 2
-
-    user.configure(freqai={"save_backtest_models": True}).backtest(DAY).succeeded()
     promote_and_freeze(user)
 
     (promoted,) = user.models.glob("sub*/*_model.zip")

@@ -1,0 +1,114 @@
+"""A bot can act as the backtest did, or says so and stops."""
+
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import reinforge
+from tests.support import models
+from tests.support.cluster import wait_for
+from tests.support.live import DAY, promote_and_freeze, replay_beside_backtest
+from tests.support.markets import EASY, START
+from tests.support.strategies import ordinary
+
+HOLDS = models.SCRIPTED.replace("EXIT_BIAS", "-1")
+
+
+def with_long_feature(candles, startup, can_short=False):
+    source = ordinary(can_short).replace("pct_change()", f"pct_change({candles})")
+    return source.replace("startup_candle_count = 20", f"startup_candle_count = {startup}")
+
+
+def test_a_bot_that_has_just_started_fetches_the_history_of_its_whole_window(user_dir):
+    user = user_dir(["BTC/USDT:USDT"])
+    user.write("strategies/Ordinary.py", with_long_feature(480, 480, can_short=True))
+    user.configure(
+        freqai={"conv_width": 64, "train_period_days": 3, "rl_config": {"train_cycles": 1}}
+    )
+
+    backtest, bot = replay_beside_backtest(user, "Ordinary", "Restless", hours=3)
+
+    assert bot["action"].tolist() == backtest["action"].tolist() and bot["action"].nunique() > 1
+
+
+@pytest.mark.parametrize(
+    ("source", "rl", "message"),
+    [
+        (ordinary(), {"leverage": 2}, "leverage needs futures"),
+        (with_long_feature(1500, 20), {}, "Set startup_candle_count to more than"),
+    ],
+    ids=["at start-up", "on the first candle"],
+)
+def test_a_refusal_stops_the_bot_with_its_cause(user_dir, source, rl, message):
+    user = user_dir().configure(freqai={"rl_config": rl})
+    user.write("strategies/Ordinary.py", source)
+
+    result = user.replay(DAY)
+
+    assert result.status == 2 and message in result.log
+    assert result.log.count(message) <= 3 and "The replay made" not in result.log
+
+
+def test_a_restart_with_an_expired_model_keeps_the_trade_and_limit_orders_are_warned_of(user_dir):
+    user = user_dir().configure(freqai={"live_retrain_hours": 1, "expiration_hours": 2})
+    user.configure(stoploss=-0.5, order_types={"entry": "limit"})
+    user.config.pop("unfilledtimeout", None)
+    user.write("freqaimodels/Scripted.py", HOLDS)
+    names = {"strategy": "ReinforgeStrategy", "model": "Scripted"}
+    first = user.replay("20240106-20240106T0020", **names).succeeded()
+
+    later = user.replay("20240106T0600-20240106T0612", **names).succeeded()
+
+    assert "limit orders without a timeout" in first.log and "past freqai.expiration" in later.log
+    assert first.trades["is_open"].tolist() == later.trades["is_open"].tolist() == [1]
+    assert user.live_predictions("BTC/USDT")["do_predict"].tail(3).tolist() == [0, 1, 1]
+
+
+def test_a_kept_replay_carries_on_after_a_kill_and_with_a_newly_promoted_pair(user_dir):
+    user = user_dir(["BTC/USDT", "ETH/USDT"]).configure(stoploss=-0.5)
+    user.backtest(DAY, strategy="Ordinary").succeeded()
+    promote_and_freeze(user)
+    user.pairs = ["BTC/USDT"]
+
+    def trades():
+        return user.live_table("trades", "open_date", "close_date")
+
+    with user.replaying("20240106T0005-20240110") as (process, log):
+        wait_for(lambda: log.read_text().count("exit_reason") > 0 and len(trades()) > 5)
+        process.kill()
+        process.wait()
+    user.pairs = ["BTC/USDT", "ETH/USDT"]
+    resumed = trades()["open_date"].max().ceil("5min") + pd.Timedelta(minutes=30)
+    period = f"{resumed:%Y%m%dT%H%M}-{resumed + pd.Timedelta(minutes=91):%Y%m%dT%H%M}"
+
+    result = user.replay(period).succeeded()
+
+    run, closed = reinforge.load_run("live", user.path / "replay"), trades().query("is_open == 0")
+    recorded = run.trades.dropna(subset="close_date")
+    assert "has no model" not in result.log and set(recorded["pair"]) == set(user.pairs)
+    # The record ends a candle before the bot does.
+    closed = closed[closed["close_date"] < resumed + pd.Timedelta(minutes=90)]
+    assert len(recorded) >= len(closed) and recorded["open_date"][0].hour == 0
+    assert (run.candles.groupby("pair")["date"].diff().dropna() == "5min").all()
+
+
+def test_a_replay_closes_its_database_and_goes_on_without_a_late_pair(user_dir):
+    user = user_dir(["BTC/USDT", "NEW/USDT"])
+    user.store("NEW/USDT", EASY.candles(START + pd.Timedelta(days=9), 288, 1))
+    arguments = user.reinforge("replay", "--timerange", "20240106-20240106T0020")
+    script = (
+        "import psutil, shutil, sys; from reinforge.cli.main import main\n"
+        "def refuse_open_files(event, arguments):\n"
+        "    if event == 'shutil.rmtree':\n"
+        "        held = [file.path for file in psutil.Process().open_files()]\n"
+        "        assert not [path for path in held if path.startswith(str(arguments[0]))], held\n"
+        "sys.addaudithook(refuse_open_files); sys.exit(main(sys.argv[1:]))"
+    )
+    command = [sys.executable, "-c", script, *arguments, "--datadir", user.datadir]
+
+    done = subprocess.run(command, env=user.environment(), capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "It trades only within them" in done.stdout and "BTC/USDT long" in done.stdout
