@@ -4,4 +4,4 @@ COPY --chown=ftuser:ftuser pyproject.toml README.md LICENSE /tmp/reinforge/
 COPY --chown=ftuser:ftuser src /tmp/reinforge/src
 RUN pip install --user --no-cache-dir '/tmp/reinforge[cluster]' optuna-dashboard \
     && rm -r /tmp/reinforge \
-    && python -c 'from reinforge.training.warm_up import warm_up; warm_up()'
+    && python -c 'from reinforge.freqai.live.startup import warm_up; warm_up()'

@@ -18,8 +18,13 @@ services:
       - ./user_data:/freqtrade/user_data
     ports:
       - 127.0.0.1:8080:8080
+    # All of .env reaches the bot: FREQTRADE__TELEGRAM__TOKEN, FREQTRADE__EXCHANGE__PASSWORD, ...
+    env_file:
+      - path: .env
+        required: false
     environment:
-      FREQTRADE__EXCHANGE__KEY:
+      FREQTRADE__EXCHANGE__API_KEY:
+      FREQTRADE__EXCHANGE__KEY:  # freqtrade's older name, which a config's api_key outranks
       FREQTRADE__EXCHANGE__SECRET:
       REINFORGE_STORAGE_URL: *database
     command: >

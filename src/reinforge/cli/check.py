@@ -1,27 +1,80 @@
-"""`reinforge check`: the settings in effect, and where each came from."""
+"""`reinforge check`: the checks of a start, and the settings in effect with their sources."""
 
 import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
+from importlib.resources import files
+from logging.handlers import BufferingHandler
 from pathlib import Path
+from sys import maxsize
 from typing import Any
 
 from freqtrade.configuration.environment_vars import environment_vars_to_dict
 from freqtrade.configuration.load_config import load_config_file
+from freqtrade.exchange import timeframe_to_seconds
 
-from reinforge.config import check_startable, load_settings, setting_notices
-from reinforge.freqai.config_files import read_config
+from reinforge.freqai.config import check_periods
+from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.io.files import models_folder
+from reinforge.offline.config import EXAMPLE_MODEL, EXAMPLE_STRATEGY, class_folder, offline_config
+from reinforge.offline.start import rehearse_start
 from reinforge.settings.reward import ShapedParameters
+from reinforge.settings.root import Settings
 from reinforge.settings.spelling import dotted, sections, written_at
 
+logger = logging.getLogger(__name__)
 
-def check(config: Sequence[Path]) -> int:
-    merged = read_config(config)
-    settings = load_settings(merged["freqai"], user_reward=True)  # the model may bring its own
-    check_startable(settings)
+
+def check(
+    config: Sequence[Path],
+    userdir: Path | None,
+    strategy: str | None,
+    freqaimodel: str | None,
+    datadir: Path | None,
+) -> int:
+    given = read_config(config)
+    home = user_directory(given, userdir)
+    check_periods(given["freqai"])
+    with _warnings_printed_after():
+        stand_ins = _examples_for_unnamed(given, home, strategy=strategy, freqaimodel=freqaimodel)
+        offline = offline_config(given | stand_ins, home, strategy, freqaimodel)
+        _show(rehearse_start(given, offline, models_folder(given, home), datadir), given)
+    print(f"The config is valid, with {offline['strategy']} and {offline['freqaimodel']}.")
+    return 0
+
+
+def _examples_for_unnamed(given: dict[str, Any], home: Path, **named: str | None) -> dict[str, Any]:
+    """Return the config that loads our example, for a class that is neither named nor there."""
+    config = {}
+    for kind, example in {"strategy": EXAMPLE_STRATEGY, "freqaimodel": EXAMPLE_MODEL}.items():
+        if not (named[kind] or given.get(kind) or class_folder(given, home, kind, example)):
+            logger.warning("No %s is named, so the example stands in. Give --%s.", kind, kind)
+            config[f"{kind}_path"] = str(files("reinforge") / "templates")
+    timeframes = given["freqai"]["feature_parameters"]["include_timeframes"]
+    if "strategy_path" in config and "timeframe" not in given and timeframes:
+        config["timeframe"] = min(timeframes, key=timeframe_to_seconds)
+    return config
+
+
+@contextmanager
+def _warnings_printed_after() -> Iterator[None]:
+    handler = BufferingHandler(maxsize)
+    handler.setLevel(logging.WARNING)
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
+        for message in dict.fromkeys(record.getMessage() for record in handler.buffer):
+            print(f"Warning: {message}")
+
+
+def _show(settings: Settings, given: dict[str, Any]) -> None:
     # freqtrade lists the files from the one that wins to the one that yields.
     sources = {"environment": environment_vars_to_dict()}
-    sources |= {file: load_config_file(file) for file in merged.get("config_files", ())}
+    sources |= {file: load_config_file(file) for file in given.get("config_files", ())}
 
     values = settings.model_dump(mode="json")
     values["rl_config"]["reward"] = settings.reward
@@ -34,8 +87,7 @@ def check(config: Sequence[Path]) -> int:
             hidden = issubclass(section, ShapedParameters) and irrelevant and source == "default"
             if (*path, key) not in all_sections and not hidden:
                 print(f"  {key:<34} {json.dumps(value):<24} {source}")
-    print("", *setting_notices(settings), "The config is valid.", sep="\n")
-    return 0
+    print()
 
 
 def _source(sources: dict[str, dict[str, Any]], path: tuple[str, ...], key: str) -> str:

@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from reinforge.errors import ReinforgeError
+from reinforge.errors import ReinforgeError, describe_os_error
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,17 +28,19 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--timeframe", help="default: 5m, or else the shortest that is stored")
     demo.add_argument("--keep", type=Path, metavar="DIR", help="keep models and results here")
 
-    check = commands.add_parser("check", help="validate a config, and show the settings in effect")
+    check = commands.add_parser("check", help="run the checks of a start; show the settings")
     _add_config(check)
+    _add_classes(check)
+    check.add_argument("--datadir", type=Path, help="your own candles, instead of synthetic ones")
 
     rewards = commands.add_parser("rewards", help="show what the reward pays, before any training")
-    _add_config(rewards, with_userdir=True)
+    _add_config(rewards)
     _add_classes(rewards)
     rewards.add_argument("--datadir", type=Path, help="as for freqtrade")
     rewards.add_argument("--until", metavar="YYYYMMDD", help="default: the last stored candle")
 
     report = commands.add_parser("report", help="say whether a run shows an edge; write a page")
-    _add_config(report, with_userdir=True, required=False)
+    _add_config(report, required=False)
     report.add_argument("identifier", nargs="?", help="default: the config's")
     report.add_argument(
         "--run", help="backtest, live or a run's id; default: the one recorded last"
@@ -47,12 +49,13 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("-o", "--output", type=Path, help="default: in the identifier's folder")
 
     promote = commands.add_parser("promote", help="make a backtest's last models the live ones")
-    _add_config(promote, with_userdir=True)
+    _add_config(promote)
     promote.add_argument("identifier", help="the new identifier")
     promote.add_argument("--run", help="a backtest's id; default: the latest")
     promote.add_argument("-s", "--strategy", help="take the latest backtest of this strategy")
+
     replay = commands.add_parser("replay", help="rehearse a dry run on past candles, quickly")
-    _add_config(replay, with_userdir=True)
+    _add_config(replay)
     _add_classes(replay)
     replay.add_argument("--timerange", required=True, help="like 20240301-20240305")
     replay.add_argument("--datadir", type=Path, help="your own candles, instead of synthetic ones")
@@ -63,9 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_config(
-    command: argparse.ArgumentParser, with_userdir: bool = False, required: bool = True
-) -> None:
+def _add_config(command: argparse.ArgumentParser, required: bool = True) -> None:
     command.add_argument(
         "-c",
         "--config",
@@ -75,8 +76,7 @@ def _add_config(
         metavar="FILE",
         help="as for freqtrade",
     )
-    if with_userdir:
-        command.add_argument("--userdir", type=Path, metavar="DIR", help="as for freqtrade")
+    command.add_argument("--userdir", type=Path, metavar="DIR", help="as for freqtrade")
 
 
 def _add_classes(command: argparse.ArgumentParser) -> None:
@@ -93,7 +93,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Imported late, since freqtrade and PyTorch take seconds to load.
         return getattr(import_module(f"reinforge.cli.{name}"), name)(**arguments)
     except (ReinforgeError, OSError) as error:
-        print(f"reinforge {name}: {error}", file=sys.stderr)
+        message = isinstance(error, OSError) and describe_os_error(error)
+        print(f"reinforge {name}: {message or error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -11,6 +11,7 @@ from pathlib import Path
 from reinforge.errors import ReinforgeError
 from reinforge.freqai.config_files import read_config, user_directory
 from reinforge.io.files import checked_identifier, models_folder
+from reinforge.offline.config import is_pattern
 from reinforge.records.run import RunInfo
 from reinforge.records.training import TrainingRecord, record_path
 from reinforge.walkforward.model import POOLED
@@ -26,10 +27,15 @@ def promote(
     strategy: str | None,
 ) -> int:
     given = read_config(config)
-    source = models_folder(given, user_directory(given, userdir))
-    target = user_directory(given, userdir) / "models" / checked_identifier(identifier)
-    if target.name != identifier:
+    source = models_folder(given, home := user_directory(given, userdir))
+    target = home / "models" / checked_identifier(identifier)
+    if re.search(r"[/\\]", identifier):
         raise ReinforgeError(f"{identifier!r} cannot name a folder. Choose a plain identifier.")
+    if source.parent != target.parent:
+        raise ReinforgeError(
+            f"The config's identifier, {given['freqai']['identifier']!r}, is a path. Move its "
+            f"folder directly into {target.parent}, and set freqai.identifier to its name."
+        )
     if target.exists():
         raise ReinforgeError(f"{target} exists, and is left alone. Choose a new identifier.")
     info = find_backtest(source, run, strategy)
@@ -62,7 +68,7 @@ def _models_for(
     names = {files.name for files, _ in whole}
     if POOLED in names:
         return whole
-    patterns = [entry for entry in whitelist if not re.fullmatch(r"[\w-]+/[\w:-]+", entry)]
+    patterns = [entry for entry in whitelist if is_pattern(entry)]
     missing = [pair for pair in whitelist if pair not in names and pair not in patterns]
     if missing or not names:
         raise ReinforgeError(

@@ -1,25 +1,25 @@
 """`reinforge rewards`: what the configured reward pays on the user's candles, without training."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from freqtrade.enums import CandleType
 
-from reinforge.data.pair import PairData
 from reinforge.errors import ReinforgeError
-from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.config_files import read_config, user_directory
-from reinforge.freqai.frames import add_targets
 from reinforge.learners.job import Job
-from reinforge.offline.config import all_pairs, offline_config
-from reinforge.offline.dataset import data_directory, offline_backtest, read_pairs
-from reinforge.offline.exchange import is_futures
-from reinforge.offline.sources import stored_candles
+from reinforge.offline.backtest import (
+    data_directory,
+    first_job,
+    last_stored_day,
+    offline_backtest,
+    one_day,
+)
+from reinforge.offline.config import offline_config
+from reinforge.offline.dataset import read_pairs
 from reinforge.training.baselines import (
     CHURNING,
     LOSING,
@@ -27,8 +27,6 @@ from reinforge.training.baselines import (
     BaselineResult,
     run_baselines,
 )
-from reinforge.walkforward.training_data import TrainingRequest, prepare
-from reinforge.walkforward.windows import buffered, train_seconds
 
 
 def rewards(
@@ -43,22 +41,12 @@ def rewards(
     home = user_directory(given, userdir)
     datadir = datadir or data_directory(given, home)
     settings = offline_config(given, home, strategy, freqaimodel)
-    end = _day(until) if until else _last_day(settings, datadir, all_pairs(settings))
-    timerange = f"{end:%Y%m%d}-{end + timedelta(days=1):%Y%m%d}"
-    with offline_backtest(settings, datadir, timerange) as adapter:
+    start = _day(until) if until else last_stored_day(settings, datadir)
+    with offline_backtest(settings, datadir, one_day(start)) as adapter:
         for data in read_pairs(adapter):
-            job = _job(adapter, data, int(end.timestamp()))
+            job = first_job(adapter, data, start)
             _show(job, run_baselines(job))
     return 0
-
-
-def _job(adapter: Adapter, data: PairData, end: int) -> Job:
-    """Return the job that a backtest from the timestamp `end` would train the pair on."""
-    settings, user_code = adapter.settings, adapter.trainer.user_code
-    data = replace(data, frame=add_targets(adapter.strategy, data.frame, data.pair))
-    period = buffered(end - train_seconds(settings), end, settings, data.rules.candle_minutes)
-    request = TrainingRequest(data.pair, [data.take(data.rows_between(*period))], end)
-    return prepare(request, settings, user_code).job(settings, user_code)
 
 
 def _day(text: str) -> datetime:
@@ -66,13 +54,6 @@ def _day(text: str) -> datetime:
         return datetime.strptime(text, "%Y%m%d").replace(tzinfo=UTC)
     except ValueError as error:
         raise ReinforgeError(f"--until is {text}. Write it like 20240301.") from error
-
-
-def _last_day(config: dict[str, Any], datadir: Path, pairs: list[str]) -> datetime:
-    source = stored_candles(datadir, config.get("dataformat_ohlcv", "feather"))
-    kind = CandleType.FUTURES if is_futures(pairs) else CandleType.SPOT
-    last = min(source(pair, config["timeframe"], kind)["date"].iloc[-1] for pair in pairs)
-    return last.floor("D") - timedelta(days=1)
 
 
 def _show(job: Job, results: dict[str, BaselineResult]) -> None:

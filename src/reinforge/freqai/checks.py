@@ -33,8 +33,8 @@ _TRADE_CHANGING_FLAGS = (
 
 def check_strategy(strategy: IStrategy, rl: RLSettings, n_actions: int, has_user_env: bool) -> None:
     """Refuse a strategy that cannot carry out the agent's actions, and warn of what is unknown."""
-    if strategy.config.get("runmode") in TRADE_MODES and not strategy.process_only_new_candles:
-        raise SettingsError("FreqAI needs process_only_new_candles. Set it to True.")
+    if strategy.config.get("runmode") in TRADE_MODES:
+        check_tradable(strategy)
     if _keeps(strategy, "populate_entry_trend") and n_actions != N_ACTIONS:
         raise SettingsError(
             f"MyRLEnv has {n_actions} actions, and {type(strategy).__name__} reads the five of "
@@ -65,6 +65,12 @@ def check_strategy(strategy: IStrategy, rl: RLSettings, n_actions: int, has_user
             "freqtrade will repeat this backtest's result without asking the model, even after "
             "you edit the model's file or download candles. Pass --cache none."
         )
+
+
+def check_tradable(strategy: IStrategy) -> None:
+    """Refuse what only a backtest can do without."""
+    if not strategy.process_only_new_candles:
+        raise SettingsError("FreqAI needs process_only_new_candles. Set it to True.")
 
 
 def check_leverage(strategy: IStrategy, rl: RLSettings, pair: str, price: float) -> None:

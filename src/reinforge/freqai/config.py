@@ -8,6 +8,7 @@ from typing import Any
 from freqtrade.config_schema import CONF_SCHEMA
 from freqtrade.freqai.RL.BaseReinforcementLearningModel import SB3_CONTRIB_MODELS, SB3_MODELS
 
+from reinforge.errors import SettingsError
 from reinforge.settings.root import Settings
 
 _PRIVATE = {
@@ -33,6 +34,17 @@ def written_section(config: Mapping[str, Any]) -> dict[str, Any]:
     original = config.get("original_config", config).get("freqai", {})
     schema: Any = CONF_SCHEMA
     return _without_defaults(config["freqai"], original, schema["definitions"]["freqai"])
+
+
+def check_periods(freqai: Mapping[str, Any]) -> None:
+    """Refuse what freqtrade's schema lets through, and freqtrade then crashes on."""
+    if not freqai.get("train_period_days"):
+        raise SettingsError("freqai.train_period_days is 0 or not set. Give each training's days.")
+    if not freqai["feature_parameters"].get("indicator_periods_candles"):
+        raise SettingsError(
+            "freqai.feature_parameters.indicator_periods_candles is empty or not set, and "
+            "freqtrade needs at least one period. Write it like [14]."
+        )
 
 
 def own_keys(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,8 +92,11 @@ def base_class_config(freqai: dict[str, Any], settings: Settings) -> Iterator[No
     is_known = settings.rl.model_type in (*SB3_MODELS, *SB3_CONTRIB_MODELS)
     rl_config["model_type"] = settings.rl.model_type if is_known else "PPO"
     rl_config |= {"cpu_count": settings.rl.cpu_count, "policy_type": settings.rl.policy_type}
+    # It would turn PCA off. Here an agent that goes on learning keeps its components.
+    is_continual, freqai["continual_learning"] = freqai.get("continual_learning", False), False
     try:
         yield
     finally:
+        freqai["continual_learning"] = is_continual
         rl_config.clear()
         rl_config |= before

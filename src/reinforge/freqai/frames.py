@@ -20,7 +20,7 @@ def checked_hook(
     """Call one of a strategy's hooks, and name it if it returns anything but its candles."""
     result = hook(frame, *args, **kwargs)
     if not isinstance(result, pd.DataFrame):
-        returned = "nothing" if result is None else f"a {type(result).__name__}"
+        returned = "nothing" if result is None else f"the type {type(result).__name__}"
         raise SettingsError(
             f"The strategy's {name} returned {returned}. End it with `return dataframe`."
         )

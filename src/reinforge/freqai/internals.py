@@ -22,7 +22,13 @@ TAGS = ["enter_tag", "exit_tag"]
 
 # Methods, and attributes that the class's own code sets.
 _NAMES: dict[type, tuple[str, ...]] = {
-    Backtesting: ("backtest", "validate_row", "_time_pair_generator_det", "starting_balance"),
+    Backtesting: (
+        "backtest",
+        "validate_row",
+        "_set_strategy",
+        "_time_pair_generator_det",
+        "starting_balance",
+    ),
     DataProvider: ("_exchange", "get_required_startup"),
     Exchange: ("_set_startup_candle_count",),
     FreqaiDataDrawer: (
@@ -36,7 +42,7 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "model_return_values",
         "set_initial_return_values",
     ),
-    IFreqaiModel: ("_on_stop", "_stop_event", "set_full_path"),
+    IFreqaiModel: ("_stop_event", "set_full_path", "shutdown"),
     IStrategy: ("advise_indicators", "analyze", "ft_advise_signals"),
 }
 

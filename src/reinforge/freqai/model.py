@@ -2,10 +2,8 @@
 
 import logging
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,7 +15,6 @@ from freqtrade.enums import OPTIMIZE_MODES, TRADE_MODES
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.freqai.RL.BaseEnvironment import BaseActions
 from freqtrade.freqai.RL.BaseReinforcementLearningModel import BaseReinforcementLearningModel
-from freqtrade.freqai.tensorboard.TensorboardCallback import TensorboardCallback
 from freqtrade.loggers import error_console
 from freqtrade.optimize.backtesting import Backtesting
 from freqtrade.strategy import IStrategy
@@ -33,12 +30,18 @@ from reinforge.freqai.adapter import Adapter, request_in
 from reinforge.freqai.backtest import Backtest
 from reinforge.freqai.chart import with_stored_actions
 from reinforge.freqai.checks import check_leverage, check_strategy
-from reinforge.freqai.config import base_class_config, environment_config, written_section
+from reinforge.freqai.config import (
+    base_class_config,
+    check_periods,
+    environment_config,
+    written_section,
+)
 from reinforge.freqai.data_dictionary import data_dictionary_of, training_data_in
 from reinforge.freqai.errors import as_freqtrade_errors
 from reinforge.freqai.internals import check_freqtrade, find_caller
 from reinforge.freqai.live.bot import LiveBot
-from reinforge.freqai.own_learner import as_agent, stock_environments
+from reinforge.freqai.overrides import ConfiguredAttributes, check_overrides
+from reinforge.freqai.own_learner import fit_with_stock_attributes
 from reinforge.freqai.recipe import recipe_of
 from reinforge.freqai.repair import repair_freqai_files
 from reinforge.freqai.rules import rules_for
@@ -47,29 +50,13 @@ from reinforge.learners.registry import learner_for
 from reinforge.parallel.stopping import Stop
 from reinforge.policy.agent import Agent
 from reinforge.rewards.custom import RewardFunction
-from reinforge.search.run import SearchResult
 from reinforge.walkforward import inference
 from reinforge.walkforward.model import TrainedModel
 from reinforge.walkforward.trainer import Trainer
-from reinforge.walkforward.training_data import TrainingData, prepare
+from reinforge.walkforward.training_data import prepare
 from reinforge.walkforward.user_code import UserCode
 
 logger = logging.getLogger(__name__)
-
-# What freqtrade's own `fit` reads from `self`, and ours reads from the config.
-_FROM_THE_CONFIG = (
-    "net_arch",
-    "MODELCLASS",
-    "model_type",
-    "policy_type",
-    "CONV_WIDTH",
-    "reward_params",
-    "rl_config",
-    "model_training_parameters",
-    "data_split_parameters",
-    "continual_learning",
-    "activate_tensorboard",
-)
 
 
 class Reinforge(BaseReinforcementLearningModel):
@@ -126,9 +113,8 @@ class Reinforge(BaseReinforcementLearningModel):
             adapter, pair = self._adapter or self._attach(strategy), metadata["pair"]
             if not self._may_write:
                 return with_stored_actions(adapter, dataframe, pair)
-            if not self._started_pairs:
-                self._warn_of_ignored_attributes()
             if pair not in self._started_pairs:
+                self._configured.warn_of_changes()  # a subclass's constructor runs after ours
                 self._started_pairs.add(pair)
                 check_leverage(strategy, self._settings.rl, pair, dataframe["close"].iloc[-1])
             return super().start(dataframe, metadata, strategy)
@@ -167,11 +153,13 @@ class Reinforge(BaseReinforcementLearningModel):
         ]
         data = prepare(replace(request, pairs=pairs), self._settings, self._trainer.user_code)
         dk.data_dictionary = data_dictionary_of(data, dk.label_list)
-        if model_class.overrides(type(self), "fit"):
-            return data.model(self._own_fit(data, dk))
-        return data.model(self.fit(dk.data_dictionary, dk))
+        if type(self).fit is Reinforge.fit:
+            return data.model(self.fit(dk.data_dictionary, dk))
+        actions = self._actions or BaseActions
+        return data.model(fit_with_stock_attributes(self, dk, self._trainer, data, actions))
 
     def fit(self, data_dictionary: dict[str, Any], dk: FreqaiDataKitchen, **kwargs: Any) -> Agent:
+        self._configured.warn_of_changes()
         return self._trainer.fit(training_data_in(data_dictionary))
 
     def predict(
@@ -188,9 +176,13 @@ class Reinforge(BaseReinforcementLearningModel):
         dk.do_predict = predictions["do_predict"].to_numpy(copy=True)
         return pd.DataFrame({dk.label_list[0]: predictions[inference.LABEL]}), dk.do_predict
 
-    def _on_stop(self) -> None:
-        if self._bot:
-            self._bot.stop()
+    def shutdown(self) -> None:
+        """A subclass's `_on_stop` need not call ours."""
+        try:
+            super().shutdown()
+        finally:
+            if self._bot:
+                self._bot.stop()
 
     def _read_user_code(self, config: dict[str, Any]) -> None:
         cls = type(self)
@@ -208,11 +200,13 @@ class Reinforge(BaseReinforcementLearningModel):
         brings = bool(self._actions), bool(cls.reward)
         self._written = written_section(config)
         self._settings = load_settings(self._written, *brings)
+        check_periods(config["freqai"])
+        if not self._may_write:  # a chart trains nothing, and may be drawn on a smaller machine
+            return
         check_startable(self._settings, bool(self._actions), has_callbacks)
         for line in setting_notices(self._settings, *brings):
             logger.warning(line)
-        if ignored := model_class.ignored_overrides(cls):
-            logger.warning("Reinforge never calls your %s.", " or ".join(ignored))
+        check_overrides(cls, self._settings)
         model_class.send_helpers_by_value(cls)
 
     def _init_base_class(self, config: dict[str, Any]) -> None:
@@ -229,7 +223,8 @@ class Reinforge(BaseReinforcementLearningModel):
         self.model_type = self._settings.rl.model_type
         if self.MODELCLASS.__name__ != self.model_type:  # freqtrade does not know it
             self.MODELCLASS = getattr(learner_for(self._settings), "model_class", None)
-        self._configured = {name: deepcopy(getattr(self, name)) for name in _FROM_THE_CONFIG}
+        self.continual_learning, self.live = self._settings.continual_learning, self._is_bot
+        self._configured = ConfiguredAttributes(self)
         self._trainer = Trainer(
             self._settings, folder, self._user_code, Stop(self._stop_event), error_console
         )
@@ -238,6 +233,7 @@ class Reinforge(BaseReinforcementLearningModel):
         orders = orders_of(self._actions or BaseActions)
         recipe = recipe_of(self.config, self._written, self._source, strategy, bool(self._actions))
         self._adapter = Adapter(self, strategy, self._trainer, recipe, orders)
+        self.data_provider, self.can_short = strategy.dp, strategy.can_short
         if self._may_write:
             check_strategy(strategy, self._settings.rl, len(orders), bool(self._actions))
         if self._is_bot:
@@ -246,44 +242,17 @@ class Reinforge(BaseReinforcementLearningModel):
 
     def _user_env(self, pairs: Sequence[str]) -> UserEnvClass:
         assert self._actions is not None
-        return UserEnvClass(
-            self.MyRLEnv, self._actions, {pair: self.pack_env_dict(pair) for pair in pairs}
-        )
+        arguments = {pair: self.pack_env_dict(pair) for pair in pairs}
+        for own in arguments.values():
+            if own.get("config") is self.config:  # as freqtrade's own `pack_env_dict` has it
+                own["config"] = environment_config(self.config, self._source.quoted)
+        return UserEnvClass(self.MyRLEnv, self._actions, arguments)
 
-    def _warn_of_ignored_attributes(self) -> None:
-        """A subclass's constructor runs after ours, so this waits for the first candles."""
-        changed = [
-            f"self.{name}"
-            for name, value in self._configured.items()
-            if getattr(self, name) != value or model_class.overrides(type(self), name)
-        ]
-        if changed:
-            logger.warning(
-                "Reinforge's own fit reads the config, and ignores your %s. Set those values in "
-                "the config's freqai section.",
-                ", ".join(changed),
-            )
 
-    def _own_fit(self, data: TrainingData, dk: FreqaiDataKitchen) -> Agent:
-        """Call a subclass's `fit`, with what freqtrade's base class would have set up for it."""
-        started, (job, held_back) = time.perf_counter(), self._trainer.job_for(data)
-        with stock_environments(job, dk.data_path) as envs:
-            self.train_env, self.eval_env, self.eval_callback = envs
-            self.tensorboard_callback = TensorboardCallback(actions=self._actions or BaseActions)
-            self.df_raw = dk.data_dictionary["raw_train_features"]
-            try:
-                fitted = self.fit(dk.data_dictionary, dk)
-            finally:
-                self.train_env = self.eval_env = self.eval_callback = None  # type: ignore[assignment]
-            if isinstance(fitted, Agent):
-                return fitted
-            agent = as_agent(fitted, job, envs.train_env)
-        if self.continual_learning:  # where freqtrade's documented `fit` looks for it
-            self.dd.model_dictionary[dk.pair] = fitted
-        logger.info("Trained %s with your own fit.", job.name)
-        return self._trainer.conclude(
-            agent, data.request, SearchResult(job), held_back, [], started
-        )
+def warn_of_ignored_attributes(adapter: Adapter) -> None:
+    """Warn now, and not at the first candles."""
+    assert isinstance(adapter.host, Reinforge)
+    adapter.host._configured.warn_of_changes()
 
 
 def adapter_of(strategy: IStrategy) -> Adapter:

@@ -1,7 +1,6 @@
 """What a user's subclass of Reinforge brings: its environment, its source, what it overrides."""
 
 import hashlib
-import inspect
 import re
 import sys
 from collections.abc import Iterator
@@ -21,26 +20,7 @@ _BASES = {
     Base4ActionRLEnv.Base4ActionRLEnv: Base4ActionRLEnv.Actions,
     Base3ActionRLEnv.Base3ActionRLEnv: Base3ActionRLEnv.Actions,
 }
-# Methods of freqtrade's base classes that only its own loops call.
-_NEVER_CALLED = (
-    "set_train_and_eval_environments",
-    "rl_model_predict",
-    "build_ohlc_price_dataframes",
-    "drop_ohlc_from_df",
-    "get_state_info",
-    "load_model_from_disk",
-    "define_label_pipeline",
-    "data_cleaning_train",
-    "data_cleaning_predict",
-    "get_init_model",
-    "model_exists",
-    "start_scanning",
-    "extract_data_and_train_model",
-    "build_strategy_return_arrays",
-    "check_if_feature_list_matches_strategy",
-    "ensure_data_exists",
-    "log_backtesting_progress",
-)
+_LIBRARIES = ("reinforge", "freqtrade", "abc", "builtins")
 
 
 class ModelSource(NamedTuple):
@@ -78,29 +58,10 @@ def overrides(model_class: type, name: str) -> bool:
     return any(name in vars(ancestor) for ancestor in own_classes(model_class))
 
 
-def ignored_overrides(model_class: type) -> list[str]:
-    """List the methods that the user overrides in vain: nothing calls them, nor does their code."""
-    functions = [
-        each
-        for cls in own_classes(model_class)
-        for each in vars(cls).values()
-        if inspect.isfunction(each)
-    ]
-    called = {
-        name for each in functions for name in each.__code__.co_names if name != each.__name__
-    }
-    return [name for name in _NEVER_CALLED if overrides(model_class, name) and name not in called]
-
-
 def own_classes(cls: type) -> Iterator[type]:
     """Yield the class and its ancestors, without freqtrade's, Reinforge's and Python's."""
     for ancestor in cls.__mro__:
-        if ancestor.__module__.partition(".")[0] not in (
-            "reinforge",
-            "freqtrade",
-            "abc",
-            "builtins",
-        ):
+        if ancestor.__module__.partition(".")[0] not in _LIBRARIES:
             yield ancestor
 
 

@@ -1,14 +1,19 @@
 """What freqtrade's RL base class gives a `fit` that trains an SB3 learner of its own."""
 
 import copy
+import logging
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from enum import Enum
 from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
+from freqtrade.freqai.tensorboard.TensorboardCallback import TensorboardCallback
 from gymnasium import spaces
 from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -21,6 +26,11 @@ from reinforge.io.pickling import pack
 from reinforge.learners.job import Job
 from reinforge.policy.actor import SB3_POLICY, NetworkSpec
 from reinforge.policy.agent import Agent
+from reinforge.search.run import SearchResult
+from reinforge.walkforward.trainer import Trainer
+from reinforge.walkforward.training_data import TrainingData
+
+logger = logging.getLogger(__name__)
 
 
 class StockEnvironments(NamedTuple):
@@ -37,13 +47,45 @@ class _EvalCallback(MaskableEvalCallback):
         super()._init_callback()
 
 
+def fit_with_stock_attributes(
+    host: Any, dk: FreqaiDataKitchen, trainer: Trainer, data: TrainingData, actions: type[Enum]
+) -> Agent:
+    """Call a subclass's `fit`, with what freqtrade's base class would have set up for it."""
+    started, (job, held_back) = time.perf_counter(), trainer.job_for(data)
+    learners = host.dd.model_dictionary  # where freqtrade's documented `fit` looks for the last
+    if data.start_from is None:
+        learners.pop(dk.pair, None)
+    had_learner = dk.pair in learners
+    with _stock_environments(job, dk.data_path) as envs:
+        host.train_env, host.eval_env, host.eval_callback = envs
+        host.tensorboard_callback = TensorboardCallback(actions=actions)
+        host.df_raw = dk.data_dictionary["raw_train_features"]
+        try:
+            fitted = host.fit(dk.data_dictionary, dk)
+        finally:
+            host.train_env = host.eval_env = host.eval_callback = None
+        if isinstance(fitted, Agent):
+            return fitted
+        agent = _as_agent(fitted, job, envs.train_env)
+    if data.start_from and not had_learner:
+        logger.warning(
+            "%s: continual learning started cold, because only the policy of your own learner is "
+            "stored, and the learner itself lasts as long as freqtrade runs.",
+            dk.pair,
+        )
+    if job.settings.continual_learning:
+        learners[dk.pair] = fitted
+    logger.info("Trained %s with your own fit.", job.name)
+    return trainer.conclude(agent, data.request, SearchResult(job), held_back, [], started)
+
+
 @contextmanager
-def stock_environments(job: Job, folder: Path) -> Iterator[StockEnvironments]:
+def _stock_environments(job: Job, folder: Path) -> Iterator[StockEnvironments]:
     """Yield single seeded environments, and a callback that saves the best model in `folder`."""
-    best_model = folder / "best_model.zip"
-    best_model.unlink(missing_ok=True)  # an earlier training's
+    _tidy(folder)  # after an earlier training that was killed
+    folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as opened:
-        opened.callback(best_model.unlink, missing_ok=True)
+        opened.callback(_tidy, folder)
         train_env = opened.enter_context(closing(make_env(job.train_spec())))
         spec = job.validation_spec() or job.train_spec()
         eval_env: gymnasium.Env = opened.enter_context(
@@ -62,7 +104,13 @@ def stock_environments(job: Job, folder: Path) -> Iterator[StockEnvironments]:
         yield StockEnvironments(train_env, eval_env, callback)
 
 
-def as_agent(model: Any, job: Job, env: gymnasium.Env) -> Agent:
+def _tidy(folder: Path) -> None:
+    (folder / "best_model.zip").unlink(missing_ok=True)
+    if folder.is_dir() and not any(folder.iterdir()):
+        folder.rmdir()
+
+
+def _as_agent(model: Any, job: Job, env: gymnasium.Env) -> Agent:
     """Return an agent that acts through the SB3 model that a user's `fit` returned."""
     if not isinstance(model, BaseAlgorithm):
         returned = "nothing" if model is None else f"a {type(model).__name__}"

@@ -35,6 +35,8 @@ def load_table(path: Path, version: int) -> tuple[pd.DataFrame, dict[str, str]] 
         if "format" not in ours:
             raise DamagedFileError("Reinforge did not write it")
     except (pa.ArrowException, OSError, DamagedFileError) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's refusal, and no damage
+            raise
         quarantine(path, error)
         return None
     refuse_newer_format(path, int(ours["format"]), version)

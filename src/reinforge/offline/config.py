@@ -1,6 +1,7 @@
 """The user's own config, made safe for a run that stays on this machine."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -15,6 +16,8 @@ from freqtrade.resolvers import StrategyResolver
 from reinforge.errors import SettingsError
 from reinforge.freqai.config_files import check_timeframe
 from reinforge.offline.command import clean_environment
+
+EXAMPLE_STRATEGY, EXAMPLE_MODEL = "ReinforgeStrategy", "Reinforge"
 
 # Each would reach beyond the rehearsal: another machine, or the real bot's port, log or data.
 _LEFT_OUT = {
@@ -36,25 +39,50 @@ def offline_config(
     given: dict[str, Any], home: Path, strategy: str | None, freqaimodel: str | None
 ) -> dict[str, Any]:
     """Return the user's config for a run that touches nothing of the real bot's."""
-    config = {key: value for key, value in given.items() if key not in _LEFT_OUT}
-    config["strategy"] = strategy or config.get("strategy", "ReinforgeStrategy")
-    config["freqaimodel"] = freqaimodel or config.get("freqaimodel", "Reinforge")
-    config.setdefault("strategy_path", str(home / "strategies"))
-    config.setdefault("freqaimodel_path", str(home / "freqaimodels"))
+    config = deepcopy({key: value for key, value in given.items() if key not in _LEFT_OUT})
+    config["strategy"] = strategy or config.get("strategy", EXAMPLE_STRATEGY)
+    config["freqaimodel"] = freqaimodel or config.get("freqaimodel", EXAMPLE_MODEL)
+    for kind in ("strategy", "freqaimodel"):  # the run has a user directory of its own
+        if folder := class_folder(config, home, kind, config[kind]):
+            config[f"{kind}_path"] = str(folder)
     if "timeframe" not in config:
         try:
             placed = deepcopy(config) | {"user_data_dir": home, "runmode": RunMode.OTHER}
-            config["timeframe"] = StrategyResolver.load_strategy(placed).timeframe
-        except FreqtradeException as error:
+            config["timeframe"] = getattr(StrategyResolver.load_strategy(placed), "timeframe", None)
+        except (FreqtradeException, ImportError) as error:
             raise SettingsError(str(error)) from error
+        if not config["timeframe"]:
+            raise SettingsError("Neither the config nor the strategy has a timeframe. Set one.")
         check_timeframe(config["timeframe"])
     return config | {"initial_state": "running", "pairlists": [{"method": "StaticPairList"}]}
+
+
+def class_folder(config: dict[str, Any], home: Path, kind: str, name: str) -> Path | None:
+    """Return the folder in which freqtrade would find the "strategy" or "freqaimodel" `name`."""
+    usual = home / ("strategies" if kind == "strategy" else "freqaimodels")
+    is_recursive = kind == "strategy" and config.get("recursive_strategy_search")
+    files = [*Path(config[f"{kind}_path"]).glob("*.py")] if f"{kind}_path" in config else []
+    files += sorted(usual.glob("**/*.py" if is_recursive else "*.py"))
+    statement = f"class {name}(".encode()
+    return next(
+        (file.parent for file in files if file.is_file() and statement in file.read_bytes()), None
+    )
+
+
+def is_pattern(entry: str) -> bool:
+    """Whether an entry of a pair list is a regular expression."""
+    return not re.fullmatch(r"[\w/:\s-]*", entry)
 
 
 def all_pairs(config: dict[str, Any]) -> list[str]:
     correlated = config["freqai"]["feature_parameters"].get("include_corr_pairlist", [])
     if not (whitelist := config["exchange"].get("pair_whitelist")):
         raise SettingsError("exchange.pair_whitelist is empty. List the pairs by name.")
+    if patterns := [entry for entry in whitelist if is_pattern(entry)]:
+        raise SettingsError(
+            f"Only the real exchange can say which pairs {patterns[0]} stands for. List the pairs "
+            "of exchange.pair_whitelist by name."
+        )
     pool = config["freqai"].get("rl_config", {}).get("pool_pairs")
     return list(dict.fromkeys([*whitelist, *correlated, *(pool if isinstance(pool, list) else ())]))
 

@@ -21,6 +21,7 @@ _EVERY_ROW = "an agent needs every candle in its place"
 _IGNORED: dict[tuple[str, ...], tuple[Any, str]] = {
     ("keras",): (False, "no Keras model is trained"),
     ("model_save_type",): (None, "models are stored in Reinforge's own format"),
+    ("multitarget_parallel_training",): (False, "an agent has one label"),
     ("wait_for_training_iteration_on_reload",): (
         False,
         "a stop always interrupts training, which resumes from its checkpoint",
@@ -30,8 +31,11 @@ _IGNORED: dict[tuple[str, ...], tuple[Any, str]] = {
     (_FEATURES, "DI_threshold"): (0, _EVERY_ROW),
     (_FEATURES, "use_SVM_to_remove_outliers"): (False, _EVERY_ROW),
     (_FEATURES, "use_DBSCAN_to_remove_outliers"): (False, _EVERY_ROW),
+    (_FEATURES, "svm_params"): (None, "no outlier is removed"),
+    (_FEATURES, "indicator_max_period_candles"): (None, "startup_candle_count has replaced it"),
     (_FEATURES, "outlier_protection_percentage"): (None, "no outlier is removed"),
     (_SPLIT, "shuffle"): (False, "an agent walks through time"),
+    (_SPLIT, "random_state"): (None, "the split is by date"),
     (_SPLIT, "stratify"): (None, "the split is by date"),
 }
 

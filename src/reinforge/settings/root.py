@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from reinforge.settings.algorithm import AlgorithmSettings
-from reinforge.settings.fields import Count, NonNegative, Positive, Section
+from reinforge.settings.fields import Count, NonNegative, Number, Section
 from reinforge.settings.freqai import FeatureSettings, SplitSettings
 from reinforge.settings.network import Layers
 from reinforge.settings.reward import RewardName, ShapedParameters
@@ -16,9 +16,9 @@ from reinforge.settings.search import SearchSettings
 class Settings(Section):
     """Validate it with `Algorithms` as pydantic's context."""
 
-    train_period_days: Count | None = None
+    train_period_days: Annotated[Count, Field(le=10_000)] | None = None
     """The length of each training period. Only `reinforge.train` can do without it."""
-    backtest_period_days: Positive = 7
+    backtest_period_days: Annotated[Number, Field(ge=0.001, le=100_000)] = 7
     """How long each model of a walk forward trades."""
     live_retrain_hours: NonNegative = 0
     """The age at which a bot's model is trained again."""

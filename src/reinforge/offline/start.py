@@ -1,0 +1,195 @@
+"""Everything that a backtest or a bot checks as it starts, with no training and no exchange."""
+
+import shutil
+import tempfile
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from copy import deepcopy
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from freqtrade.configuration import validate_config_consistency
+from freqtrade.constants import UNLIMITED_STAKE_AMOUNT
+from freqtrade.data.history import get_datahandler
+from freqtrade.enums import CandleType, RunMode, TradingMode
+from freqtrade.exchange import timeframe_to_seconds
+from freqtrade.strategy import IStrategy
+
+from reinforge.envs.factory import make_env
+from reinforge.errors import DataError, ReinforgeError, SettingsError
+from reinforge.freqai.adapter import Adapter
+from reinforge.freqai.checks import check_leverage, check_tradable
+from reinforge.freqai.live.startup import check_history, prepare_to_trade
+from reinforge.freqai.model import warn_of_ignored_attributes
+from reinforge.freqai.rules import rules_for
+from reinforge.learners.job import Job
+from reinforge.learners.registry import learner_for
+from reinforge.learners.sb3.callbacks import needs_every_step
+from reinforge.offline.backtest import first_job, last_stored_day, offline_backtest, one_day
+from reinforge.offline.config import is_pattern
+from reinforge.offline.dataset import read_pair
+from reinforge.offline.real_exchange import (
+    candles_sent,
+    check_abilities,
+    check_account,
+    unconnected_exchange,
+)
+from reinforge.offline.sources import generated_candles
+from reinforge.settings.root import Settings
+from reinforge.training.memory import check_memory
+from reinforge.walkforward.store import stored_models, stored_names
+
+_SYNTHETIC_START = datetime(2024, 6, 1, tzinfo=UTC)
+_TRIAL_STEPS = 64
+
+
+def rehearse_start(
+    given: dict[str, Any], config: dict[str, Any], models: Path, datadir: Path | None
+) -> Settings:
+    """Raise what a start would, and return the settings in effect.
+
+    `config` is `given` made offline, and `models` is the identifier's folder, which is only read.
+    The strategy runs on one pair: on the candles in `datadir`, or else on synthetic ones.
+    """
+    for key in ("stake_currency", "stake_amount", "pairlists", "entry_pricing", "exit_pricing"):
+        if key not in given:
+            raise SettingsError(f"The config has no {key}, which freqtrade needs. Add it.")
+    check_account(given)
+    with ExitStack() as stack:
+        exchange = stack.enter_context(unconnected_exchange(given))
+        config = _with_named_pairs(config)
+        start = last_stored_day(config, datadir) if datadir else _SYNTHETIC_START
+        folder = datadir or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        stack.enter_context(_naming_the_users_line(config))
+        adapter = stack.enter_context(offline_backtest(config, folder, one_day(start)))
+        strategy, settings = adapter.strategy, adapter.settings
+
+        _check_as_a_bots_config(given, strategy)
+        check_abilities(exchange, strategy.config)
+        exchange.validate_ordertypes(given.get("order_types", strategy.order_types))
+        check_tradable(strategy)
+        warn_of_ignored_attributes(adapter)
+        _copy_newest_models(models, adapter.root)
+        n_candles = prepare_to_trade(adapter)
+        n_sent = candles_sent(exchange, strategy.config, n_candles)
+
+        if not (pairs := _pairs_with_known_rules(adapter, given)):
+            return settings
+        if not datadir:
+            _store_synthetic_candles(strategy, pairs[0], start)
+        try:
+            data = read_pair(adapter, pairs[0])
+            check_leverage(strategy, settings.rl, data.pair, data.candles["close"][-1])
+            check_history(data.take(slice(0, n_sent)), settings, strategy, n_candles)
+            _try_job(adapter, first_job(adapter, data, start))
+        except DataError as error:
+            where = f"the candles in {datadir}" if datadir else "synthetic candles (see --datadir)"
+            raise DataError(f"On {where}: {error}") from error
+        return settings
+
+
+def _with_named_pairs(config: dict[str, Any]) -> dict[str, Any]:
+    """Only the real exchange knows a dynamic pairlist's pairs, and only it the real wallet."""
+    config, stake = deepcopy(config), config["stake_currency"]
+    is_futures = config.get("trading_mode") == TradingMode.FUTURES
+    named = [pair for pair in config["exchange"].get("pair_whitelist", []) if not is_pattern(pair)]
+    stand_in = f"BTC/{stake}:{stake}" if is_futures else f"BTC/{stake}"
+    config["exchange"]["pair_whitelist"] = named or [stand_in]
+    if config.get("dry_run") is False and config["stake_amount"] != UNLIMITED_STAKE_AMOUNT:
+        config["dry_run_wallet"] = 1000 * config["stake_amount"]
+    return config
+
+
+def _check_as_a_bots_config(given: dict[str, Any], strategy: IStrategy) -> None:
+    """freqtrade checks more for a bot, which also has the user's own pairlists."""
+    as_written = {key: given[key] for key in ("exchange", "pairlists")}
+    config = strategy.config | deepcopy(as_written) | {"runmode": RunMode.DRY_RUN}
+    validate_config_consistency(config | {"dry_run": given.get("dry_run", True)})
+
+
+def _copy_newest_models(source: Path, target: Path) -> None:
+    for name in stored_names(source):
+        newest = stored_models(source, name)[0].folder
+        shutil.copytree(newest, target / newest.name)
+
+
+def _pairs_with_known_rules(adapter: Adapter, given: dict[str, Any]) -> list[str]:
+    """Check each pair's rules. The leverage tiers at hand are Binance's, and lack some pairs."""
+    strategy = adapter.strategy
+    pairs, exchange = strategy.dp.current_whitelist(), strategy.dp._exchange
+    if exchange and given.get("trading_mode") == TradingMode.FUTURES:
+        pairs = [pair for pair in pairs if exchange.get_max_leverage(pair, 0) > 1]
+    for pair in pairs:
+        rules_for(strategy, pair, adapter.settings.rl)
+    return pairs
+
+
+def _store_synthetic_candles(strategy: IStrategy, pair: str, start: datetime) -> None:
+    """Store all that the strategy reads for `pair`, as far back as a backtest loads it."""
+    config, others = strategy.config, set(strategy.dp.current_whitelist()) - {pair}
+    others -= set(config["freqai"]["feature_parameters"]["include_corr_pairlist"])
+    others -= {named[0] for named in strategy.informative_pairs()}
+    wanted = {(pair, strategy.timeframe, config["candle_type_def"])}
+    wanted |= {each for each in strategy.gather_informative_pairs() if each[0] not in others}
+    if config["trading_mode"] == TradingMode.FUTURES:
+        wanted |= {(pair, "1h", CandleType.MARK), (pair, "1h", CandleType.FUNDING_RATE)}
+    handler = get_datahandler(config["datadir"], config["dataformat_ohlcv"])
+    for name, timeframe, kind in wanted:
+        lead = timeframe_to_seconds(timeframe) * strategy.dp.get_required_startup(timeframe)
+        first = pd.Timestamp(start - timedelta(days=1, seconds=lead)).floor("D")
+        source = generated_candles(first, pd.Timestamp(start + timedelta(days=1)), timeframe)
+        handler.ohlcv_store(name, timeframe, source(name, timeframe, kind), kind)
+
+
+def _try_job(adapter: Adapter, job: Job) -> None:
+    settings = job.settings
+    if settings.rl.require_edge:
+        job.holding_back()
+    batched = job.train_spec().is_batched
+    budget = learner_for(settings).budget(settings, job.n_rows, batched)
+    callbacks = make(job.train[0].pair) if (make := adapter.trainer.user_code.callbacks) else ()
+    compiled = batched and not any(map(needs_every_step, callbacks))
+    check_memory(settings, job.layout.size, budget, batched, compiled)
+    if job.user_env or job.user_reward:
+        _try_steps(job)
+
+
+def _try_steps(job: Job) -> None:
+    random = np.random.default_rng(0)
+    with closing(make_env(job.train_spec())) as env:
+        env.reset(seed=0)
+        for _ in range(_TRIAL_STEPS):
+            if job.settings.rl.sized:
+                action = random.uniform(-1, 1, 1).astype(np.float32)
+            else:
+                action = random.choice(np.flatnonzero(env.get_wrapper_attr("action_masks")()))
+            if any(env.step(action)[2:4]):
+                env.reset()
+
+
+@contextmanager
+def _naming_the_users_line(config: dict[str, Any]) -> Iterator[None]:
+    """Turn an exception in the user's own files into a message. Any other is a fault of ours."""
+    keys = [key for key in ("strategy_path", "freqaimodel_path") if key in config]
+    folders = [Path(config[key]).resolve() for key in keys]
+    try:
+        yield
+    except ReinforgeError:
+        raise
+    except Exception as error:
+        frames = [
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if Path(frame.filename).parent in folders
+        ]
+        if not frames:
+            raise
+        last = frames[-1]
+        raise SettingsError(
+            f"{last.name} raised {type(error).__name__}: {error}\n"
+            f"  {last.filename}, line {last.lineno}: {last.line}"
+        ) from error
