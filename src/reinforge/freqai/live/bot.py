@@ -26,7 +26,7 @@ from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.frames import OHLCV, add_features, label_of, with_predictions
 from reinforge.freqai.live.history import CandleHistory
 from reinforge.freqai.live.journal import Journal
-from reinforge.freqai.live.startup import check_history, prepare_to_trade
+from reinforge.freqai.live.startup import check_history, prepare_to_trade, warm_up
 from reinforge.freqai.pair_data import read_pair
 from reinforge.freqai.rules import exchange_tick, full_stake, rules_for
 from reinforge.freqai.signals import indicators_given, signals_of
@@ -59,6 +59,7 @@ class LiveBot:
         self._adapter, self._host, self._settings = adapter, adapter.host, adapter.settings
         self._strategy = strategy = adapter.strategy
         self._needed_candles = prepare_to_trade(adapter)
+        warm_up()
         self._bot = Bot(adapter.settings, adapter.root, self._train, self._predict)
         self._history = CandleHistory(strategy, train_seconds(adapter.settings))
         self._journal = Journal(self._host)

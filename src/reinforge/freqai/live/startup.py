@@ -43,7 +43,6 @@ def prepare_to_trade(adapter: Adapter) -> int:
                     model.agent, settings.rl.sized, bool(adapter.trainer.user_code.env)
                 )
     _warn_of_resting_orders(strategy)
-    warm_up()
     return _request_history(strategy, earlier_rows, VOLATILITY_CANDLES * settings.rl.pooled)
 
 
