@@ -1,10 +1,9 @@
 import json
 
 import numpy as np
-import pandas as pd
 
-from reinforge.data.features import transform
-from reinforge.freqai.live.bot import Unfinished
+from reinforge.bot.bot import Unfinished
+from reinforge.data.scaling import scale_rows
 from reinforge.io.tables import load_table
 from reinforge.policy.runners import rollout
 from reinforge.search.history import BestParamsStore
@@ -15,10 +14,10 @@ from reinforge.training.result import load_result
 from reinforge.walkforward.predictions import load_predictions
 from reinforge.walkforward.runs import load_run
 from reinforge.walkforward.store import stored_models
-from tests.support.markets import job_of, planted
+from tests.support.markets import EASY, START, job_of, planted
 from tests.support.searches import stored_trials
 
-PAIR = "BTC/USDT"
+PAIR, DAY = "BTC/USDT", "20240106-20240107"
 
 
 def checkpointed_job(folder):
@@ -26,15 +25,23 @@ def checkpointed_job(folder):
     return job_of(rl | {"n_eval_steps": 1000}, checkpoint_folder=folder)
 
 
+def sample_user(user):
+    """Give a user directory the candles and the config that every sample is made with."""
+    user.store(PAIR, EASY.candles(START, 12 * 288, 0))
+    rl = {"ensemble": 2, "require_edge": True, "net_arch": [8], "train_cycles": 100}
+    freqai = {"train_period_days": 4, "backtest_period_days": 1, "activate_tensorboard": False}
+    freqai["feature_parameters"] = {"indicator_periods_candles": [6]}
+    return user.configure(freqai=freqai | {"rl_config": rl})
+
+
 def observe(root):
     """Something of the content of every stored file, as JSON would give it back."""
     (files,) = stored_models(root, PAIR)
     model, search, run = files.load(), root / "search" / "BTC_USDT", load_run(root)
     waves = np.sin(np.arange(60 * len(model.features))).reshape(60, -1) / 2
-    features = transform(
-        model.pipeline, pd.DataFrame(waves, columns=model.features), model.features
-    )
-    market = Market(planted(60).candles, np.float32(features), planted().rules)
+    features, candles = scale_rows(model.scaler, waves, np.ones(60, bool)), planted(60).candles
+    candles["volatility"] = model.volatilities[PAIR]
+    market = Market(candles, features, planted().rules)
     fingerprint = load_table(files.predictions, 99)[1]["fingerprint"]
     seen = {
         "actions": rollout(model.agent, market).actions.tolist(),

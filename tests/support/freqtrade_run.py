@@ -37,6 +37,12 @@ class Result:
         return self
 
 
+def files_in(folder):
+    """The content of each file, by its path below `folder`."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
 class UserDir:
     def __init__(self, path, pairs, timeframe="5m", datadir=None, cold=True):
         self.cold = cold  # or else `run` goes through the launcher
@@ -78,7 +84,8 @@ class UserDir:
         config = self.path / "config.json"
         config.write_text(json.dumps(self.config | {"exchange": exchange}))
         places = ["--config", config, "--userdir", self.path, "--datadir", self.datadir]
-        return [command, *places, "--strategy", strategy, "--freqaimodel", model]
+        names = ["--strategy", strategy, "--freqaimodel", model] if strategy else []
+        return [command, *places, *names]
 
     @staticmethod
     def environment():

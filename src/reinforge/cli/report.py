@@ -9,7 +9,7 @@ from reinforge.errors import ReinforgeError
 from reinforge.freqai.config_files import read_config, user_directory
 from reinforge.io.files import models_folder
 from reinforge.report.page import write_page
-from reinforge.report.tables import refusals, windows
+from reinforge.report.tables import forecast_summary, refusals, windows
 from reinforge.report.verdict import Verdict
 from reinforge.walkforward.runs import load_run
 
@@ -39,6 +39,8 @@ def report(
         sep="\n",
     )
     print(f"Buy and hold made {verdict.buy_and_hold:+.2%}.")
+    if summary := forecast_summary(loaded):
+        print(textwrap.fill(summary, 100))
     rows = windows(loaded)
     reasons = Counter(row["note"].split(", after")[0].rstrip(".") for row in rows if row["note"])
     for reason, count in reasons.most_common():

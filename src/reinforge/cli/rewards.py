@@ -17,6 +17,7 @@ from reinforge.offline.backtest import (
     last_stored_day,
     offline_backtest,
     one_day,
+    with_stored_pairs,
 )
 from reinforge.offline.config import offline_config
 from reinforge.offline.dataset import read_pairs
@@ -40,7 +41,7 @@ def rewards(
     given = read_config(config)
     home = user_directory(given, userdir)
     datadir = datadir or data_directory(given, home)
-    settings = offline_config(given, home, strategy, freqaimodel)
+    settings = with_stored_pairs(offline_config(given, home, strategy, freqaimodel), datadir)
     start = _day(until) if until else last_stored_day(settings, datadir)
     with offline_backtest(settings, datadir, one_day(start)) as adapter:
         for data in read_pairs(adapter):

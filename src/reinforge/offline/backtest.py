@@ -15,6 +15,7 @@ from freqtrade.commands.optimize_commands import setup_optimize_configuration
 from freqtrade.enums import CandleType, RunMode
 from freqtrade.exceptions import FreqtradeException
 from freqtrade.optimize.backtesting import Backtesting
+from freqtrade.resolvers import ExchangeResolver
 
 from reinforge.data.pair import PairData
 from reinforge.errors import ReinforgeError
@@ -22,8 +23,9 @@ from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.frames import add_targets
 from reinforge.freqai.model import adapter_of
 from reinforge.learners.job import Job
-from reinforge.offline.config import all_pairs
+from reinforge.offline.config import all_pairs, is_pattern
 from reinforge.offline.exchange import is_futures, loopback_exchange
+from reinforge.offline.pairlists import listed_pairs
 from reinforge.offline.sources import stored_candles
 from reinforge.walkforward.training_data import TrainingRequest, prepare
 from reinforge.walkforward.windows import buffered, train_seconds
@@ -37,13 +39,14 @@ def offline_backtest(config: dict[str, Any], datadir: Path, timerange: str) -> I
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         exchange = stack.enter_context(loopback_exchange(all_pairs(config)))
-        exchange["pair_whitelist"] = config["exchange"]["pair_whitelist"]
+        for key in ("pair_whitelist", "pair_blacklist"):
+            exchange[key] = config["exchange"].get(key, [])
         stack.callback(Backtesting.cleanup)
         try:
             loaded = _loaded(config | {"exchange": exchange}, folder, datadir, timerange)
             loaded["exchange"] |= exchange  # whatever the loader merged in, nothing else is asked
-            backtesting = Backtesting(loaded)
-            stack.enter_context(closing(backtesting.exchange))
+            client = ExchangeResolver.load_exchange(loaded, load_leverage_tiers=True)
+            backtesting = Backtesting(loaded, stack.enter_context(closing(client)))
             backtesting._set_strategy(backtesting.strategylist[0])
             yield adapter_of(backtesting.strategy)
         except (FreqtradeException, ImportError) as error:  # the latter for a strategy it refuses
@@ -53,6 +56,14 @@ def offline_backtest(config: dict[str, Any], datadir: Path, timerange: str) -> I
 def data_directory(config: dict[str, Any], user_dir: Path) -> Path:
     """Return where freqtrade would look for candles."""
     return Path(config.get("datadir", user_dir / "data" / config["exchange"]["name"].lower()))
+
+
+def with_stored_pairs(config: dict[str, Any], datadir: Path) -> dict[str, Any]:
+    """Return the config with each pattern of its whitelist replaced by the pairs in `datadir`."""
+    if not any(map(is_pattern, config["exchange"].get("pair_whitelist", []))):
+        return config
+    pairs = listed_pairs(config, datadir)
+    return config | {"exchange": config["exchange"] | {"pair_whitelist": pairs}}
 
 
 def last_stored_day(config: dict[str, Any], datadir: Path) -> datetime:

@@ -78,11 +78,6 @@ def all_pairs(config: dict[str, Any]) -> list[str]:
     correlated = config["freqai"]["feature_parameters"].get("include_corr_pairlist", [])
     if not (whitelist := config["exchange"].get("pair_whitelist")):
         raise SettingsError("exchange.pair_whitelist is empty. List the pairs by name.")
-    if patterns := [entry for entry in whitelist if is_pattern(entry)]:
-        raise SettingsError(
-            f"Only the real exchange can say which pairs {patterns[0]} stands for. List the pairs "
-            "of exchange.pair_whitelist by name."
-        )
     pool = config["freqai"].get("rl_config", {}).get("pool_pairs")
     return list(dict.fromkeys([*whitelist, *correlated, *(pool if isinstance(pool, list) else ())]))
 

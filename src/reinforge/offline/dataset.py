@@ -13,7 +13,7 @@ from reinforge.errors import DataError
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.backtest import read_backtest_pair
 from reinforge.freqai.config_files import read_config, user_directory
-from reinforge.offline.backtest import data_directory, offline_backtest
+from reinforge.offline.backtest import data_directory, offline_backtest, with_stored_pairs
 from reinforge.offline.config import offline_config
 from reinforge.walkforward.walk import pool_members
 
@@ -41,9 +41,8 @@ def load_dataset(
     )
     home = user_directory(given, Path(user_dir) if user_dir else None)
     folder = Path(datadir) if datadir else data_directory(given, home)
-    with offline_backtest(
-        offline_config(given, home, strategy, freqaimodel), folder, timerange
-    ) as adapter:
+    settings = with_stored_pairs(offline_config(given, home, strategy, freqaimodel), folder)
+    with offline_backtest(settings, folder, timerange) as adapter:
         return Dataset(read_pairs(adapter), timerange)
 
 

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -112,9 +113,15 @@ def _check_as_a_bots_config(given: dict[str, Any], strategy: IStrategy) -> None:
 
 
 def _copy_newest_models(source: Path, target: Path) -> None:
+    """A bot's start may set a damaged model aside, so it is given copies."""
     for name in stored_names(source):
-        newest = stored_models(source, name)[0].folder
-        shutil.copytree(newest, target / newest.name)
+        newest = stored_models(source, name)[0]
+        copy = replace(newest, root=target)
+        shutil.copytree(newest.folder, copy.folder)
+        try:
+            copy.load()
+        except ReinforgeError as error:
+            raise ReinforgeError(str(error).replace(str(target), str(source))) from error
 
 
 def _pairs_with_known_rules(adapter: Adapter, given: dict[str, Any]) -> list[str]:

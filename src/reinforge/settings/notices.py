@@ -75,8 +75,17 @@ def notices(
     if rl.n_envs and capabilities.sets_n_envs:
         lines.append(f"n_envs: {rl.model_type} has one environment for each of its candidates.")
     split = settings.data_split_parameters
-    if split.test_size is not None and split.train_size not in (None, 1 - split.test_size):
+    if rl.has_forecast:
+        keys = [*sorted(split.model_fields_set), *["edge_share"] * rl.is_set("edge_share")]
+        if keys:
+            lines.append(
+                f"{', '.join(keys)}: a forecast learns from every row and is validated out of "
+                "fold, so there is no validation split."
+            )
+    elif split.test_size is not None and split.train_size not in (None, 1 - split.test_size):
         lines.append("train_size: test_size decides the split, and all other rows are trained on.")
+    if rl.is_set("forecast") and not rl.has_forecast:
+        lines.append('forecast: only for the Planner and the reward "forecast".')
     return lines
 
 
@@ -86,7 +95,8 @@ def _about_the_reward(settings: Settings) -> Iterator[str]:
     if name == "shaped" and not rl.is_set("reward"):
         yield 'The reward is "shaped", because the config sets its parameters and names no reward.'
     for other, keys in _OWN_PARAMETERS.items():
-        if other != name and (
+        applies = other == name or (other, name) == ("pnl", "forecast")
+        if not applies and (
             unused := sorted(keys & {*given.model_fields_set, *settings.search.search_space})
         ):
             yield f'{", ".join(unused)}: only for the reward "{other}", and it is "{name}".'

@@ -49,7 +49,8 @@ class Settings(Section):
         section = AlgorithmSettings
         if rl and info.context:
             section = info.context[rl.model_type].parameters_for(rl.action_space)
-        return section.model_validate({} if type(written) is AlgorithmSettings else written)
+        written = {} if type(written) is AlgorithmSettings else written
+        return section.model_validate(written, context=rl)
 
     @property
     def rl(self) -> RLSettings:

@@ -98,16 +98,17 @@ def load_run(root: Path, which: str | None = None, strategy: str | None = None) 
 def load_backtest(root: Path, info: RunInfo) -> Run:
     folder = run_folder(root, info)
     if not (folder / "run.json").exists():
-        return _load_version_1(root, info)
+        run = _load_version_1(root, info)
+        windows = sum(rows["window"][rows["window"] > 0].nunique() for rows in run.candles.values())
+        if not run.candles or len(run.records) < windows:
+            raise _damaged(info)
+        return run
     paths = [folder / "candles" / f"{pair_slug(pair)}.feather" for pair in info.pairs]
     candles = dict(filter(None, map(load_candles, paths)))
     trades = load_table(folder / "trades.feather", _TRADES_FORMAT)
     records = [record for each in sorted(folder.glob("records/*")) for record in load_records(each)]
     if not trades or (len(candles), len(records)) != (len(paths), info.n_records):
-        raise ReinforgeError(
-            f"Files of the backtest {info.id} are missing or damaged. Run it again, and its "
-            "finished windows are reused."
-        )
+        raise _damaged(info)
     return Run(root.name, info, candles, trades[0], records)
 
 
@@ -127,6 +128,13 @@ def last_models(root: Path, info: RunInfo) -> list[tuple[ModelFiles, TrainingRec
         (files, TrainingRecord.load(record_path(home, files.name, files.train_end)))
         for files in found
     ]
+
+
+def _damaged(info: RunInfo) -> ReinforgeError:
+    return ReinforgeError(
+        f"Files of the backtest {info.id} are missing or damaged. Run it again, and its "
+        "finished windows are reused."
+    )
 
 
 def _backtest_files(root: Path) -> list[Path]:
