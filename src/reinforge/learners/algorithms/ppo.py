@@ -9,7 +9,6 @@ from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from reinforge.learners.protocol import log_range
 from reinforge.learners.sb3.compiled_ppo import CompiledPPO
 from reinforge.learners.sb3.learner import PolicyModules
 from reinforge.learners.sb3.on_policy import (
@@ -39,10 +38,8 @@ class PPOSettings(PolicyGradientSettings, GAESettings):
     """End an update once the policy has moved 1.5 times this far."""
 
     def own_defaults(self, context: Any) -> Mapping[str, Any]:
-        """`context` is the `rl_config`. A forecast's rewards have no noise to guard against."""
-        noiseless = (
-            {"ent_coef": 0.03, "gae_lambda": 0.9} if context and context.has_forecast else {}
-        )
+        """`context` is the `rl_config`. A forecast's rewards have no noise, so look far ahead."""
+        noiseless = {"gamma": 0.995, "gae_lambda": 0.9} if context and context.has_forecast else {}
         return {**noiseless, **self.DEFAULTS}
 
 
@@ -82,7 +79,7 @@ class PPOLearner(OnPolicyLearner):
     def search_space(cls, settings: Settings) -> dict[str, Any]:
         space = super().search_space(settings) | {"cr_schedule": [False, True]}
         if settings.rl.has_forecast:
-            space |= {"ent_coef": log_range(0.01, 0.2), "gae_lambda": {"low": 0.5, "high": 0.98}}
+            space |= {"gamma": [0.98, 0.99, 0.995, 0.998], "gae_lambda": {"low": 0.5, "high": 0.98}}
         if settings.rl.sized:
             del space["ent_coef"]  # a bonus would only widen the Gaussian
             space["log_std_init"] = {"low": -2.0, "high": 0.0}
