@@ -39,8 +39,9 @@ class PPOSettings(PolicyGradientSettings, GAESettings):
 
     def own_defaults(self, context: Any) -> Mapping[str, Any]:
         """`context` is the `rl_config`. A forecast's rewards have no noise, so look far ahead."""
-        noiseless = {"gamma": 0.995, "gae_lambda": 0.9} if context and context.has_forecast else {}
-        return {**noiseless, **self.DEFAULTS}
+        if context and context.has_forecast and not context.sized:  # a sized policy would go flat
+            return {"gamma": 0.995, "gae_lambda": 0.9}
+        return self.DEFAULTS
 
 
 class SizedPPOSettings(PPOSettings):
@@ -78,7 +79,7 @@ class PPOLearner(OnPolicyLearner):
     @classmethod
     def search_space(cls, settings: Settings) -> dict[str, Any]:
         space = super().search_space(settings) | {"cr_schedule": [False, True]}
-        if settings.rl.has_forecast:
+        if settings.rl.has_forecast and not settings.rl.sized:
             space |= {"gamma": [0.98, 0.99, 0.995, 0.998], "gae_lambda": {"low": 0.5, "high": 0.98}}
         if settings.rl.sized:
             del space["ent_coef"]  # a bonus would only widen the Gaussian
