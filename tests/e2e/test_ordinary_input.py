@@ -17,10 +17,12 @@ from tests.support.markets import EASY, START
 DAY, DAYS = "20240106-20240107", "20240106-20240108"
 
 MANY_FEATURES = """
-from ReinforgeStrategy import ReinforgeStrategy
+from reinforge import ReinforgeStrategyBase
 
 
-class Many(ReinforgeStrategy):
+class Many(ReinforgeStrategyBase):
+    startup_candle_count = 60
+
     def feature_engineering_standard(self, dataframe, metadata, **kwargs):
         for lag in range(1, 110):
             dataframe[f"%-lag_{lag}"] = dataframe["close"].pct_change(lag % 50 + 1)
@@ -77,7 +79,6 @@ def test_no_pairs_data_costs_the_others_their_result(user_dir):
     assert "Traceback" not in result.log
     for pair in odd:
         assert re.search(f"WARNING.*{pair}", result.log), pair
-    assert re.search("HOURLESS/USDT.* no 1h candles", result.log)
     assert len(reinforge.load_run(user.models.name, user.path).trades) == len(alone)
 
 

@@ -17,7 +17,7 @@ from tests.support.freqtrade_run import files_in
 from tests.support.markets import EASY, START
 from tests.support.strategies import ordinary
 
-EARLY, LATE = "20240106-20240108", "20240109-20240111"
+EARLY, LATE = "20240106-20240108", "20240113-20240115"
 PAIRS = ["BTC/USDT", "ETH/USDT"]
 
 KILLED = """
@@ -44,7 +44,8 @@ def assert_is_the_backtest(run, trades):
 
 def test_backtests_of_one_identifier_never_blend(user_dir, capsys):
     user = user_dir(PAIRS)
-    user.store("ETH/USDT", EASY.candles(START, 12 * 288, 1).query("date >= '2024-01-08T00Z'"))
+    user.store("BTC/USDT", EASY.candles(START, 15 * 288, 0))
+    user.store("ETH/USDT", EASY.candles(START, 15 * 288, 1).query("date >= '2024-01-08T01Z'"))
     user.store("SOL/USDT", EASY.candles(START, 12 * 288, 2))
 
     def load(run=None):

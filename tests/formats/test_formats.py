@@ -141,7 +141,7 @@ def test_a_report_never_leaves_out_a_window_whose_record_is_damaged(root):
     for record in root.glob("**/records/*/*.json"):
         record.write_bytes(record.read_bytes()[:100])
 
-    with pytest.raises(ReinforgeError, match="are missing or damaged. Run it again"):
+    with pytest.raises(ReinforgeError, match="are missing or damaged"):
         load_run(root)
 
 

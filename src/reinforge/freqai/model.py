@@ -15,6 +15,7 @@ from freqtrade.enums import OPTIMIZE_MODES, TRADE_MODES
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.freqai.RL.BaseEnvironment import BaseActions
 from freqtrade.freqai.RL.BaseReinforcementLearningModel import BaseReinforcementLearningModel
+from freqtrade.freqai.tensorboard.base_tensorboard import BaseTensorboardLogger
 from freqtrade.loggers import error_console
 from freqtrade.optimize.backtesting import Backtesting
 from freqtrade.strategy import IStrategy
@@ -224,6 +225,7 @@ class Reinforge(BaseReinforcementLearningModel):
         if self.MODELCLASS.__name__ != self.model_type:  # freqtrade does not know it
             self.MODELCLASS = getattr(learner_for(self._settings), "model_class", None)
         self.continual_learning, self.live = self._settings.continual_learning, self._is_bot
+        self.tb_logger = BaseTensorboardLogger(folder)  # as for freqtrade's own RL: it logs nothing
         self._configured = ConfiguredAttributes(self)
         self._trainer = Trainer(
             self._settings, folder, self._user_code, Stop(self._stop_event), error_console

@@ -52,7 +52,7 @@ _FOR_THE_ENVIRONMENT = (
     "reward_params",
 )
 _ONLY_IN_OWN_FIT = ("eval_callback", "eval_env", "tensorboard_callback", "train_env")
-_NEVER_FILLED = ("feature_pipeline", "label_pipeline", "tb_logger")
+_NEVER_FILLED = ("feature_pipeline", "label_pipeline")
 _ONLY_FOR_OUR_FIT = (
     "best_checkpoint",
     "checkpoint_minutes",

@@ -28,6 +28,11 @@ class RunInfo(Document):
     wallet: float = 1.0  # at the start, in `currency`
     stake: float = 1.0
     currency: str = "stakes"
+    features: list[str] = []  # without the name of the pair that each belongs to
+    leaks: list[str] = []  # the features that see the future
+    purged: bool = False  # only this description is left
+    n_trades: int = 0
+    total_return: float = 0.0  # as a share of `wallet`
     n_records: int = 0
     skipped: list[str] = []  # a message for each window without a model
     unfollowed_candles: int = 0  # on which a bot would have given other signals
