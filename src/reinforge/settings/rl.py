@@ -23,6 +23,7 @@ Network = Literal["mlp", "conv1d", "lstm"]
 ActionSpace = Literal["discrete", "target"]
 VecEnvKind = Literal["auto", "dummy", "subproc"]
 CheckpointChoice = Literal["net_return", "reward", "final"]
+EdgeAlarm = Literal["warn", "stand_aside", "off"]
 
 PLANNER = "Planner"
 
@@ -137,6 +138,9 @@ class RLSettings(Section):
     """A dry or live run trades the identifier's newest model, which never retrains or expires."""
     model_wait_minutes: NonNegative = 30.0
     """How long a bot keeps open trades without a usable model, while one is in training."""
+    edge_alarm: Annotated[EdgeAlarm, in_any_case(*get_args(EdgeAlarm))] = "warn"
+    """When paper trades lose more than the evidence allows: say so, or also open nothing until
+    they recover."""
     skip_failed_windows: bool = False
     """A backtest leaves out a window whose training fails, and lists it, instead of stopping."""
 
