@@ -19,7 +19,8 @@ class Running:
 
     def __init__(self, core):
         self.core, self.error, self._may_train = core, None, threading.Event()
-        self.bot = Bot(core.settings, core.root, self._train, core.predict)
+        self.messages = []
+        self.bot = Bot(core.settings, core.root, self._train, core.predict, self.messages.append)
 
     def decide(self, row, positions=lambda row: Position(), data=None, minutes_late=0):
         data, now = data or self.core.pairs[0], FIRST + 300 * (row + 1) + 60 * minutes_late
@@ -90,6 +91,7 @@ def test_after_a_restart_with_an_expired_model_it_waits_for_the_training_but_not
 
     assert statuses == [NO_ORDER, NO_ORDER, NO_MODEL]
     assert bot.decide(ROW + 39).do_predict == ACTED
+    assert [text.split()[4:6] for text in bot.messages] == [["has", "expired."], ["is", "new,"]]
 
 
 def test_it_does_not_wait_once_the_training_has_failed(running, caplog):
@@ -100,6 +102,10 @@ def test_it_does_not_wait_once_the_training_has_failed(running, caplog):
     bot.finish_training()
 
     assert bot.decide(ROW + 36).do_predict == NO_MODEL and "No candles." in caplog.text
+    bot.bot._retraining._failures.clear()  # as if it were time for the next try
+    bot.decide(ROW + 37)
+    bot.finish_training()
+    assert sum("failed to train" in text for text in bot.messages) == 1
 
 
 def test_another_config_keeps_the_model_until_its_own_is_trained(running, caplog):

@@ -26,7 +26,7 @@ def test_an_ensemble_acts_on_its_mean_policy():
         agent, weights=certain_of(odds[0]), other_members=[*map(certain_of, odds[1:])]
     )
 
-    chosen = make_policy(ensemble).choose(np.zeros(7), np.ones(5, dtype=bool), candle=0)
+    chosen = make_policy(ensemble).choose(np.zeros(7), np.ones(5, dtype=bool), candle=0).action
 
     assert chosen == softmax(np.log(odds), axis=1).mean(axis=0).argmax() == 1  # no member's choice
 

@@ -56,6 +56,7 @@ class Model:
         tables = []
         for request, settings in self._requests(data, position, pair):
             table = inference.predict(request, settings).rename(columns={inference.LABEL: "action"})
+            table = table.drop(columns=inference.INSIGHTS)
             table.insert(0, "pair", request.data.pair)
             tables.append(table if settings.rl.sized else table.astype({"action": np.int64}))
         return pd.concat(tables, ignore_index=True)

@@ -21,14 +21,16 @@ from reinforge.errors import DataError
 from reinforge.io.files import locked
 from reinforge.records.run import RunInfo
 from reinforge.rewards.custom import RewardFunction
+from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT
 from reinforge.training.progress import tracked
 from reinforge.walkforward import inference
+from reinforge.walkforward.alarm import Period, alarm_periods, is_within
 from reinforge.walkforward.model import model_name
 from reinforge.walkforward.runs import begin_run, save_run
 from reinforge.walkforward.simulated_run import last_models_of, simulated_run
 from reinforge.walkforward.trainer import Trainer
 from reinforge.walkforward.training_data import TrainingRequest
-from reinforge.walkforward.walk import WalkForward
+from reinforge.walkforward.walk import PairResult, WalkForward
 from reinforge.walkforward.windows import DAY, buffered, plan_windows, train_seconds
 
 
@@ -98,18 +100,25 @@ def walk_forward(
         )
         total = len(groups) * len(walk.windows)
         models = list(tracked(every, total, "Windows", console, settings.rl.progress_bar))
-        results = [
-            walk.run(
-                each, [model for name, model in models if name == model_name(each.pair, settings)]
-            )
-            for each in experiment.pairs
-        ]
+
+        def trade(data: PairData) -> PairResult:
+            own = model_name(data.pair, settings)
+            return walk.run(data, [model for name, model in models if name == own])
+
+        results = [trade(each) for each in experiment.pairs]
+        paper = {result.data.pair: result.paper_days() for result in results}
+        periods = [] if settings.rl.edge_alarm == "off" else alarm_periods(paper)
+        if stood_aside := bool(periods) and settings.rl.edge_alarm == "stand_aside":
+            results = [trade(_without_entries(each, periods)) for each in experiment.pairs]
+        alarms = [period.describe(stood_aside) for period in periods]
         windows = {result.data.pair: result.windows for result in results}
         if not any(windows.values()):
             raise DataError(f"No pair could be traded. {walk.skipped[0]}")
         run = simulated_run(
             root.name if folder else "walk forward",
-            info.model_copy(update={"skipped": walk.skipped}),
+            info.model_copy(
+                update={"skipped": list(dict.fromkeys(walk.skipped)), "alarms": alarms}
+            ),
             results,
         )
         last = last_models_of(windows, settings)
@@ -167,3 +176,9 @@ def _up_to(data: PairData, stop: int) -> PairData:
     """The backtester loads the candle at `stop` too, and closes the last trades at its open."""
     rows = slice(0, max(data.rows_between(0, stop + 1).stop, 1))
     return replace(data.take(rows), first_traded_row=data.first_traded_row)
+
+
+def _without_entries(data: PairData, periods: list[Period]) -> PairData:
+    candles = data.candles.copy()
+    candles["blocked"][is_within(periods, data.closes)] |= 1 << ENTER_LONG | 1 << ENTER_SHORT
+    return replace(data, candles=candles)

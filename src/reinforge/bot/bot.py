@@ -1,13 +1,14 @@
 """A bot's decisions: which model acts on a new candle, and when another is trained."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from reinforge.bot.paper import PaperTrading
 from reinforge.bot.retraining import Retraining
 from reinforge.data.candles import date_of
 from reinforge.data.features import columns_for, describe_gaps, feature_values, usable_rows
@@ -16,11 +17,17 @@ from reinforge.errors import ReinforgeError, SettingsError
 from reinforge.io.documents import Document
 from reinforge.io.files import pair_slug
 from reinforge.settings.root import Settings
-from reinforge.walkforward.inference import Positions, PredictionRequest
-from reinforge.walkforward.model import TrainedModel, model_name
+from reinforge.walkforward.inference import (
+    INSIGHTS,
+    STANDS_ASIDE,
+    Positions,
+    PredictionRequest,
+    without_entry,
+)
+from reinforge.walkforward.model import POOLED, TrainedModel, model_name
+from reinforge.walkforward.positions import actions_of
 from reinforge.walkforward.recipe import Recipe
 from reinforge.walkforward.store import ModelFiles, newest_model, purge_models
-from reinforge.walkforward.walk import actions_of
 from reinforge.walkforward.windows import DAY
 
 logger = logging.getLogger(__name__)
@@ -29,6 +36,14 @@ logger = logging.getLogger(__name__)
 NO_ORDER, ACTED, NO_MODEL = range(3)
 RESUMABLE_SECONDS = DAY  # how long an interrupted training is worth finishing
 _HOUR = 3600
+_SOUNDS = "The edge may be gone: the paper trades have lost more than their evidence allows."
+_ENDS = "The edge alarm has ended: the paper trades have recovered."
+_ALARM_MESSAGES = {  # by whether it sounds, and whether the bot stands aside for it
+    (True, False): f"{_SOUNDS} The bot trades on. See `reinforge report`.",
+    (True, True): f"{_SOUNDS} No trade opens until they recover.",
+    (False, False): _ENDS,
+    (False, True): f"{_ENDS} The bot opens trades again.",
+}
 
 # Is given the model's name, the end of its training period, and the model before it.
 Train = Callable[[str, int, TrainedModel | None], TrainedModel]
@@ -38,6 +53,7 @@ class Decision(NamedTuple):
     action: float
     do_predict: int
     request: PredictionRequest | None = None  # if a model was asked
+    insights: Mapping[str, float] = {}  # by the names in INSIGHTS
 
 
 class Unfinished(Document):
@@ -55,7 +71,11 @@ class Bot:
         root: Path,
         train: Train,
         predict: Callable[[PredictionRequest], pd.DataFrame],
+        notify: Callable[[str], None],
+        paper: PaperTrading | None = None,
     ) -> None:
+        """`notify` tells the user of an event. Without `paper` there is no edge alarm."""
+        self._notify, self._paper = notify, paper
         self._settings, self._root, self._train, self._predict = settings, root, train, predict
         self._frozen = settings.rl.freeze_model
         self._retraining = Retraining(self._retrain)
@@ -64,6 +84,8 @@ class Bot:
         self._latest_close: dict[str, int] = {}
         self._outdated: set[str] = set()  # it came from another config
         self._waiting_since: dict[str, float] = {}
+        self._failing: set[str] = set()  # its last training failed
+        self._expired: dict[str, int] = {}  # the `train_end` of the last one that did
 
     def decide(
         self,
@@ -75,7 +97,7 @@ class Bot:
     ) -> Decision:
         """Return the action at the close of the pair's last row. `now` is a timestamp."""
         name = model_name(data.pair, self._settings)
-        close = int(data.frame["date"].iloc[-1].timestamp() + 60 * data.rules.candle_minutes)
+        close = int(data.closes[-1])
         if name not in self._latest_close:
             self._adopt(name, close, recipe.with_data([data], self._settings))
         self._latest_close[name] = max(close, self._latest_close.get(name, 0))
@@ -92,9 +114,14 @@ class Bot:
             logger.warning(
                 "%s opens no trade: its model is past freqai.expiration_hours.", data.pair
             )
+            if self._expired.get(name) != model.train_end:
+                self._expired[name] = model.train_end
+                self._notify(
+                    f"{_title(name)} has expired. No trade opens until there is a new one."
+                )
         elif decision := self._act(model, data, positions):
             self._waiting_since.pop(name, None)
-            return decision
+            return self._under_alarm(decision, data, name, model, positions)
         return Decision(0, NO_ORDER if self._should_wait(name, now) else NO_MODEL)
 
     def stop(self) -> None:
@@ -134,7 +161,36 @@ class Bot:
         if not usable_rows(feature_values(last_row, columns))[0]:
             gaps = describe_gaps(last_row, columns)
             logger.warning("%s can place no order on this candle. %s", data.pair, gaps)
-        return Decision(float(actions_of(predictions)[-1]), status, request)
+        insights = predictions[INSIGHTS].iloc[-1].to_dict()
+        return Decision(float(actions_of(predictions)[-1]), status, request, insights)
+
+    def _under_alarm(
+        self,
+        decision: Decision,
+        data: PairData,
+        name: str,
+        model: TrainedModel,
+        positions: Positions,
+    ) -> Decision:
+        if (paper := self._paper) is None:
+            return decision
+        was_sounding, stands_aside = (
+            paper.is_sounding,
+            self._settings.rl.edge_alarm == "stand_aside",
+        )
+        try:
+            paper.count_days(data.closes[-1])
+            paper.follow(data, name, model)
+        except Exception:  # raised, it would cost a real trade its exit
+            logger.exception("The edge alarm misses candles of %s.", data.pair)
+        if paper.is_sounding != was_sounding:
+            message = _ALARM_MESSAGES[paper.is_sounding, stands_aside]
+            logger.warning(message)
+            self._notify(message)
+        if not (paper.is_sounding and stands_aside):
+            return decision
+        action = without_entry(decision.action, positions(len(data.frame) - 1), data.rules)
+        return decision._replace(action=action, insights={**decision.insights, STANDS_ASIDE: 1.0})
 
     def _has_expired(self, model: TrainedModel, now: float) -> bool:
         return (
@@ -171,10 +227,28 @@ class Bot:
         try:
             model = replace(self._train(name, end, previous), train_end=end, trained_live=True)
             ModelFiles(self._root, name, end).save(model)
-        except Exception:  # a stop is no Exception, and leaves the note
+        except Exception as error:  # a stop is no Exception, and leaves the note
             note.unlink()
+            if name not in self._failing:
+                self._failing.add(name)
+                self._notify(f"{_title(name)} failed to train, and is tried again later: {error}")
             raise
         self.models[name] = model
         self._outdated.discard(name)
+        self._failing.discard(name)
+        self._announce(name, model, previous)
         note.unlink()
         purge_models(self._root, name, model, self._settings.purge_old_models)
+
+    def _announce(self, name: str, model: TrainedModel, previous: TrainedModel | None) -> None:
+        self._notify(f"{_title(name)} is new, trained up to {date_of(model.train_end):%F %R}.")
+        if model.agent.stands_aside != bool(previous and previous.agent.stands_aside):
+            self._notify(
+                f"{_title(name)} stands aside: its training found no edge."
+                if model.agent.stands_aside
+                else f"{_title(name)} trades again: its training found an edge."
+            )
+
+
+def _title(name: str) -> str:
+    return "The pooled model" if name == POOLED else f"The model of {name}"

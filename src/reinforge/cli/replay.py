@@ -45,6 +45,7 @@ def replay(
     datadir: Path | None,
     keep: Path | None,
     no_wait: bool,
+    with_rpc: bool = False,
 ) -> int:
     given = read_config(config)
     if given.get("dry_run") is not True:
@@ -52,6 +53,8 @@ def replay(
     start, stop = _bounds(timerange)
     home = user_directory(given, userdir)
     settings = offline_config(given, home, strategy, freqaimodel)
+    if with_rpc:
+        settings |= {key: given[key] for key in ("webhook", "api_server") if key in given}
     pause = timeframe_to_seconds(settings["timeframe"]) // MOVES_IN_A_CANDLE
     settings["internals"] = {"process_throttle_secs": pause, "heartbeat_interval": 0}
     settings["pairlists"] = offline_pairlists(given.get("pairlists", []))

@@ -2,11 +2,12 @@
 
 import tempfile
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from reinforge.data.candles import PRICES, date_of, read_candles
+from reinforge.data.candles import PRICES, date_of, read_candles, timestamps
 from reinforge.data.features import feature_columns
 from reinforge.sim.market import Rules
 
@@ -21,6 +22,11 @@ class PairData:
     rules: Rules
     first_traded_row: int = 0  # the backtester keeps earlier ones for indicators and training
     funding_dates: pd.Series | None = None  # when funding is known; None where there is none
+
+    @cached_property
+    def closes(self) -> np.ndarray:
+        """The timestamp at which each candle closes."""
+        return timestamps(self.frame["date"]) + 60 * self.rules.candle_minutes
 
     def rows_between(self, start: float, stop: float) -> slice:
         """Return the rows from one timestamp up to another, which is left out."""

@@ -18,7 +18,7 @@ from reinforge.errors import SettingsError
 from reinforge.freqai.frames import add_targets, label_of
 from reinforge.freqai.model_class import overrides
 from reinforge.settings.root import Settings
-from reinforge.walkforward.inference import PredictionRequest
+from reinforge.walkforward.inference import INSIGHTS, PredictionRequest
 from reinforge.walkforward.model import TrainedModel
 from reinforge.walkforward.recipe import Recipe
 from reinforge.walkforward.store import ModelFiles
@@ -28,11 +28,15 @@ from reinforge.walkforward.windows import train_seconds
 
 
 class RequestKitchen(FreqaiDataKitchen):
-    """The `dk` of one call. It carries the request through a user's override to our own method."""
+    """The `dk` of one call. It carries the request through a user's override to our own method.
+
+    It also carries back the `insights` of a prediction, for which FreqAI's result has no place.
+    """
 
     def __init__(self, dk: FreqaiDataKitchen, request: TrainingRequest | PredictionRequest) -> None:
         self.__dict__ = dict(vars(dk))  # `data` is shared, as between FreqAI's own calls
         self.request = request
+        self.insights = pd.DataFrame(columns=INSIGHTS, dtype=np.float64)
 
 
 def request_in(dk: FreqaiDataKitchen) -> Any:
@@ -42,6 +46,11 @@ def request_in(dk: FreqaiDataKitchen) -> Any:
             "Hand that one on to super()."
         )
     return dk.request
+
+
+def keep_insights(dk: FreqaiDataKitchen, predictions: pd.DataFrame) -> None:
+    assert isinstance(dk, RequestKitchen)
+    dk.insights = predictions[INSIGHTS]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +110,8 @@ class Adapter:
         dk = self._kitchen(dk, request, data.pair, request.model.train_end, rows)
         self.host.model = request.model  # as above
         actions, do_predict = self.host.predict(rows, dk)
-        return dk.get_predictions_to_append(actions.reset_index(drop=True), do_predict, rows)
+        result = dk.get_predictions_to_append(actions.reset_index(drop=True), do_predict, rows)
+        return result.join(dk.insights)
 
     @property
     def has_own_predict(self) -> bool:

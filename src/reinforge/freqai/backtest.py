@@ -35,7 +35,8 @@ from reinforge.freqai.trades import trade_record
 from reinforge.io.files import locked, pair_slug
 from reinforge.records.run import Run, RunInfo
 from reinforge.records.trades import join_trades, lived_candles, trade_table
-from reinforge.walkforward.inference import PredictionRequest
+from reinforge.walkforward.alarm import alarm_periods
+from reinforge.walkforward.inference import CONFIDENCE, INSIGHTS, PredictionRequest
 from reinforge.walkforward.model import POOLED, TrainedModel
 from reinforge.walkforward.runs import begin_run, save_run
 from reinforge.walkforward.simulated_run import last_models_of, records_of
@@ -107,18 +108,21 @@ class Backtest:
                     self._walk.models(pair, [source.data]) if self._pool is None else self._pool
                 )
                 with self._locked(pair):
-                    windows = self._walk.run(source.data, models).windows
+                    result = self._walk.run(source.data, models)
         del self._sources[pair]
 
-        if source and windows:
+        if source and (windows := result.windows):
             dk.full_df = pd.concat([window.predictions for window in windows], ignore_index=True)
             host.backtesting_fit_live_predictions(dk)
+            insights = dk.full_df[["date", *INSIGHTS]]
+            dk.full_df = dk.full_df.drop(columns=INSIGHTS)  # FreqAI would put 0 for the unknown
             dk.fill_predictions(without_features(source.data.frame))
+            dk.return_dataframe = dk.return_dataframe.merge(insights, how="left", on="date")
             source = replace(source, data=source.data.paged_out())
             user_env = self._adapter.user_env(pair)
-            self._plans[pair] = PairPlan(
-                source, windows, self._adapter.settings, self._adapter.orders, user_env
-            )
+            settings, orders = self._adapter.settings, self._adapter.orders
+            paper = {} if settings.rl.edge_alarm == "off" else result.paper_days()
+            self._plans[pair] = PairPlan(source, windows, settings, orders, user_env, paper)
             self._returned[pair] = dk.return_dataframe.copy(deep=False)
         else:
             features = (
@@ -233,9 +237,12 @@ class Backtest:
                 unfollowed,
             )
         windows = {pair: plan.windows for pair, plan in self._plans.items()}
-        info = info.model_copy(
-            update={"skipped": self._walk.skipped, "unfollowed_candles": unfollowed}
-        )
+        periods = alarm_periods({pair: plan.paper_days for pair, plan in self._plans.items()})
+        stood_aside = self._adapter.settings.rl.edge_alarm == "stand_aside"
+        for alarm in (alarms := [period.describe(stood_aside) for period in periods]):
+            logger.warning(alarm)
+        facts = {"skipped": self._walk.skipped, "unfollowed_candles": unfollowed, "alarms": alarms}
+        info = info.model_copy(update=facts)
         records = records_of([window for own in windows.values() for window in own])
         run = Run(self._adapter.root.name, info, candles, join_trades(tables), records)
         save_run(self._adapter.root, run, last_models_of(windows, self._adapter.settings))
@@ -245,7 +252,9 @@ class Backtest:
         source = self._plans[follower.pair].source
         if not (follower.has_diverged and source.reads_earlier_actions):
             return 0
-        real = self._returned[follower.pair].assign(**{source.columns.label: follower.actions})
+        real = self._returned[follower.pair].assign(
+            **{source.columns.label: follower.actions, CONFIDENCE: follower.confidences}
+        )
         return follower.count_other_signals(
             indicators_given(self._strategy, candles, follower.pair, lambda _: real)
         )

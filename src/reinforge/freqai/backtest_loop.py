@@ -18,7 +18,8 @@ from reinforge.freqai.follower import PairFollower, PairPlan
 from reinforge.freqai.rules import full_stake
 from reinforge.freqai.strategy import ReinforgeStrategyBase, strongest_first
 from reinforge.freqai.trades import obstacle
-from reinforge.walkforward.inference import PredictionRequest
+from reinforge.walkforward.alarm import alarm_periods, is_within
+from reinforge.walkforward.inference import STANDS_ASIDE, PredictionRequest
 
 Predict = Callable[[PredictionRequest], pd.DataFrame]
 
@@ -30,15 +31,19 @@ def following(
     """Within the block, a backtest follows `plans`. Yield the followers, by pair."""
     strategy, followers = backtesting.strategy, dict[str, PairFollower]()
     decided: dict[str, PairFollower] = {}  # on the present candle
+    periods = alarm_periods({pair: plan.paper_days for pair, plan in plans.items()})
     ranks_entries = isinstance(strategy, ReinforgeStrategyBase)
 
     def advise_signals(original: Any, frame: pd.DataFrame, metadata: dict) -> pd.DataFrame:
-        analysed, pair = original(frame, metadata), metadata["pair"]
-        if pair in plans:
-            follower = PairFollower(
-                plans[pair], strategy, analysed, full_stake(strategy.config), own_predict
-            )
-            followers[pair] = stack.enter_context(closing(follower))
+        if not (plan := plans.get(metadata["pair"])):
+            return original(frame, metadata)
+        aside = is_within(periods, plan.data.closes) & (
+            plan.settings.rl.edge_alarm == "stand_aside"
+        )
+        frame[STANDS_ASIDE] = frame[STANDS_ASIDE].mask(aside, 1.0)
+        analysed, stake = original(frame, metadata), full_stake(strategy.config)
+        follower = PairFollower(plan, strategy, analysed, stake, own_predict, aside)
+        followers[follower.pair] = stack.enter_context(closing(follower))
         return analysed
 
     def begin_candle(original: Any, now: datetime, pairs: list[str]) -> Any:
@@ -56,11 +61,13 @@ def following(
         if row is None or follower is None:
             return row
         if (wanted := follower.wanted[follower.row]) != follower.side:
-            follower.obstacles[follower.row] = (
-                obstacle(strategy, pair, follower.side, wanted, now)
-                if follower.is_signalled()
-                else "the strategy's conditions"
-            )
+            if not follower.is_signalled():
+                cause = "the strategy's conditions"
+            elif follower.is_at_the_end():
+                cause = "the end of the candles"
+            else:
+                cause = obstacle(strategy, pair, follower.side, wanted, now)
+            follower.obstacles[follower.row] = cause
         return row if follower.signals is None else [*row[:LONG_IDX], *follower.signals]
 
     with ExitStack() as stack:

@@ -11,8 +11,8 @@ from reinforge.io.files import pair_slug
 from reinforge.records.candles import load_candles
 from reinforge.records.live import load_live_candles
 from reinforge.records.training import pair_folder
+from reinforge.walkforward.positions import actions_of
 from reinforge.walkforward.runs import list_backtests, run_folder
-from reinforge.walkforward.walk import actions_of
 
 logger = logging.getLogger(__name__)
 

@@ -19,10 +19,19 @@ from reinforge.freqai.trades import trade_record
 from reinforge.records.trades import TradeRecord, position_at
 from reinforge.settings.root import Settings
 from reinforge.sim.observations import Position
-from reinforge.walkforward.inference import PredictionRequest, Predictor, wanted_side
-from reinforge.walkforward.walk import PredictedWindow, actions_of
+from reinforge.walkforward.alarm import PaperDays
+from reinforge.walkforward.inference import (
+    CONFIDENCE,
+    PredictionRequest,
+    Predictor,
+    wanted_side,
+    without_entry,
+)
+from reinforge.walkforward.positions import actions_of
+from reinforge.walkforward.walk import PredictedWindow
 
 _SAME_ACTION = 1e-6  # an exposure differs by less when the exchange rounds an amount
+_SAME_CONFIDENCE = 1e-4
 _RECENT_ROWS = 200  # that a strategy is given again if it reads earlier actions
 
 
@@ -35,6 +44,7 @@ class PairPlan:
     settings: Settings
     orders: np.ndarray
     user_env: UserEnvClass | None
+    paper_days: PaperDays
 
     @property
     def data(self) -> PairData:
@@ -55,8 +65,13 @@ class PairFollower:
         analysed: pd.DataFrame,
         stake: float,
         own_predict: Callable[[PredictionRequest], pd.DataFrame] | None,
+        aside: np.ndarray,
     ) -> None:
-        """`analysed` is the frame that the strategy's callbacks see. It is edited in place."""
+        """`analysed` is the frame that the strategy's callbacks see. It is edited in place.
+
+        `aside` marks the rows on which the edge alarm allows no entry.
+        """
+        self._aside, self.confidences = aside, analysed[CONFIDENCE].to_numpy(copy=True)
         self._plan, self._strategy, self._analysed = plan, strategy, analysed
         self._stake, self._own_predict = stake, own_predict
         data, n_rows = plan.data, len(plan.data.frame)
@@ -114,12 +129,18 @@ class PairFollower:
                 Predictor(request, self._plan.settings, self._plan.user_env),
             )
         assert self._predictor is not None
-        action = self._predictor.decide(row, position)
+        action, confidence = self._predictor.decide(row, position)
         if abs(action - self.actions[row]) > _SAME_ACTION and self._own_predict:
             action = actions_of(
                 self._own_predict(self._request(window, slice(row, row + 1)))
             ).item()
-        if abs(action - self.actions[row]) > _SAME_ACTION:
+        if self._aside[row]:
+            action = without_entry(action, position, self._rules)
+        if is_other := abs(confidence - self.confidences[row]) > _SAME_CONFIDENCE:
+            self.confidences[row] = confidence
+            self._write(row, {CONFIDENCE: confidence})
+        may_matter = is_other and self._plan.source.reads_earlier_actions
+        if abs(action - self.actions[row]) > _SAME_ACTION or may_matter:
             self._replace(row, action)
         if self.usable[row]:
             self.wanted[row] = wanted_side(
@@ -143,6 +164,10 @@ class PairFollower:
         if self.wanted[self.row] > 0:
             return bool(enter_long and not (exit_long or (enter_short and self._rules.can_short)))
         return bool(enter_short and not (exit_short or enter_long))
+
+    def is_at_the_end(self) -> bool:
+        """The backtester opens no trade on its last candle."""
+        return self.side == 0 and self.row + 2 == len(self._opens)
 
     def decisions(self) -> dict[str, np.ndarray]:
         """Return the columns that `lived_candles` wants, for every row."""

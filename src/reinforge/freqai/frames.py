@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.strategy import IStrategy
 
 from reinforge.data.candles import RAW_PRICES
 from reinforge.errors import SettingsError
+from reinforge.walkforward.inference import INSIGHTS
 
 OHLCV = ["date", "open", "high", "low", "close", "volume"]
 
@@ -88,4 +90,4 @@ def with_predictions(
     """Return what `freqai.start` would, for these actions."""
     extras = config["freqai"].get("extra_returns_per_train", {})
     columns = {label: actions, f"{label}_mean": 0.0, f"{label}_std": 0.0, "do_predict": do_predict}
-    return without_features(frame).assign(**columns, **extras)
+    return without_features(frame).assign(**columns, **dict.fromkeys(INSIGHTS, np.nan), **extras)

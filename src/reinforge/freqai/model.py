@@ -27,7 +27,7 @@ from reinforge.data.scaling import default_pipeline
 from reinforge.envs.user_env import UserEnvClass, orders_of
 from reinforge.errors import SettingsError
 from reinforge.freqai import model_class
-from reinforge.freqai.adapter import Adapter, request_in
+from reinforge.freqai.adapter import Adapter, keep_insights, request_in
 from reinforge.freqai.backtest import Backtest
 from reinforge.freqai.chart import with_stored_actions
 from reinforge.freqai.checks import check_leverage, check_strategy
@@ -175,6 +175,7 @@ class Reinforge(BaseReinforcementLearningModel):
         )
         predictions = inference.predict(request, self._settings, self._adapter.user_env(dk.pair))
         dk.do_predict = predictions["do_predict"].to_numpy(copy=True)
+        keep_insights(dk, predictions)
         return pd.DataFrame({dk.label_list[0]: predictions[inference.LABEL]}), dk.do_predict
 
     def shutdown(self) -> None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from reinforge.freqai.signals import (
 )
 from reinforge.settings.root import Settings
 from reinforge.sim.actions import N_ACTIONS
+from reinforge.walkforward.inference import INSIGHTS
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ class StrategyData:
 
     data: PairData
     columns: ActionColumns
-    reads_earlier_actions: bool = False  # so a table of signals by action does not describe it
+    reads_earlier_actions: bool = False  # or INSIGHTS; so no table by action describes it
 
 
 def read_pair(
@@ -77,20 +79,25 @@ def read_pair(
     if not has_own_signals(strategy):
         return StrategyData(data, ActionColumns(label, actions, [returned[[]]] * len(actions)))
 
-    def given(action: Any) -> pd.DataFrame:
+    def given(action: Any, **more: np.ndarray) -> pd.DataFrame:
         return indicators_given(
-            strategy, candles, pair, lambda _: returned.assign(**{label: action + 0.0})
+            strategy, candles, pair, lambda _: returned.assign(**{label: action + 0.0}, **more)
         )
 
     columns = ActionColumns.find(label, actions, waiting, given)
     table = SignalTable.of(strategy, waiting, pair, columns)
-    is_local = table.holds_for_any_order(strategy, pair, actions, given)
+    # These are not known before the training, so a condition on them cannot be in the table.
+    draws = np.random.default_rng(0).random((len(INSIGHTS), len(returned)))
+    confidence, expected, age, aside = draws
+    insights = confidence, (expected - 0.5) ** 3, 1000 * age**4, aside.round()
+    noisy = partial(given, **dict(zip(INSIGHTS, insights, strict=True)))
+    is_local = table.holds_for_any_order(strategy, pair, actions, noisy)
     if is_local and n_actions == N_ACTIONS:
         prices["blocked"], prices["forced"] = table.constraints(rules.can_short, rules.sized)
     elif not is_local:
         logger.warning(
-            "%s: the strategy's signals depend on the actions of earlier candles, so training does "
-            "not know about its conditions.",
+            "%s: the strategy's signals depend on the actions of earlier candles or on the rl_* "
+            "columns, so training does not know about its conditions.",
             pair,
         )
     return StrategyData(data, columns, reads_earlier_actions=not is_local)

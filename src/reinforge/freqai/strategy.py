@@ -7,7 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from freqtrade.constants import Config
-from freqtrade.enums import TradingMode
+from freqtrade.enums import ExitType, TradingMode
 from freqtrade.persistence import Trade
 from freqtrade.strategy import IStrategy
 from pandas import DataFrame, Series
@@ -17,8 +17,8 @@ from reinforge.data.candles import PRICES, RAW_PRICES
 from reinforge.settings.fields import plain
 from reinforge.settings.rl import RLSettings
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT
+from reinforge.walkforward.inference import CONFIDENCE, EXPECTED, LABEL, MODEL_AGE, STANDS_ASIDE
 
-LABEL = "&-action"
 _NO_MODEL = 2  # `do_predict` when the model has expired or is missing
 
 
@@ -33,6 +33,15 @@ class ReinforgeStrategyBase(IStrategy):
     use_exit_signal = True
     minimal_roi: dict = {}
     stoploss = -0.05
+    plot_config: dict = {
+        "main_plot": {},
+        "subplots": {
+            "Action": {LABEL: {"color": "#2563b0", "type": "bar"}},
+            "Confidence": {CONFIDENCE: {"color": "#1d8a4e"}, STANDS_ASIDE: {"color": "#b0322a"}},
+            "Expected return": {EXPECTED: {"color": "#c77700"}},
+            "Model age, hours": {MODEL_AGE: {"color": "#8a93a0"}},
+        },
+    }
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -67,6 +76,8 @@ class ReinforgeStrategyBase(IStrategy):
         sized = self._rl.sized
         dataframe["enter_long"] = (action > 0 if sized else action == ENTER_LONG).astype(int)
         dataframe["enter_short"] = (action < 0 if sized else action == ENTER_SHORT).astype(int)
+        for side in ("long", "short"):
+            dataframe.loc[dataframe[f"enter_{side}"] == 1, "enter_tag"] = f"agent_{side}"
         return dataframe
 
     def populate_exit_trend(self, dataframe: DataFrame, metadata: dict) -> DataFrame:
@@ -76,6 +87,8 @@ class ReinforgeStrategyBase(IStrategy):
             long, short = action <= 0, action >= 0
         dataframe["exit_long"] = (long | unattended).astype(int)
         dataframe["exit_short"] = (short | unattended).astype(int)
+        # A tag replaces the exit's reason, which callbacks compare with freqtrade's usual one.
+        dataframe.loc[long | short, "exit_tag"] = ExitType.EXIT_SIGNAL.value
         dataframe.loc[unattended, "exit_tag"] = "no_model"
         return dataframe
 

@@ -2,7 +2,7 @@
 
 import pickle
 from inspect import signature
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -11,6 +11,11 @@ from reinforge.errors import ReinforgeError
 from reinforge.policy.actor import SB3_POLICY, Actor
 from reinforge.policy.agent import Agent
 from reinforge.sim.actions import NEUTRAL
+
+
+class Choice(NamedTuple):
+    action: float
+    confidence: float  # the action's probability, or the size of an exposure; NaN if unknown
 
 
 class EnsemblePolicy:
@@ -23,17 +28,18 @@ class EnsemblePolicy:
             for weights in (agent.weights, *agent.other_members)
         ]
 
-    def choose(self, observation: np.ndarray, mask: np.ndarray | None, candle: int) -> float:
+    def choose(self, observation: np.ndarray, mask: np.ndarray | None, candle: int) -> Choice:
         """Return the most likely action. `candle` is its number since 1970."""
         outputs = np.array([actor.outputs(observation, candle) for actor in self.actors])
         if self._spec.n_outputs == 1:
-            return self._exposures(outputs).mean()
+            exposure = self._exposures(outputs).mean()
+            return Choice(exposure, abs(exposure))
         if mask is not None:
             outputs[:, ~mask] = -np.inf
-        if len(outputs) > 1:
-            odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
-            outputs = odds / odds.sum(axis=1, keepdims=True)
-        return outputs.sum(axis=0).argmax()
+        odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+        chances = (odds / odds.sum(axis=1, keepdims=True)).sum(axis=0)
+        best = (chances if len(outputs) > 1 else outputs[0]).argmax()
+        return Choice(best, chances[best] / len(outputs))
 
     def strength(self, action: float) -> float:
         """Return the last choice's lead in logits or Q-values, or the size of an exposure."""
@@ -75,13 +81,13 @@ class SB3Policy:
         self._takes_masks = "action_masks" in signature(self._policy.predict).parameters
         self._state: Any = None
 
-    def choose(self, observation: np.ndarray, mask: np.ndarray | None, candle: int) -> float:
+    def choose(self, observation: np.ndarray, mask: np.ndarray | None, candle: int) -> Choice:
         options = {"action_masks": mask} if self._takes_masks else {}
         shaped = observation.reshape(self._policy.observation_space.shape)
         action, self._state = self._policy.predict(
             shaped, self._state, deterministic=True, **options
         )
-        return action.item()
+        return Choice(action.item(), np.nan)
 
     def strength(self, action: float) -> float:
         """SB3's `predict` does not tell, so all entries rank alike."""

@@ -13,7 +13,7 @@ from reinforge.policy.agent import Agent
 from reinforge.policy.forecasts import LONG_MARGIN, SHORT_MARGIN
 from reinforge.policy.kernels.mlp import aligned_zeros
 from reinforge.policy.kernels.rollout import greedy_rollout
-from reinforge.policy.policies import EnsemblePolicy, make_policy
+from reinforge.policy.policies import Choice, EnsemblePolicy, make_policy
 from reinforge.sim.account import STEP
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, FLAT, N_ACTIONS, NEUTRAL
 from reinforge.sim.batch import Batch, show_position
@@ -27,6 +27,7 @@ _ENCODED_AT_ONCE = 256
 class Trajectory(NamedTuple):
     actions: np.ndarray  # one for each row, as signals for freqtrade
     steps: np.ndarray  # one fewer: the last action has no candle yet
+    confidences: np.ndarray  # of each action
 
 
 class PolicyRunner:
@@ -54,11 +55,11 @@ class PolicyRunner:
         if self._agent.remembered_rows:
             self._policy.choose(self.simulator.observe(), None, self._candle())
 
-    def act(self) -> float:
+    def act(self) -> Choice:
         """Return the signal for the current row."""
         mask = self.simulator.masks()[0] if self._use_masks else None
-        action = self._policy.choose(self.simulator.observe(), mask, self._candle())
-        return self.simulator.signal(action, not self._agent.stands_aside)
+        action, confidence = self._policy.choose(self.simulator.observe(), mask, self._candle())
+        return Choice(self.simulator.signal(action, not self._agent.stands_aside), confidence)
 
     def probabilities(self) -> np.ndarray:
         """In place of `act`, return the probability of each action on the current row."""
@@ -86,12 +87,12 @@ class PolicyRunner:
 
     def rollout(self) -> Trajectory:
         """Act from the current row to the last, with the simulator keeping the account."""
-        actions, steps = self._empty_trajectory()
+        actions, steps, confidences = self._empty_trajectory()
         for index in range(len(actions)):
-            actions[index] = self.act()
+            actions[index], confidences[index] = self.act()
             if index < len(steps):
                 steps[index] = self._step(actions[index, 0])
-        return Trajectory(actions[:, 0], steps[:, 0])
+        return Trajectory(actions[:, 0], steps[:, 0], confidences)
 
     def close(self) -> None:
         """Only a runner on a user's environment has anything to release."""
@@ -104,7 +105,7 @@ class PolicyRunner:
 
     def _empty_trajectory(self) -> Trajectory:
         n_rows = self.simulator.market.last_row + 1 - int(self.simulator.batch.rows[0])
-        return Trajectory(np.empty((n_rows, 1)), np.empty((n_rows - 1, 1), dtype=STEP))
+        return _empty(n_rows)
 
 
 class CompiledRunner(PolicyRunner):
@@ -121,17 +122,17 @@ class CompiledRunner(PolicyRunner):
         masks = np.ones((1, N_ACTIONS), dtype=np.bool_)
         options = use_masks, agent.network_spec.squashes, not agent.stands_aside
         self._arguments = actor.mlp, batch, inputs, masks, *options
-        self._one_row = Trajectory(np.empty((1, 1)), np.empty((0, 1), dtype=STEP))
+        self._one_row = _empty(1)
         self._rollout = TypedCall(greedy_rollout)
 
-    def act(self) -> float:
+    def act(self) -> Choice:
         self._rollout(*self._arguments, *self._one_row)
-        return self._one_row.actions.item()
+        return Choice(self._one_row.actions.item(), self._one_row.confidences.item())
 
     def rollout(self) -> Trajectory:
-        actions, steps = self._empty_trajectory()
-        self._rollout(*self._arguments, actions, steps)
-        return Trajectory(actions[:, 0], steps[:, 0])
+        actions, steps, confidences = self._empty_trajectory()
+        self._rollout(*self._arguments, actions, steps, confidences)
+        return Trajectory(actions[:, 0], steps[:, 0], confidences)
 
 
 class UserEnvRunner(PolicyRunner):
@@ -152,10 +153,10 @@ class UserEnvRunner(PolicyRunner):
         if self._agent.remembered_rows:
             self._policy.choose(self._observation, None, self._candle())
 
-    def act(self) -> float:
+    def act(self) -> Choice:
         env, side = self._env, self._catch_up()
         mask = env.action_masks()
-        chosen = self._policy.choose(
+        chosen, confidence = self._policy.choose(
             self._observation, mask if self._use_masks else None, self._candle()
         )
         action = int(chosen)
@@ -166,7 +167,7 @@ class UserEnvRunner(PolicyRunner):
         else:  # its own `step` has moved it, and the real position follows
             action = env.action_between(side, env.side)
         # An action that changes nothing is still a signal, and could reach freqtrade as one.
-        return action if env.side_after(action, side) != side else NEUTRAL
+        return Choice(action if env.side_after(action, side) != side else NEUTRAL, confidence)
 
     def close(self) -> None:
         self._env.close()
@@ -201,6 +202,11 @@ def rollout(
     simulator = Simulator(agent.observed(market), agent.layout)
     with closing(make_runner(agent, simulator, use_masks, env)) as runner:
         return runner.rollout()
+
+
+def _empty(n_rows: int) -> Trajectory:
+    steps = np.empty((n_rows - 1, 1), dtype=STEP)
+    return Trajectory(np.empty((n_rows, 1)), steps, np.empty(n_rows))
 
 
 def _encoded(simulator: Simulator, actor: Actor) -> Batch:

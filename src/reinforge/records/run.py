@@ -36,6 +36,7 @@ class RunInfo(Document):
     n_records: int = 0
     skipped: list[str] = []  # a message for each window without a model
     unfollowed_candles: int = 0  # on which a bot would have given other signals
+    alarms: list[str] = []  # a sentence for each time that the edge alarm sounded
 
     @classmethod
     def starting(cls, strategy: str = "", **facts: Any) -> "RunInfo":

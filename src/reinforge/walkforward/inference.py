@@ -11,9 +11,11 @@ from reinforge.data.pair import PairData
 from reinforge.envs.user_env import UserEnv, UserEnvClass
 from reinforge.errors import SettingsError
 from reinforge.policy.agent import Agent
-from reinforge.policy.runners import make_runner
+from reinforge.policy.policies import Choice
+from reinforge.policy.runners import Trajectory, make_runner
+from reinforge.rewards.forecast import EXPECTED_RETURN
 from reinforge.settings.root import Settings
-from reinforge.sim.actions import FLAT
+from reinforge.sim.actions import FLAT, NEUTRAL
 from reinforge.sim.market import Rules
 from reinforge.sim.observations import Position
 from reinforge.sim.orders import side_after
@@ -21,6 +23,13 @@ from reinforge.sim.simulator import Simulator
 from reinforge.walkforward.model import TrainedModel
 
 LABEL = "&-action"
+# What the strategy's dataframe tells of each action. docs/live.md describes them.
+CONFIDENCE, EXPECTED, MODEL_AGE, STANDS_ASIDE = INSIGHTS = [
+    "rl_confidence",
+    "rl_expected_return",
+    "rl_model_age_hours",
+    "rl_stands_aside",
+]
 _USER_ENV_WARM_UP = 16  # candles that a user's environment replays at least, to rebuild its state
 
 Positions = Callable[[int], Position]  # the pair's position at the close of a row
@@ -57,6 +66,8 @@ class Predictor:
             request.data, self._offset, request.rows.stop, first_row, request.edited_rows
         )
         self.usable = market.candles["usable"][start - self._offset :]
+        unknown = np.full(len(market.candles), np.nan)
+        self.expected_returns = market.columns.get(EXPECTED_RETURN, unknown)[start - self._offset :]
 
         env = UserEnv(user_env, market, settings, one_pass=True) if user_env else None
         self.runner = make_runner(
@@ -67,7 +78,7 @@ class Predictor:
             if row >= first:
                 self.runner.remember()
 
-    def decide(self, row: int, position: Position) -> float:
+    def decide(self, row: int, position: Position) -> Choice:
         """Return the action at the close of `row`. Each row must follow the one before."""
         self.runner.show(row - self._offset, position)
         return self.runner.act()
@@ -77,11 +88,11 @@ class Predictor:
         self.runner.show(row - self._offset, position)
         return self.runner.probabilities()
 
-    def rollout(self, row: int, position: Position, account: np.void) -> np.ndarray:
+    def rollout(self, row: int, position: Position, account: np.void) -> Trajectory:
         """Return the actions from `row` on, with the simulator carrying `account` forward."""
         self.runner.show(row - self._offset, position)
         self.runner.simulator.batch.accounts[0] = account
-        return self.runner.rollout().actions
+        return self.runner.rollout()
 
     def close(self) -> None:
         self.runner.close()
@@ -90,17 +101,28 @@ class Predictor:
 def predict(
     request: PredictionRequest, settings: Settings, user_env: UserEnvClass | None = None
 ) -> pd.DataFrame:
-    """Return each row's date, action and `do_predict`, which is 1 if the agent could act."""
-    rows = request.rows
+    """Return each row's date, action, INSIGHTS and `do_predict`, which is 1 if it could act."""
+    model, rows = request.model, request.rows
     with closing(Predictor(request, settings, user_env)) as predictor:
         if request.account is None:
             each = range(rows.start, rows.stop)
-            actions = np.array([predictor.decide(row, request.positions(row)) for row in each])
+            choices = [predictor.decide(row, request.positions(row)) for row in each]
+            actions, confidences = np.array(choices, dtype=np.float64).T
         else:
-            actions = predictor.rollout(rows.start, request.positions(rows.start), request.account)
+            first = request.positions(rows.start)
+            actions, _, confidences = predictor.rollout(rows.start, first, request.account)
     dates = request.data.frame["date"].iloc[rows].reset_index(drop=True)
-    columns = {LABEL: actions.astype(np.float64), "do_predict": predictor.usable.astype(np.int_)}
-    return pd.DataFrame({"date": dates, **columns})
+    return pd.DataFrame(
+        {
+            "date": dates,
+            LABEL: actions,
+            "do_predict": predictor.usable.astype(np.int_),
+            CONFIDENCE: np.where(predictor.usable, confidences, np.nan),
+            EXPECTED: np.where(predictor.usable, predictor.expected_returns, np.nan),
+            MODEL_AGE: (request.data.closes[rows] - model.train_end) / 3600,
+            STANDS_ASIDE: float(model.agent.stands_aside),
+        }
+    )
 
 
 def entry_strength(
@@ -109,7 +131,7 @@ def entry_strength(
     """Return how strongly the agent prefers its action on the request's first row to waiting."""
     with closing(Predictor(request, settings, user_env)) as predictor:
         row = request.rows.start
-        return predictor.runner.strength(predictor.decide(row, request.positions(row)))
+        return predictor.runner.strength(predictor.decide(row, request.positions(row)).action)
 
 
 def wanted_side(action: float, side: int, rules: Rules, orders: np.ndarray) -> int:
@@ -117,6 +139,13 @@ def wanted_side(action: float, side: int, rules: Rules, orders: np.ndarray) -> i
     if rules.sized:
         return (action > 0) - (action < 0)
     return side_after(int(orders[int(action)]), side, rules.can_short) if action else side
+
+
+def without_entry(action: float, position: Position, rules: Rules) -> float:
+    """Return `action` for an agent that stands aside: it may only reduce a position."""
+    if rules.sized:
+        return position.side * position.exposure if abs(action) > position.exposure else action
+    return action if position.side else NEUTRAL
 
 
 def check_compatible(agent: Agent, sized: bool, has_user_env: bool) -> None:

@@ -1,6 +1,7 @@
 """A pair's position in a walk forward, as the simulator keeps it."""
 
 import numpy as np
+import pandas as pd
 
 from reinforge.data.pair import PairData
 from reinforge.sim.account import ACCOUNT, STEP
@@ -13,8 +14,8 @@ from reinforge.sim.simulator import Simulator
 class SimulatedAccount:
     """Follows each window's orders in turn, whether they were just predicted or were cached."""
 
-    def __init__(self, data: PairData, first_row: int) -> None:
-        """It is flat up to `first_row`, where trading begins."""
+    def __init__(self, data: PairData, first_row: int, earlier: np.ndarray | None = None) -> None:
+        """Trading begins at `first_row`. `earlier` accounts end with that row's, or it is flat."""
         n_rows = len(data.candles)
         candles = data.candles.copy()
         candles["usable"] = True  # an order is given only where the agent could act
@@ -23,6 +24,17 @@ class SimulatedAccount:
         self.orders = np.full(n_rows, np.nan if data.rules.sized else NEUTRAL, dtype=np.float64)
         self.accounts = np.zeros(n_rows, dtype=ACCOUNT)  # at each row's close
         self.steps = np.zeros(n_rows - 1, dtype=STEP)  # from each row to the next
+        if earlier is not None:
+            known = earlier[-first_row - 1 :]
+            self.accounts[first_row + 1 - len(known) : first_row + 1] = known
+            self._simulator.batch.accounts[0] = known[-1]
+
+    def place(self, rows: slice, predictions: pd.DataFrame, meanings: np.ndarray | None) -> None:
+        """Note the predicted actions as orders. `meanings` map any but the usual five to those."""
+        orders = actions_of(predictions)
+        if meanings is not None:
+            orders = meanings[orders.astype(np.int64)]
+        np.copyto(self.orders[rows], orders, where=predictions["do_predict"].to_numpy() == 1)
 
     def advance_to(self, row: int) -> None:
         """Carry out the `orders` of all rows before `row`."""
@@ -35,3 +47,7 @@ class SimulatedAccount:
         return Position(
             account["side"], account["exposure"], account["age"], account["price_profit"]
         )
+
+
+def actions_of(predictions: pd.DataFrame) -> np.ndarray:
+    return predictions[next(name for name in predictions if "&" in name)].to_numpy()

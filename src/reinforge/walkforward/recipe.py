@@ -16,6 +16,7 @@ _COSMETIC = {
     "checkpoints_kept",
     "cpu_count",
     "dask_scheduler",
+    "edge_alarm",
     "freeze_model",
     "model_wait_minutes",
     "n_jobs",

@@ -13,7 +13,8 @@ from reinforge.sim.account import BY_SIGNAL, EXIT_REASONS
 from reinforge.sim.actions import FLAT
 from reinforge.sim.market import Rules
 from reinforge.walkforward.model import TrainedModel, model_name
-from reinforge.walkforward.walk import PairResult, PredictedWindow, actions_of
+from reinforge.walkforward.positions import actions_of
+from reinforge.walkforward.walk import PairResult, PredictedWindow
 
 
 def simulated_run(identifier: str, info: RunInfo, results: Sequence[PairResult]) -> Run:

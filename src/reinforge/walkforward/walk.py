@@ -19,6 +19,7 @@ from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError, describe_os_error
 from reinforge.records.training import TrainingRecord, record_path
 from reinforge.settings.root import Settings
+from reinforge.walkforward.alarm import PaperDays, add_paper_days
 from reinforge.walkforward.fingerprint import digest
 from reinforge.walkforward.inference import PredictionRequest, memory_rows
 from reinforge.walkforward.model import POOLED, VOLATILITY_CANDLES, TrainedModel
@@ -49,6 +50,12 @@ class PairResult(NamedTuple):
     data: PairData
     windows: list[PredictedWindow]
     account: SimulatedAccount  # after the last row
+
+    def paper_days(self) -> PaperDays:
+        days, returns = PaperDays(), self.account.steps["log_return"]
+        for rows, _, record, _ in self.windows:
+            add_paper_days(days, self.data.closes[1:][rows], returns[rows], record)
+        return days
 
 
 @dataclass
@@ -104,10 +111,7 @@ class WalkForward:
             except Exception as error:
                 self.fail(data.pair, window, error)
                 continue
-            orders = actions_of(predictions)
-            if self.orders is not None:
-                orders = self.orders[orders.astype(np.int64)]
-            np.copyto(account.orders[rows], orders, where=predictions["do_predict"].to_numpy() == 1)
+            account.place(rows, predictions, self.orders)
             predicted.append(PredictedWindow(rows, model, record, predictions))
         account.advance_to(len(data.candles) - 1)
         if not any(_traded_rows(data, window) for window in self.windows):
@@ -214,10 +218,6 @@ class WalkForward:
             values,
             data.candles[rows],
         ]
-
-
-def actions_of(predictions: pd.DataFrame) -> np.ndarray:
-    return predictions[next(name for name in predictions if "&" in name)].to_numpy()
 
 
 def pool_members(pairs: Sequence[str], settings: Settings) -> list[str]:

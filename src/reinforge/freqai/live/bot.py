@@ -18,8 +18,9 @@ from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.persistence import Trade
 
 from reinforge.bot.bot import ACTED, NO_MODEL, Bot, Decision
+from reinforge.bot.paper import PaperTrading
 from reinforge.bot.record import DecisionRow, LiveRecord
-from reinforge.data.candles import date_of, read_candles, timestamps
+from reinforge.data.candles import date_of, read_candles
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError, SettingsError
 from reinforge.freqai.adapter import Adapter
@@ -37,6 +38,7 @@ from reinforge.records.trades import position_at
 from reinforge.sim.actions import FLAT
 from reinforge.sim.observations import Position
 from reinforge.walkforward.inference import (
+    INSIGHTS,
     LABEL,
     Positions,
     PredictionRequest,
@@ -60,7 +62,12 @@ class LiveBot:
         self._strategy = strategy = adapter.strategy
         self._needed_candles = prepare_to_trade(adapter)
         warm_up()
-        self._bot = Bot(adapter.settings, adapter.root, self._train, self._predict)
+        paper = None
+        if adapter.settings.rl.edge_alarm != "off":
+            meanings = None if adapter.settings.rl.sized else adapter.orders
+            paper = PaperTrading(adapter.root, self._predict, self._completed, meanings)
+        notify = partial(strategy.dp.send_msg, always_send=True)
+        self._bot = Bot(adapter.settings, adapter.root, self._train, self._predict, notify, paper)
         self._history = CandleHistory(strategy, train_seconds(adapter.settings))
         self._journal = Journal(self._host)
         self._stake = full_stake(strategy.config)
@@ -89,7 +96,7 @@ class LiveBot:
                 "%s has failed for more than a candle, as if it had no model.", dk.pair
             )
             status = np.where(candles["date"] == date, NO_MODEL, 0)
-            labels = dict.fromkeys(dk.label_list or [LABEL], 0)
+            labels = dict.fromkeys(dk.label_list or [LABEL], 0) | dict.fromkeys(INSIGHTS, np.nan)
             dk.return_dataframe = candles.assign(do_predict=status, **labels)
 
     def stop(self) -> None:
@@ -128,7 +135,7 @@ class LiveBot:
         positions = self._positions(data)
         is_listed = pair in strategy.dp.current_whitelist()
         decision = self._bot.decide(data, positions, self._adapter.recipe, time.time(), is_listed)
-        self._journal.add(frame, dk, decision.action, decision.do_predict)
+        self._journal.add(frame, dk, decision)
         self._note(data, decision, positions(len(frame) - 1).side)
         seconds = (
             time.monotonic() - self._saved[0],
@@ -143,15 +150,19 @@ class LiveBot:
         indicators = indicators_given(self._strategy, candles[OHLCV], data.pair, lambda _: waiting)
         signals_of(self._strategy, indicators, data.pair)  # which names a hook that returns nothing
 
+    def _completed(self, data: PairData) -> PairData:
+        candles, n_actions = data.frame[OHLCV], len(self._adapter.orders)
+        known = data.pair, candles, lambda _: data.frame, candles["date"].iloc[0]
+        return read_pair(self._strategy, self._settings, n_actions, *known).data
+
     def _positions(self, data: PairData) -> Positions:
         """They are as at each close, so a restart within a candle gives the same action."""
         dates = data.frame["date"]
         trades = trades_since(data.pair, dates.iloc[max(len(dates) - _REMEMBERED_CANDLES, 0)])
-        closes = timestamps(dates) + self._host.base_tf_seconds
 
         def position(row: int) -> Position:
             return position_at(
-                trades, closes[row], data.candles["close"][row], data.rules, self._stake
+                trades, data.closes[row], data.candles["close"][row], data.rules, self._stake
             )
 
         return position

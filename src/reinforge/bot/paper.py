@@ -1,0 +1,105 @@
+"""A bot's paper trades, and the edge alarm on them. Both are kept across restarts."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from reinforge.data.pair import PairData
+from reinforge.io.documents import Document
+from reinforge.records.training import TrainingRecord, record_path
+from reinforge.sim.account import ACCOUNT
+from reinforge.walkforward.alarm import Alarm, PaperDays, add_paper_days
+from reinforge.walkforward.inference import PredictionRequest, memory_rows
+from reinforge.walkforward.model import TrainedModel
+from reinforge.walkforward.positions import SimulatedAccount
+from reinforge.walkforward.windows import DAY
+
+_MOST_PENDING_CANDLES = 48  # well within those that a bot holds
+
+
+class PaperAccount(BaseModel):
+    close: float  # of the last candle that it has lived through
+    accounts: dict[str, list[float]] = {}  # by ACCOUNT's fields: the last few candles'
+    days: PaperDays = {}  # that the alarm has not yet counted
+
+
+class PaperState(Document):
+    alarm: Alarm = Alarm()
+    counted: int = 0  # the end of the last day that the alarm has counted
+    pairs: dict[str, PaperAccount] = {}
+
+
+class PaperTrading:
+    """It trades candles in batches, as a walk forward does, since that runs the strategy anew."""
+
+    def __init__(
+        self,
+        root: Path,
+        predict: Callable[[PredictionRequest], pd.DataFrame],
+        complete: Callable[[PairData], PairData],
+        meanings: np.ndarray | None,
+    ) -> None:
+        """`complete` adds funding and the strategy's conditions to a pair's data."""
+        self._root, self._predict, self._complete = root, predict, complete
+        self._meanings, self._path = meanings, root / "records" / "alarm.json"
+        self._state = PaperState.load(self._path) or PaperState()
+        self._models: dict[str, TrainedModel] = {}  # that each pair's pending candles belong to
+
+    @property
+    def is_sounding(self) -> bool:
+        return self._state.alarm.is_sounding
+
+    def count_days(self, close: float) -> None:
+        """Count the days that ended before `close`, by when every pair has reported."""
+        state = self._state
+        ends = sorted({end for own in state.pairs.values() for end in own.days if end < close})
+        if not ends:
+            return
+        alarm, in_order = state.alarm, [state.pairs[pair] for pair in sorted(state.pairs)]
+        for end in ends:
+            days = [own.days.pop(end) for own in in_order if end in own.days]
+            alarm = alarm.after(days) if end > state.counted else alarm
+        listed = {pair: own for pair, own in state.pairs.items() if own.close >= ends[-1] - DAY}
+        self._state = PaperState(alarm=alarm, counted=max(state.counted, ends[-1]), pairs=listed)
+        self._state.save(self._path)
+
+    def follow(self, data: PairData, name: str, model: TrainedModel) -> None:
+        """Note that `model`, stored under `name`, decides at the close of the last row."""
+        close, own = data.closes[-1], self._state.pairs.get(data.pair)
+        earlier, self._models[data.pair] = self._models.get(data.pair, model), model
+        if own is None or not data.closes[0] <= own.close <= close:
+            self._state.pairs[data.pair] = PaperAccount(close=close, days=own.days if own else {})
+        elif own.close < close and (
+            earlier is not model
+            or close // DAY > own.close // DAY
+            or close - own.close >= _MOST_PENDING_CANDLES * 60 * data.rules.candle_minutes
+        ):
+            self._trade(own, self._complete(data), name, earlier)
+        else:
+            return
+        self._state.save(self._path)
+
+    def _trade(self, own: PaperAccount, data: PairData, name: str, model: TrainedModel) -> None:
+        first, last = int(data.closes.searchsorted(own.close)), len(data.frame) - 1
+        earlier = np.zeros(len(own.accounts.get("side", [0])), dtype=ACCOUNT)
+        for field, values in own.accounts.items():
+            earlier[field] = values
+        account = SimulatedAccount(data, first, earlier)
+        rows = slice(max(first, data.rows_between(model.train_end, model.train_end).start), last)
+        if rows.start < last:
+            account.advance_to(rows.start)
+            state = account.accounts[rows.start]
+            predictions = self._predict(
+                PredictionRequest(model, data, rows, account.position, state)
+            )
+            account.place(rows, predictions, self._meanings)
+        account.advance_to(last)
+
+        record = TrainingRecord.load(record_path(self._root, name, model.train_end))
+        add_paper_days(own.days, data.closes[1:][rows], account.steps["log_return"][rows], record)
+        kept = account.accounts[-memory_rows(model.agent) :]
+        own.close = data.closes[-1]
+        own.accounts = {field: kept[field].tolist() for field in ACCOUNT.names or ()}
