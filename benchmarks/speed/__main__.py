@@ -44,8 +44,10 @@ def compare_backtests(workload, train_days):
     stock = backtests.time_backtest(workload, backtests.STOCK, 1, train_days)
     ours = backtests.time_backtest(workload, backtests.OURS, 5, train_days)
     wide = backtests.time_backtest(workload, backtests.OURS, 5, train_days, {"net_arch": [128] * 2})
+    own_env = backtests.time_backtest(workload, backtests.OURS_ON_STOCK_ENV, 3, train_days)
     report("a whole training, each side's defaults", stock[0], ours[0])
     report("the same, with our networks widened to 128x128", stock[0], wide[0])
+    report("the same, with the baseline's MyRLEnv on both sides", stock[0], own_env[0])
     report("predicting 30 days, 128x128", stock[1], wide[1])
 
 

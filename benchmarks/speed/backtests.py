@@ -27,10 +27,13 @@ class Wide(ReinforgeStrategyBase):
 TIMED = """
 import time
 import torch
+from freqtrade.freqai.prediction_models import ReinforcementLearner as stock
 from {module} import {parent}
 
 
 class Timed({parent}):
+    {member}
+
     def train(self, *args, **kwargs):
         torch.set_num_threads({threads})  # the stock model would halve it
         return self.timed("train", *args, **kwargs)
@@ -45,8 +48,9 @@ class Timed({parent}):
         return result
 """
 
-STOCK = ("freqtrade.freqai.prediction_models.ReinforcementLearner", "ReinforcementLearner")
-OURS = ("reinforge", "Reinforge")
+STOCK = ("freqtrade.freqai.prediction_models.ReinforcementLearner", "ReinforcementLearner", "")
+OURS = ("reinforge", "Reinforge", "")
+OURS_ON_STOCK_ENV = ("reinforge", "Reinforge", "MyRLEnv = stock.ReinforcementLearner.MyRLEnv")
 CYCLES = 25
 
 
@@ -59,7 +63,8 @@ def time_backtest(workload, model, windows, train_days, rl_config=None):
         user.store(PAIR, workload.candles)
         source = STRATEGY.format(count=workload.n_features) + inspect.getsource(features)
         user.write("strategies/Wide.py", source)
-        names = {"module": model[0], "parent": model[1], "clock": workload.clock.__name__}
+        names = dict(zip(("module", "parent", "member"), model, strict=True))
+        names["clock"] = workload.clock.__name__
         user.write("freqaimodels/Timed.py", TIMED.format(threads=workload.threads, **names))
         periods = {"train_period_days": train_days, "backtest_period_days": 30}
         user.configure(fee=FEE, freqai=periods)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecMonitor
@@ -60,6 +61,23 @@ def assert_same_training(rollouts=1, **options):
     expected_log = dict(reference.logger.name_to_value)
     assert dict(ours.logger.name_to_value) == pytest.approx(expected_log, rel=1e-3, abs=1e-5)
     return ours
+
+
+@pytest.mark.parametrize("use_masking", [True, False])
+def test_the_lean_policy_draws_what_sb3s_draws_to_the_bit(use_masking):
+    model = make(CompiledPPO, policy={"ortho_init": False})
+    rng = np.random.default_rng(0)
+    observations = torch.tensor(10 * rng.standard_normal((500, 2, 14), dtype=np.float32))
+    masks = rng.random((500, 5)) < [1, 0.5, 0.5, 0.5, 0.5] if use_masking else None
+
+    def draws(forward):
+        torch.manual_seed(0)
+        return [forward(model.policy, observations, action_masks=masks) for _ in range(2)]
+
+    ours, theirs = draws(type(model.policy).forward), draws(MaskableActorCriticPolicy.forward)
+
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    assert type(model.policy) is not MaskableActorCriticPolicy and len(ours[0][0].unique()) == 5
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)

@@ -12,6 +12,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
+from reinforge.envs.array_backed import array_backed
 from reinforge.errors import DataError, DivergedError, SettingsError
 from reinforge.settings.root import Settings
 from reinforge.sim import actions as five
@@ -58,6 +59,8 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
         self._random_state = random.Random(0).getstate()
         self._frames: deque[np.ndarray] = deque(maxlen=settings.rl.frames)
         self.orders = orders_of(source.actions)
+        self._opens_short = self.orders == five.ENTER_SHORT
+        self._tradable = self._can_short | ~(self._opens_short | (self.orders == five.EXIT_SHORT))
         self.inner = _construct(source, market, rows, settings, one_pass)
         if getattr(self.inner.action_space, "n", None) != len(self.orders):
             raise SettingsError(
@@ -107,7 +110,7 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
         return self._stacked(observation), {}
 
     def step(self, action: np.int64) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if self.orders[action] == five.ENTER_SHORT and not self._can_short:
+        if not self._can_short and self._opens_short[action]:
             action = np.int64(five.NEUTRAL)  # freqtrade's environments would open it
         observation, reward, ended, truncated, _ = self.inner.step(int(action))
         if reward is None or not math.isfinite(reward):
@@ -121,10 +124,8 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
         return self._stacked(observation), reward, terminated, truncated or out_of_rows, info
 
     def action_masks(self) -> np.ndarray:
-        mask = np.array(self.inner.action_masks(), dtype=np.bool_)
-        if not self._can_short:
-            mask &= (self.orders != five.ENTER_SHORT) & (self.orders != five.EXIT_SHORT)
-        if not (self._usable[self.inner._current_tick] and mask.any()):
+        mask = np.array(self.inner.action_masks(), dtype=np.bool_) & self._tradable
+        if not (self._usable[self.inner._current_tick] and np.count_nonzero(mask)):
             return self.orders == five.NEUTRAL
         return mask
 
@@ -150,6 +151,8 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
 
     def _stacked(self, observation: Any) -> np.ndarray:
         frame = np.array(observation, dtype=np.float32)
+        if self._frames.maxlen == 1:
+            return frame
         self._frames.extend([frame] * (1 if self._frames else self._frames.maxlen or 1))
         return np.concatenate(self._frames, axis=-1)
 
@@ -208,6 +211,6 @@ def _construct(
         "prices": pd.DataFrame({name: candles[name] for name in ("open", "low", "high", "close")}),
         "live": True,  # or it refuses position state
     }
-    env = source.env_class(**arguments)
+    env = array_backed(source.env_class)(**arguments)
     env.live = live
     return env

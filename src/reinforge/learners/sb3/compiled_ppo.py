@@ -19,11 +19,13 @@ from reinforge.learners.kernels.rollout import Rollout, collect
 from reinforge.learners.kernels.samples import Samples, samples_from_buffer
 from reinforge.learners.kernels.update import LOSSES, Objective, run_epoch
 from reinforge.learners.sb3.callbacks import needs_every_step
+from reinforge.learners.sb3.lean_policy import LeanMaskablePolicy
 
 
 class CompiledPPO(MaskablePPO):
     """The same algorithm as its parent, whose code runs whatever the kernels do not cover."""
 
+    policy_aliases = MaskablePPO.policy_aliases | {"MlpPolicy": LeanMaskablePolicy}
     batch_size: int
 
     def _setup_model(self) -> None:
