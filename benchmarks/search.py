@@ -1,4 +1,4 @@
-"""What the search recovers from poor settings, what pruning saves, and what a second job gains.
+"""What the search recovers from poor settings, and what pruning, jobs and kept processes save.
 
 python -m benchmarks.search
 """
@@ -59,20 +59,35 @@ def compare_jobs(repeats, n_trials):
     print(f"median ratios: {np.median(ratios, axis=0).round(2)}")
 
 
+def compare_starts():
+    """Trials so short that starting their SubprocVecEnv is most of the work."""
+    data, search = planted_data("slow", 0, days=2), {"enabled": True, "n_trials": 9}
+    for kind in ("dummy", "subproc"):  # the first loads what any training needs
+        rl = {"vec_env": kind, "n_envs": 4, "train_cycles": 1, "n_eval_steps": 10**6}
+        freqai = {"train_period_days": 1, "rl_config": rl, "rl_config_optuna": search}
+        with tempfile.TemporaryDirectory() as folder:
+            walk(data, freqai, folder)
+            (trials,) = stored_trials(Path(folder)).values()
+    first, *later = (trial.duration.total_seconds() for trial in trials)
+    print(f"seconds a trial in four processes: the first {first:.1f}, then {np.median(later):.2f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
-    parser.add_argument("--only", choices=["recovery", "jobs"])
+    parser.add_argument("--only", choices=["recovery", "jobs", "starts"])
     parser.add_argument("--repeats", type=int, default=3, help="of the comparison of jobs")
     parser.add_argument("--trials", type=int, default=100, help="in the comparison of jobs")
     options = parser.parse_args()
-    if options.only != "jobs":
+    if options.only in (None, "recovery"):
         print(f"poor settings, no search: {run(options.seeds)[0]:.0%} of the optimal return")
         for pruner in ("hyperband", "none"):
             share, studies = run(options.seeds, enabled=True, n_trials=30, pruner=pruner)
             print(f"30 trials, pruner {pruner}: {share:.0%}, {steps(studies):,} steps", flush=True)
-    if options.only != "recovery":
+    if options.only in (None, "jobs"):
         compare_jobs(options.repeats, options.trials)
+    if options.only in (None, "starts"):
+        compare_starts()
 
 
 if __name__ == "__main__":

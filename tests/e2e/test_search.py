@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import time
 import urllib.request
 from collections import Counter
 from pathlib import Path
@@ -31,14 +32,24 @@ def studies(user):
     return stored_trials(user.models / "search" / "BTC_USDT", search)
 
 
-def test_a_search_trains_a_users_environment_in_a_pool(user_dir):
+def test_a_pool_trains_a_users_environment_in_processes_that_all_end(user_dir, tmp_path):
     rl = {"my_bonus": 1, "train_cycles": 1, "add_state_info": False, "n_eval_steps": 10**6}
-    user = searching(user_dir(), rl, n_trials=2, n_jobs=2)
+    user = searching(user_dir(), rl | {"vec_env": "subproc", "n_envs": 1}, n_trials=3, n_jobs=2)
     user.write("freqaimodels/Mine.py", models.REWARD_ONLY_ENV)
+    family, names = set(), {"strategy": "Ordinary", "model": "Mine"}
 
-    log = user.backtest(ONE_WINDOW, strategy="Ordinary", model="Mine").succeeded().log
+    with (
+        (tmp_path / "log").open("w") as log,
+        user.started("backtesting", "--timerange", ONE_WINDOW, stderr=log, **names) as process,
+    ):
+        while process.poll() is None:
+            family.update(psutil.Process(process.pid).children(recursive=True))
+            time.sleep(0.2)
 
-    assert "2 of 2 trials done, 0 pruned, 0 failed" in log
+    assert process.returncode == 0
+    assert "3 of 3 trials done, 0 pruned, 0 failed" in (tmp_path / "log").read_text()
+    assert len(family) >= 5  # two workers, a process for each one's environment, and a tracker
+    wait_for(lambda: not alive(family), seconds=5)
 
 
 def test_an_interrupted_search_runs_only_the_trials_still_owed(user_dir):

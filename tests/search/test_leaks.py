@@ -1,7 +1,9 @@
 import gc
 import weakref
 from collections import Counter
+from multiprocessing import resource_tracker
 
+import numpy as np
 import psutil
 import pytest
 from optuna.trial import TrialState
@@ -26,24 +28,39 @@ def gauge_trials(monkeypatch, settings):
     return memory, alive
 
 
-def test_trials_release_their_worker_processes(tmp_path):
+def test_trials_share_worker_processes_until_one_fails_and_leave_none(tmp_path, monkeypatch):
     def reward(step):
-        return step.log_return / step.divisor
+        return 100 * step.log_return / step.divisor
 
-    rl = {
-        "vec_env": "subproc",
-        "n_envs": 1,
-        "train_cycles": 1,
-        "model_reward_parameters": {"divisor": 1},
-    }
-    space = QUICK | {"divisor": [0]}
-    job = search_job({"n_trials": 2, "search_space": space}, rl, user_reward=reward)
-    searched(tmp_path / "warm-up", search_job({"n_trials": 1}, rl))
+    def trials_on(kind):
+        rl = {"vec_env": kind, "n_envs": 1, "train_cycles": 2, "n_eval_steps": 10**6}
+        rl["model_reward_parameters"] = {"divisor": 1}
+        search = {"n_trials": 5, "search_space": QUICK | {"divisor": {"low": -2.0, "high": -1.0}}}
+        return searched(tmp_path / kind, search_job(search, rl, user_reward=reward)).trials
+
+    class Noting(LEARNERS["PPO"]):
+        def __init__(self, setup):
+            hosts.append(workers())
+            if len(hosts) == 4:
+                setup.env.env_method("step", "no action")
+            super().__init__(setup)
+
+        def finish(self):
+            weights.append(dict(self.agent().weights))
+
+    hosts, weights = [], []
+    monkeypatch.setitem(LEARNERS, "PPO", Noting)
+    trials_on("dummy")
+    expected, hosts, weights = weights, [], []
+    resource_tracker.ensure_running()  # the first spawn would start it, with a pipe
     before = workers(), psutil.Process().num_fds()
 
-    trials = searched(tmp_path, job).trials
+    trials = trials_on("subproc")
 
-    assert {trial.state for trial in trials} == {TrialState.COMPLETE, TrialState.FAIL}
+    assert [trial.state.name for trial in trials] == ["COMPLETE"] * 3 + ["FAIL", "COMPLETE"]
+    assert "In a worker process" in trials[3].user_attrs["cause"]
+    np.testing.assert_equal(weights, expected)
+    assert hosts[:4] == [hosts[0]] * 4 and len(hosts[4] - hosts[0]) == 1
     assert (workers(), psutil.Process().num_fds()) == before
 
 

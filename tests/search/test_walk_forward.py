@@ -1,29 +1,17 @@
 """The search within a walk forward, which names and stores the studies."""
 
-import pytest
-
 import reinforge
 from tests.support.markets import frames
 from tests.support.searches import QUICK, stored_trials
 
 
-def walk(folder, pairs=("BTC/USDT",), rl=None, **search):
+def walk(folder, pairs=("BTC/USDT",), **search):
     """Trade one window, and return the studies of each pair's folder."""
     search = {"enabled": True, "n_trials": 2, "search_space": QUICK, **search}
-    config = {"train_period_days": 4, "backtest_period_days": 1, "rl_config": rl or {}}
-    config["save_backtest_models"] = True
+    config = {"train_period_days": 4, "backtest_period_days": 1, "save_backtest_models": True}
     data = reinforge.Dataset.from_frames(frames(pairs, days=5), fee=0.0005)
     reinforge.walk_forward(data, config | {"rl_config_optuna": search}, folder=folder)
     return {place.name: stored_trials(place, search) for place in folder.glob("search/*")}
-
-
-@pytest.mark.parametrize("kind", ["dummy", "subproc"])
-def test_a_search_runs_on_each_vec_env(tmp_path, kind):
-    rl = {"vec_env": kind, "n_envs": 2, "train_cycles": 2}
-
-    (trials,) = walk(tmp_path, rl=rl, pruner="none")["BTC_USDT"].values()
-
-    assert [trial.state.name for trial in trials] == ["COMPLETE"] * 2
 
 
 def test_pairs_with_one_base_coin_overwrite_nothing(tmp_path):

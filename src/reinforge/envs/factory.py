@@ -1,7 +1,7 @@
 """The one place that builds, seeds, wraps and closes environments."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +13,7 @@ from reinforge.envs.batched import BatchedVecEnv
 from reinforge.envs.single import TradingEnv
 from reinforge.envs.spec import EnvSpec
 from reinforge.envs.user_env import PooledUserEnv, UserEnv
-from reinforge.envs.workers import EnvMaker, WorkerVecEnv
+from reinforge.envs.workers import EnvMaker, EnvWorkers
 from reinforge.errors import SettingsError
 
 EVALUATION_SEED_OFFSET = 10_000
@@ -27,24 +27,29 @@ class Environments:
 
 @contextmanager
 def open_environments(
-    train: EnvSpec, evaluation: EnvSpec | None, n_envs: int, seed: int
+    train: EnvSpec,
+    evaluation: EnvSpec | None,
+    n_envs: int,
+    seed: int,
+    workers: EnvWorkers | None = None,
 ) -> Iterator[Environments]:
     """Yield the training VecEnv and the evaluation ones, each seeded and in a VecMonitor.
 
     Training environment i has the seed `seed + i`. Frames are stacked inside each environment.
-    All are closed on the way out, whatever happened.
+    All are closed on the way out, whatever happened, but for the processes that `workers` keeps.
     """
     if train.settings.rl.check_envs:
         _check(train)
     with ExitStack() as opened:
+        workers = workers or opened.enter_context(closing(EnvWorkers()))
 
-        def keep(env: VecEnv, first_seed: int) -> VecEnv:
-            opened.enter_context(closing(env)).seed(first_seed)
+        def keep(source: AbstractContextManager[VecEnv], first_seed: int) -> VecEnv:
+            (env := opened.enter_context(source)).seed(first_seed)
             return VecMonitor(env)
 
-        train_env = keep(_for_training(train, n_envs), seed)
+        train_env = keep(_for_training(train, n_envs, workers), seed)
         evaluation_envs = [
-            keep(_for_evaluation(spec), seed + EVALUATION_SEED_OFFSET)
+            keep(closing(_for_evaluation(spec)), seed + EVALUATION_SEED_OFFSET)
             for spec in (evaluation.by_pair() if evaluation else ())
         ]
         yield Environments(train_env, evaluation_envs)
@@ -58,14 +63,16 @@ def make_env(spec: EnvSpec, start_share: float = 0.0, one_pass: bool = False) ->
     return envs[0] if len(envs) == 1 else PooledUserEnv(envs, int(start_share * len(envs)))
 
 
-def _for_training(spec: EnvSpec, n_envs: int) -> VecEnv:
+def _for_training(
+    spec: EnvSpec, n_envs: int, workers: EnvWorkers
+) -> AbstractContextManager[VecEnv]:
     if spec.is_batched:
-        return BatchedVecEnv(spec, n_envs)
+        return closing(BatchedVecEnv(spec, n_envs))
     rl = spec.settings.rl
     makers: list[EnvMaker] = [partial(make_env, spec, env / n_envs) for env in range(n_envs)]
     if rl.vec_env == "subproc" or (rl.vec_env == "auto" and rl.multiprocessing and n_envs > 1):
-        return WorkerVecEnv(makers)
-    return DummyVecEnv(makers)
+        return workers.hosting(makers)
+    return closing(DummyVecEnv(makers))
 
 
 def _for_evaluation(spec: EnvSpec) -> VecEnv:

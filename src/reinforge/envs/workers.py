@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv
 
 from reinforge.errors import DivergedError, ReinforgeError
 from reinforge.io.pickling import pack
@@ -22,13 +22,40 @@ class WorkerError(Exception):
     """Carries the traceback of an error in a worker process."""
 
 
+class EnvWorkers:
+    """Keeps a training's processes for the next one, until `close`. Starting them takes seconds."""
+
+    def __init__(self) -> None:
+        self._kept: WorkerVecEnv | None = None
+
+    @contextmanager
+    def hosting(self, makers: Sequence[EnvMaker]) -> Iterator[VecEnv]:
+        """Yield a VecEnv with a new environment from each maker, each in its own process."""
+        with tempfile.TemporaryDirectory(prefix="reinforge-") as reports:
+            try:
+                if self._kept and self._kept.num_envs == len(makers) and self._kept.is_idle():
+                    self._kept.replace_envs(makers, Path(reports))
+                else:
+                    self.close()
+                    self._kept = WorkerVecEnv(makers, Path(reports))
+                yield self._kept
+            finally:
+                if self._kept and not self._kept.is_idle():
+                    self.close()
+
+    def close(self) -> None:
+        if self._kept:
+            self._kept.close()
+            self._kept = None
+
+
 class WorkerVecEnv(SubprocVecEnv):
-    def __init__(self, makers: Sequence[EnvMaker]) -> None:
-        self._reports = tempfile.TemporaryDirectory(prefix="reinforge-")
+    def __init__(self, makers: Sequence[EnvMaker], reports: Path) -> None:
+        """A worker that fails leaves its error in the folder `reports`."""
+        self._reports, self._interrupted = reports, False
         self.processes = []
-        folder = Path(self._reports.name)
         watched: list[EnvMaker] = [
-            partial(_Watched, pack(make), folder / f"{env}.error")
+            partial(_Watched, pack(make), reports / f"{env}.error")
             for env, make in enumerate(makers)
         ]
         try:
@@ -38,6 +65,21 @@ class WorkerVecEnv(SubprocVecEnv):
         except BaseException:
             self.close()
             raise
+
+    def is_idle(self) -> bool:
+        """Whether every worker lives, and none has an answer under way."""
+        alive = all(process.is_alive() for process in self.processes)
+        return alive and not (self.waiting or self._interrupted)
+
+    def replace_envs(self, makers: Sequence[EnvMaker], reports: Path) -> None:
+        self._reports = reports
+        with self._reporting():
+            # `env_method` would wait for each worker in turn.
+            for env, make in enumerate(makers):
+                arguments = pack(make), reports / f"{env}.error"
+                self.remotes[env].send(("env_method", ("replace_env", arguments, {})))
+            spaces = [remote.recv() for remote in self.remotes]
+            VecEnv.__init__(self, len(makers), *spaces[0])
 
     def reset(self) -> Any:
         with self._reporting():
@@ -66,15 +108,16 @@ class WorkerVecEnv(SubprocVecEnv):
             process = self.processes.pop()
             process.join()
             process.close()
-        self._reports.cleanup()
         self.closed = True
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
+        self._interrupted = True
         try:
             yield
+            self._interrupted = False
         except (EOFError, ConnectionError):
-            reports = [path.read_text() for path in Path(self._reports.name).glob("*.error")]
+            reports = [path.read_text() for path in self._reports.glob("*.error")]
             if not reports:
                 raise ReinforgeError(
                     "An environment's worker process died without an error. If the system killed "
@@ -90,6 +133,12 @@ class _Watched(gymnasium.Wrapper):
     def __init__(self, packed_maker: bytes, report: Path) -> None:
         self._report = report
         super().__init__(self._watch(lambda: pickle.loads(packed_maker)()))
+
+    def replace_env(self, packed_maker: bytes, report: Path) -> tuple[gymnasium.Space, ...]:
+        self._report = report
+        self._watch(self.env.close)
+        super().__init__(self._watch(lambda: pickle.loads(packed_maker)()))
+        return self.observation_space, self.action_space
 
     def reset(self, **kwargs: Any) -> Any:
         return self._watch(self.env.reset, **kwargs)

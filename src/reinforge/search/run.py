@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 from rich.progress import Progress
 
+from reinforge.envs.workers import EnvWorkers
 from reinforge.io.files import locked
 from reinforge.learners.job import Job
 from reinforge.learners.registry import budget_of
@@ -81,11 +82,11 @@ def search_or_reuse(
         address = StorageAddress.of(search, location.folder)
         address.repair()
         cold = replace(job, start_from=None, tensorboard_folder=None)
-        with address.opened() as storage, bar() as drawn:
+        with address.opened() as storage, bar() as drawn, closing(EnvWorkers()) as envs:
             study = WindowStudy(cold, space, storage, location.study_name, location.folder, earlier)
             progress = SearchProgress(job.name, search, len(study.finished()), drawn)
             try:
-                _TrialScheduler(study, search, workers, address, storage, stop).run(progress)
+                _TrialScheduler(study, search, workers, envs, address, storage, stop).run(progress)
             finally:
                 if search.dask_scheduler:  # its workers outlive us, and stop at their next report
                     study.give_up_running()
@@ -135,6 +136,7 @@ class _TrialScheduler:
     study: WindowStudy
     search: SearchSettings
     workers: Workers
+    env_workers: EnvWorkers
     address: StorageAddress
     storage: BaseStorage
     stop: Stop
@@ -166,7 +168,7 @@ class _TrialScheduler:
         if not self.workers.in_process:
             return self.workers.submit(run_packed_trial, task)
         finished: Future[TrialResult] = Future()
-        finished.set_result(run_trial(task, self.storage, self.stop))
+        finished.set_result(run_trial(task, self.storage, self.env_workers, self.stop))
         return finished
 
     def _finish(self, trial: optuna.Trial, result: TrialResult | None) -> None:

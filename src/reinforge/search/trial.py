@@ -14,6 +14,7 @@ from optuna.pruners import BasePruner, HyperbandPruner, MedianPruner, NopPruner
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, Trial, TrialState
 
+from reinforge.envs.workers import EnvWorkers
 from reinforge.errors import ReinforgeError
 from reinforge.learners.job import Job
 from reinforge.learners.registry import budget_of
@@ -26,6 +27,8 @@ from reinforge.training.result import Evaluation, FitResult
 
 # Seeds and thread counts are process-wide, and a Dask worker may have several threads.
 _ONE_AT_A_TIME = threading.Lock()
+# Of a pool's worker. They end with it, when their pipes close.
+_ENV_WORKERS = EnvWorkers()
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,9 @@ class TrialResult:
 
 def run_packed_trial(packed_task: bytes) -> TrialResult:
     task = pickle.loads(packed_task)
+    on_cluster = task.job.settings.search.dask_scheduler  # whose workers outlive the search
     with _ONE_AT_A_TIME, _storage(task.address, task.search_id) as storage:
-        return run_trial(task, storage)
+        return run_trial(task, storage, None if on_cluster else _ENV_WORKERS)
 
 
 @lru_cache(maxsize=1)
@@ -59,10 +63,12 @@ def _storage(address: StorageAddress, search_id: UUID) -> OpenStorage:
     return address.opened()
 
 
-def run_trial(task: TrialJob, storage: BaseStorage, stop: Stop | None = None) -> TrialResult:
+def run_trial(
+    task: TrialJob, storage: BaseStorage, env_workers: EnvWorkers | None, stop: Stop | None = None
+) -> TrialResult:
     callback = TrialEvalCallback(task, storage)
     try:
-        result = fit(task.job, eval_callback=callback, stop=stop)
+        result = fit(task.job, eval_callback=callback, stop=stop, env_workers=env_workers)
     except optuna.TrialPruned:
         return TrialResult(TrialState.PRUNED, callback.steps, callback.best)
     except ReinforgeError as error:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from stable_baselines3.common.callbacks import BaseCallback
 
 from reinforge.envs.factory import open_environments
+from reinforge.envs.workers import EnvWorkers
 from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
 from reinforge.learners.protocol import LearnerSetup
@@ -31,6 +32,7 @@ def fit(
     callbacks: Sequence[TrainingCallback] = (),
     eval_callback: MaskableEvalCallback | None = None,
     stop: Stop | None = None,
+    env_workers: EnvWorkers | None = None,
 ) -> FitResult:
     """Train one agent, and return the weights that did best on the validation split."""
     started, stop = time.perf_counter(), stop or Stop()
@@ -50,7 +52,7 @@ def fit(
     with ExitStack() as opened:
         opened.enter_context(threads(job.settings.rl.cpu_count))
         envs = opened.enter_context(
-            open_environments(spec, job.validation_spec(), budget.n_envs, job.seed)
+            open_environments(spec, job.validation_spec(), budget.n_envs, job.seed, env_workers)
         )
         metrics = opened.enter_context(closing(make_logger(job)))
         setup = LearnerSetup(job, budget, envs.train, metrics, sb3_callbacks, stop)
