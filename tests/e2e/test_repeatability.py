@@ -69,6 +69,6 @@ def test_a_run_that_finds_some_windows_cached_equals_a_fresh_one(user_dir):
 
     pd.testing.assert_frame_equal(summary(again), fresh)
     assert again.log.count("Reusing the predictions") == 6
-    assert again.log.count("Reusing the model") == 1
+    assert again.log.count("Reusing the model") == 7
     assert again.log.count("Trained ETH/USDT") == 1
     assert len(list(user.models.rglob("*.damaged"))) == 2
