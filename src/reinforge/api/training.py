@@ -1,7 +1,7 @@
 """Training one model, and walking forward. FreqAI runs the same `Trainer` and `WalkForward`."""
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -25,11 +25,12 @@ from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT
 from reinforge.training.progress import tracked
 from reinforge.walkforward import inference
 from reinforge.walkforward.alarm import Period, alarm_periods, is_within
-from reinforge.walkforward.model import model_name
+from reinforge.walkforward.jobs import Chain, train_chains, trains_in_parallel
+from reinforge.walkforward.model import TrainedModel, model_name
 from reinforge.walkforward.runs import begin_run, save_run
 from reinforge.walkforward.simulated_run import last_models_of, simulated_run
 from reinforge.walkforward.trainer import Trainer
-from reinforge.walkforward.training_data import TrainingRequest
+from reinforge.walkforward.training_data import TrainingRequest, prepare
 from reinforge.walkforward.walk import PairResult, WalkForward
 from reinforge.walkforward.windows import DAY, buffered, plan_windows, train_seconds
 
@@ -50,12 +51,20 @@ def train(
     one is given.
     """
     experiment = Experiment.of(data, freqai_config, reward, reward_columns)
-    groups, console, models = experiment.groups(), Console(stderr=True), {}
-    with _trainer(experiment, folder, console) as (trainer, _):
-        for name in tracked(
-            groups, len(groups), "Models", console, experiment.settings.rl.progress_bar
+    groups, console = experiment.groups(), Console(stderr=True)
+    models: dict[str, TrainedModel] = {}
+    requests = [latest_request(experiment, name, pairs) for name, pairs in groups.items()]
+
+    def chain(request: TrainingRequest) -> Chain:
+        models[request.name] = yield request
+
+    with _trainer(experiment, folder, console) as (trainer, root):
+        _train_ahead(map(chain, requests), len(requests), trainer, root, console)
+        left = [request for request in requests if request.name not in models]
+        for request in tracked(
+            left, len(left), "Models", console, trainer.settings.rl.progress_bar
         ):
-            models[name] = trainer.train(latest_request(experiment, name, groups[name]))
+            models[request.name] = trainer.train(request)
     return Model(models)
 
 
@@ -99,6 +108,8 @@ def walk_forward(
             (name, model) for name, pairs in groups.items() for model in walk.models(name, pairs)
         )
         total = len(groups) * len(walk.windows)
+        chains = (chain for name, pairs in groups.items() for chain in walk.chains(name, pairs))
+        _train_ahead(chains, total, trainer, root, console)
         models = list(tracked(every, total, "Windows", console, settings.rl.progress_bar))
 
         def trade(data: PairData) -> PairResult:
@@ -149,6 +160,17 @@ def _trainer(
         stack.enter_context(locked(root / "locks" / "api.lock"))
         trainer = Trainer(experiment.settings, root, experiment.user_code, console=console)
         yield stack.enter_context(closing(trainer)), root
+
+
+def _train_ahead(
+    chains: Iterable[Chain], total: int, trainer: Trainer, root: Path, console: Console
+) -> None:
+    settings = trainer.settings
+    if trains_in_parallel(settings):
+        prepared = partial(prepare, settings=settings, user_code=trainer.user_code)
+        trained = train_chains(chains, trainer, root, prepared)
+        for _ in tracked(trained, total, "Trainings", console, settings.rl.progress_bar):
+            pass
 
 
 def _span(pairs: list[PairData]) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """Turning the core's requests into calls of `train` and `predict`, which a user may override."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.freqai.freqai_interface import IFreqaiModel
 from freqtrade.strategy import IStrategy
 
-from reinforge.data.features import join_pool
+from reinforge.data.features import join_pool, pair_in_pool
 from reinforge.envs.user_env import UserEnvClass
 from reinforge.errors import SettingsError
 from reinforge.freqai.frames import add_targets, label_of
@@ -23,7 +23,7 @@ from reinforge.walkforward.model import TrainedModel
 from reinforge.walkforward.recipe import Recipe
 from reinforge.walkforward.store import ModelFiles
 from reinforge.walkforward.trainer import Trainer
-from reinforge.walkforward.training_data import TrainingRequest
+from reinforge.walkforward.training_data import TrainingData, TrainingRequest, prepare
 from reinforge.walkforward.windows import train_seconds
 
 
@@ -46,6 +46,16 @@ def request_in(dk: FreqaiDataKitchen) -> Any:
             "Hand that one on to super()."
         )
     return dk.request
+
+
+def prepare_frame(frame: pd.DataFrame, request: TrainingRequest, trainer: Trainer) -> TrainingData:
+    """Prepare the request with the rows of `frame`, which a user's `train` may have edited."""
+    pooled = trainer.settings.rl.pooled
+    pairs = [
+        data.with_frame(pair_in_pool(frame, data.pair, list(data.frame)) if pooled else frame)
+        for data in request.pairs
+    ]
+    return prepare(replace(request, pairs=pairs), trainer.settings, trainer.user_code)
 
 
 def keep_insights(dk: FreqaiDataKitchen, predictions: pd.DataFrame) -> None:
@@ -82,14 +92,7 @@ class Adapter:
         history: Mapping[str, pd.DataFrame] | None = None,
     ) -> TrainedModel:
         """`history` has each pair's whole frame, if the targets are still to be set."""
-        frames = [
-            self._with_targets(data.pair, data.frame, history[data.pair]) if history else data.frame
-            for data in request.pairs
-        ]
-        frame = frames[0]
-        if self.settings.rl.pooled:
-            frame = join_pool(dict(zip([data.pair for data in request.pairs], frames, strict=True)))
-
+        frame = self._training_frame(request, history)
         dk = self._kitchen(dk, request, request.name, request.train_end, frame)
         # Subclasses read it. Nothing of ours does.
         start = request.train_end - train_seconds(self.settings)
@@ -101,6 +104,12 @@ class Adapter:
                 "and put a learner of your own in fit, which may return an SB3 model."
             )
         return model
+
+    def prepare(
+        self, request: TrainingRequest, history: Mapping[str, pd.DataFrame]
+    ) -> TrainingData:
+        """Return the rows as `train` has them, if the model overrides neither that nor `fit`."""
+        return prepare_frame(self._training_frame(request, history), request, self.trainer)
 
     def predict(self, dk: FreqaiDataKitchen, request: PredictionRequest) -> pd.DataFrame:
         """Return the rows' predictions with all of FreqAI's columns."""
@@ -116,6 +125,23 @@ class Adapter:
     @property
     def has_own_predict(self) -> bool:
         return overrides(type(self.host), "predict")
+
+    @property
+    def own_training(self) -> list[str]:
+        """The model's overrides that need the model itself, and so cannot go to a worker."""
+        names = "train", "fit", "training_callbacks"
+        return [name for name in names if overrides(type(self.host), name)]
+
+    def _training_frame(
+        self, request: TrainingRequest, history: Mapping[str, pd.DataFrame] | None
+    ) -> pd.DataFrame:
+        frames = {
+            data.pair: self._with_targets(data.pair, data.frame, history[data.pair])
+            if history
+            else data.frame
+            for data in request.pairs
+        }
+        return join_pool(frames) if self.settings.rl.pooled else frames[request.pairs[0].pair]
 
     def _with_targets(self, pair: str, rows: pd.DataFrame, whole: pd.DataFrame) -> pd.DataFrame:
         """The strategy sets its targets on everything up to the last of `rows`, as in FreqAI."""

@@ -1,7 +1,8 @@
 """A freqtrade backtest: the walk forward of each pair, and the record of the trades that follow."""
 
 import logging
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -10,11 +11,13 @@ from typing import Any
 import pandas as pd
 from freqtrade.enums import RunMode
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
+from freqtrade.loggers import error_console
 from freqtrade.optimize.backtesting import Backtesting
 from freqtrade.persistence import Trade
 from freqtrade.util import get_dry_run_wallet
 
 from reinforge.bot.record import DecisionRow
+from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.backtest_loop import following
@@ -35,12 +38,14 @@ from reinforge.freqai.trades import trade_record
 from reinforge.io.files import locked, pair_slug
 from reinforge.records.run import Run, RunInfo
 from reinforge.records.trades import join_trades, lived_candles, trade_table
+from reinforge.training.progress import tracked
 from reinforge.walkforward.alarm import alarm_periods
 from reinforge.walkforward.inference import CONFIDENCE, INSIGHTS, PredictionRequest
+from reinforge.walkforward.jobs import Chain, train_chains, trains_in_parallel
 from reinforge.walkforward.model import POOLED, TrainedModel
 from reinforge.walkforward.runs import begin_run, save_run
 from reinforge.walkforward.simulated_run import last_models_of, records_of
-from reinforge.walkforward.training_data import TrainingRequest
+from reinforge.walkforward.training_data import TrainingData, TrainingRequest
 from reinforge.walkforward.walk import WalkForward, WindowModel, pool_members
 from reinforge.walkforward.windows import Window
 
@@ -74,6 +79,7 @@ class Backtest:
         )
         self._kitchens: dict[str, FreqaiDataKitchen] = {}
         self._sources: dict[str, StrategyData | None] = {}  # None for a pair with unusable data
+        self._has_begun = False
         self._pool: list[WindowModel] | None = None
         self._plans: dict[str, PairPlan] = {}
         self._returned: dict[str, pd.DataFrame] = {}  # what each pair's `start` gave the strategy
@@ -100,9 +106,11 @@ class Backtest:
         self._kitchens[pair] = dk
         warn_of_another_fee(self._strategy, pair)
         with closing(self._adapter.trainer):
-            if self._adapter.settings.rl.pooled and self._pool is None:
+            if not self._has_begun:
+                self._has_begun = True
                 self._read(pair, frame)
-                self._pool = self._train_pool()
+                self._train_ahead()
+                self._pool = self._train_pool() if self._adapter.settings.rl.pooled else None
             if source := self._read(pair, frame):
                 models = (
                     self._walk.models(pair, [source.data]) if self._pool is None else self._pool
@@ -144,18 +152,60 @@ class Backtest:
             self._walk.fail(pair, None, error)
         return self._sources[pair]
 
+    def _train_ahead(self) -> None:
+        """With `n_jobs`, train and store every pair's windows before the walk comes to them."""
+        adapter, settings = self._adapter, self._adapter.settings
+        if not trains_in_parallel(settings):
+            return
+        if adapter.own_training:
+            logger.warning(
+                "n_jobs: windows and pairs train one at a time, because your %s must run in this "
+                "process.",
+                " and ".join(adapter.own_training),
+            )
+            return
+        names = [POOLED] if settings.rl.pooled else sorted(self._strategy.dp.current_whitelist())
+        with ExitStack() as locks:
+
+            def chains() -> Iterator[Chain]:
+                for name in names:
+                    if pairs := self._pool_pairs() if name == POOLED else self._paged_out(name):
+                        locks.enter_context(self._locked(name))
+                        yield from self._walk.chains(name, pairs)
+
+            def prepare(request: TrainingRequest) -> TrainingData:
+                return adapter.prepare(request, self._history())
+
+            trained = train_chains(chains(), adapter.trainer, adapter.root, prepare)
+            total = len(names) * len(self._walk.windows)
+            for _ in tracked(trained, total, "Windows", error_console, settings.rl.progress_bar):
+                pass
+
+    def _paged_out(self, pair: str) -> list[PairData]:
+        """Read a pair whose turn may be far off."""
+        if not (source := self._read(pair)):
+            return []
+        self._sources[pair] = source = replace(source, data=source.data.paged_out())
+        return [source.data]
+
     def _train_pool(self) -> list[WindowModel]:
+        pairs = self._pool_pairs()
+        with self._locked(POOLED):
+            return list(self._walk.models(POOLED, pairs))
+
+    def _pool_pairs(self) -> list[PairData]:
         members = pool_members(self._strategy.dp.current_whitelist(), self._adapter.settings)
         self._walk.has_other_pairs |= len(members) > 1
         pairs = [source.data for source in map(self._read, members) if source]
         if not pairs:
             raise DataError(f"No pair of the pool can be trained on. {self._walk.skipped[0]}")
-        with self._locked(POOLED):
-            return list(self._walk.models(POOLED, pairs))
+        return pairs
 
     def _train(self, request: TrainingRequest) -> TrainedModel:
-        history = {pair: source.data.frame for pair, source in self._sources.items() if source}
-        return self._adapter.train(self._kitchen(request.name), request, history)
+        return self._adapter.train(self._kitchen(request.name), request, self._history())
+
+    def _history(self) -> dict[str, pd.DataFrame]:
+        return {pair: source.data.frame for pair, source in self._sources.items() if source}
 
     def _predict(self, request: PredictionRequest) -> pd.DataFrame:
         return self._adapter.predict(self._kitchen(request.data.pair), request)

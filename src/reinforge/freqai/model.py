@@ -22,12 +22,11 @@ from freqtrade.strategy import IStrategy
 from stable_baselines3.common.callbacks import BaseCallback
 
 from reinforge.config import check_startable, load_settings, setting_notices
-from reinforge.data.features import pair_in_pool
 from reinforge.data.scaling import default_pipeline
 from reinforge.envs.user_env import UserEnvClass, orders_of
 from reinforge.errors import SettingsError
 from reinforge.freqai import model_class
-from reinforge.freqai.adapter import Adapter, keep_insights, request_in
+from reinforge.freqai.adapter import Adapter, keep_insights, prepare_frame, request_in
 from reinforge.freqai.backtest import Backtest
 from reinforge.freqai.chart import with_stored_actions
 from reinforge.freqai.checks import check_leverage, check_strategy
@@ -54,7 +53,6 @@ from reinforge.rewards.custom import RewardFunction
 from reinforge.walkforward import inference
 from reinforge.walkforward.model import TrainedModel
 from reinforge.walkforward.trainer import Trainer
-from reinforge.walkforward.training_data import prepare
 from reinforge.walkforward.user_code import UserCode
 
 logger = logging.getLogger(__name__)
@@ -143,16 +141,7 @@ class Reinforge(BaseReinforcementLearningModel):
     def train(
         self, unfiltered_df: pd.DataFrame, pair: str, dk: FreqaiDataKitchen, **kwargs: Any
     ) -> TrainedModel:
-        request, pooled = request_in(dk), self._settings.rl.pooled
-        pairs = [
-            data.with_frame(
-                pair_in_pool(unfiltered_df, data.pair, list(data.frame))
-                if pooled
-                else unfiltered_df
-            )
-            for data in request.pairs
-        ]
-        data = prepare(replace(request, pairs=pairs), self._settings, self._trainer.user_code)
+        data = prepare_frame(unfiltered_df, request_in(dk), self._trainer)
         dk.data_dictionary = data_dictionary_of(data, dk.label_list)
         if type(self).fit is Reinforge.fit:
             return data.model(self.fit(dk.data_dictionary, dk))
@@ -197,7 +186,7 @@ class Reinforge(BaseReinforcementLearningModel):
             pipeline=lambda: self.define_data_pipeline(
                 self.freqai_info.get("data_kitchen_thread_count", -1)
             ),
-            callbacks=self.training_callbacks,
+            callbacks=self.training_callbacks if has_callbacks else None,
         )
         brings = bool(self._actions), bool(cls.reward)
         self._written = written_section(config)

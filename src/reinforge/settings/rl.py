@@ -144,6 +144,8 @@ class RLSettings(Section):
     skip_failed_windows: bool = False
     """A backtest leaves out a window whose training fails, and lists it, instead of stopping."""
 
+    n_jobs: Annotated[Count, Field(le=256)] = 1
+    """Windows, pairs or ensemble members that train at a time, each in a process of its own."""
     cpu_count: Count = 1
     """Threads for training, up to the number of cores."""
     progress_bar: bool = True

@@ -50,4 +50,4 @@ class SearchSettings(Section):
     n_jobs: Annotated[Count, Field(le=256)] | None = None
     """Trials at a time, each in a process of its own. By default 1, or one for each Dask worker."""
     dask_scheduler: str | None = None
-    """The address of a Dask scheduler, whose workers then run the trials."""
+    """The address of a Dask scheduler, whose workers run trials, or `rl_config.n_jobs` jobs."""

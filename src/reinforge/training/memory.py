@@ -39,6 +39,9 @@ def estimate(
     if search.enabled and jobs > 1 and not search.dask_scheduler:
         needs = {f"{part}, times n_jobs": jobs * size for part, size in needs.items()}
         needs["the search's processes (n_jobs)"] = jobs * _WORKER_PROCESS
+    elif rl.n_jobs > 1 and not search.dask_scheduler:
+        needs = {f"{part}, times n_jobs": rl.n_jobs * size for part, size in needs.items()}
+        needs["the trainings' processes (n_jobs)"] = rl.n_jobs * _WORKER_PROCESS
     return needs
 
 

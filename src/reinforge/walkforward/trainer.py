@@ -1,8 +1,10 @@
 """From a training period to the model that will trade after it, and its record."""
 
 import logging
+import pickle
 import shutil
 import time
+from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -49,33 +51,44 @@ class Trainer:
         user_code: UserCode | None = None,
         stop: Stop | None = None,
         console: Console | None = None,
+        is_worker: bool = False,
     ) -> None:
-        """`root` is the identifier's folder. Progress is drawn on `console`."""
+        """`root` is the identifier's folder. Progress is drawn on `console`.
+
+        A trainer that `is_worker` starts no workers of its own.
+        """
         self.settings, self.user_code = settings, user_code or UserCode()
         self._root, self._stop = root, stop or Stop()
         self._bar = partial(progress_bar, console or Console(stderr=True), settings.rl.progress_bar)
-        self._workers = Workers(settings.search.n_jobs, settings.search.dask_scheduler)
+        search, n_jobs = settings.search, 1 if is_worker else settings.rl.n_jobs
+        self._trial_workers = Workers(search.n_jobs, search.dask_scheduler)
+        self.workers = Workers(n_jobs, search.dask_scheduler if n_jobs > 1 else None)
 
     def train(self, request: TrainingRequest) -> TrainedModel:
         data = prepare(request, self.settings, self.user_code)
         return data.model(self.fit(data))
 
     def fit(self, data: TrainingData) -> Agent:
-        started, request = time.perf_counter(), data.request
-        job, held_back = self.job_for(data)
+        return self.fit_job(data.job_on_features(self.settings, self.user_code), data.request)
+
+    def fit_job(self, job: Job, request: TrainingRequest) -> Agent:
+        """As `fit`. It reads none of the request's rows."""
+        started, (job, held_back) = time.perf_counter(), self._completed(job, request)
         rows = job_digest(job.without_forecast())
         chosen = SearchResult(job)
         if self.settings.search.enabled:
             location = self._study_location(job, request, rows)
-            chosen = search_or_reuse(job, location, self._workers, self._stop, self._bar)
+            chosen = search_or_reuse(job, location, self._trial_workers, self._stop, self._bar)
             chosen = replace(chosen, job=with_forecast(chosen.job))  # the winner's own
 
         inherited = chosen.job.start_from and chosen.job.start_from.weights
         key = digest(request.recipe, rows, chosen.job.settings.model_dump(), inherited)
         checkpoints = self._root / "checkpoints" / pair_slug(request.name) / key[:16]
         results = [chosen.fit] if chosen.fit else []
-        for member in range(len(results), self.settings.rl.ensemble):
-            results.append(self._fit_member(chosen.job, member, checkpoints, request.name))
+        members = range(len(results), self.settings.rl.ensemble)
+        if len(members) > 1 and not (self.workers.in_process or self.user_code.callbacks):
+            self._fit_members_ahead(chosen.job, members, checkpoints)
+        results += [self._fit_member(chosen.job, n, checkpoints, request.name) for n in members]
         agent = replace(
             results[0].agent, other_members=[each.agent.weights for each in results[1:]]
         )
@@ -89,9 +102,12 @@ class Trainer:
 
     def job_for(self, data: TrainingData) -> tuple[Job, tuple[Market, ...]]:
         """Return the job, and the rows that `require_edge` holds back from it."""
-        job = data.job(self.settings, self.user_code)
+        return self._completed(data.job_on_features(self.settings, self.user_code), data.request)
+
+    def _completed(self, job: Job, request: TrainingRequest) -> tuple[Job, tuple[Market, ...]]:
+        job = with_forecast(job)
         if self.settings.activate_tensorboard:
-            files = ModelFiles(self._root, data.request.name, data.request.train_end)
+            files = ModelFiles(self._root, request.name, request.train_end)
             job = replace(job, tensorboard_folder=files.tensorboard)
         holds_back = self.settings.rl.require_edge and not job.forecast
         return job.holding_back() if holds_back else (job, ())
@@ -129,21 +145,33 @@ class Trainer:
         return agent
 
     def close(self) -> None:
-        """End the search's workers. The next search starts new ones."""
-        self._workers.close()
+        """End the workers. The next task starts new ones."""
+        self._trial_workers.close()
+        self.workers.close()
+
+    def _fit_members_ahead(self, job: Job, members: range, checkpoints: Path) -> None:
+        """Train them on the workers, and save each where `_fit_member` finds it."""
+        running = {}
+        for member in members:
+            if not (finished := checkpoints / f"member{member}.zip").exists():
+                own = _member_job(job, member, checkpoints)
+                if self.settings.search.dask_scheduler:  # its workers do not share our folders
+                    own = replace(own, tensorboard_folder=None, checkpoint_folder=None)
+                running[self.workers.submit(_fit_packed, own)] = finished
+        while running:
+            self._stop.check()
+            for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:
+                finished = running.pop(future)
+                if result := self.workers.result(future):
+                    save_result(result, finished)
+                else:
+                    logger.warning("%s: a worker died, so its member trains here.", job.name)
 
     def _fit_member(self, job: Job, member: int, checkpoints: Path, name: str) -> FitResult:
         finished = checkpoints / f"member{member}.zip"
         if result := load_result(finished):
             return result
-        earlier = job.start_from.members() if job.start_from else []
-        job = replace(
-            job,
-            seed=derive_seed(job.seed, member) if member else job.seed,
-            start_from=earlier[member % len(earlier)] if earlier else None,
-            tensorboard_folder=None if member else job.tensorboard_folder,
-            checkpoint_folder=checkpoints / f"member{member}",
-        )
+        job = _member_job(job, member, checkpoints)
         sb3_callbacks = self.user_code.callbacks(name) if self.user_code.callbacks else ()
         with self._bar() as bar:
             drawing = [ProgressBarCallback(bar, job.name)] if bar else []
@@ -159,6 +187,21 @@ class Trainer:
             name = f"{self._root.name} {name}"
         folder = self._root / "search" / pair_slug(request.name)
         return StudyLocation(folder, request.train_end, recipe, name)
+
+
+def _member_job(job: Job, member: int, checkpoints: Path) -> Job:
+    earlier = job.start_from.members() if job.start_from else []
+    return replace(
+        job,
+        seed=derive_seed(job.seed, member) if member else job.seed,
+        start_from=earlier[member % len(earlier)] if earlier else None,
+        tensorboard_folder=None if member else job.tensorboard_folder,
+        checkpoint_folder=checkpoints / f"member{member}",
+    )
+
+
+def _fit_packed(packed: bytes) -> FitResult:
+    return fit(pickle.loads(packed))
 
 
 def _require_evidence(agent: Agent, job: Job, evidence: Evidence, name: str) -> Agent:

@@ -75,6 +75,10 @@ class TrainingData:
     start_from: Agent | None
 
     def job(self, settings: Settings, user_code: UserCode) -> Job:
+        return with_forecast(self.job_on_features(settings, user_code))
+
+    def job_on_features(self, settings: Settings, user_code: UserCode) -> Job:
+        """Return the job before any forecast is fitted."""
         n_validation = [
             len(data.frame) - n for data, n in zip(self.pairs, self.n_train, strict=True)
         ]
@@ -90,7 +94,7 @@ class TrainingData:
             if n_train < len(data.frame):  # its first observations reach back into training
                 validation.append(market.between(n_train, len(data.frame)))
         start, end = _first_and_last_date(self.request.pairs)
-        job = Job(
+        return Job(
             settings,
             tuple(train),
             tuple(validation),
@@ -100,7 +104,6 @@ class TrainingData:
             user_reward=user_code.reward,
             user_env=user_code.env([data.pair for data in self.pairs]) if user_code.env else None,
         )
-        return with_forecast(job)
 
     def model(self, agent: Agent) -> TrainedModel:
         request = self.request

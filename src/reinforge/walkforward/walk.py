@@ -22,6 +22,7 @@ from reinforge.settings.root import Settings
 from reinforge.walkforward.alarm import PaperDays, add_paper_days
 from reinforge.walkforward.fingerprint import digest
 from reinforge.walkforward.inference import PredictionRequest, memory_rows
+from reinforge.walkforward.jobs import Chain
 from reinforge.walkforward.model import POOLED, VOLATILITY_CANDLES, TrainedModel
 from reinforge.walkforward.positions import SimulatedAccount
 from reinforge.walkforward.predictions import load_predictions, save_predictions
@@ -70,6 +71,32 @@ class WalkForward:
     reward_columns: Sequence[str] = ()  # they count towards a model's fingerprint
     orders: np.ndarray | None = None  # what each action means, if they are not the usual five
     skipped: list[str] = field(default_factory=list)  # a message for each window left out
+    _trained_ahead: set[str] = field(default_factory=set)  # fingerprints
+
+    def chains(self, name: str, pairs: Sequence[PairData]) -> Iterator[Chain]:
+        """Yield the trainings that `models` would run, for `train_chains` to store beforehand."""
+        windows = [each for each in self.windows if name == POOLED or _traded_rows(pairs[0], each)]
+        recipe, settings = self.recipe.with_data(pairs, self.settings), self.settings
+
+        def chain(own: Sequence[Window]) -> Chain:
+            previous = None
+            for window in own:
+                try:
+                    request = self._request(name, pairs, window, recipe, previous)
+                except DataError:  # `models` meets it again, and reports it
+                    return
+                if stored := self._stored(request):
+                    model = stored[0]
+                else:
+                    model = yield request
+                    self._places(request)[0].save(model)
+                    self._trained_ahead.add(request.fingerprint)
+                previous = model if settings.continues_training else None
+
+        if settings.continues_training or settings.search.enabled:  # each starts from the last
+            yield chain(windows)
+        else:
+            yield from (chain([window]) for window in windows)
 
     def models(self, name: str, pairs: Sequence[PairData]) -> Iterator[WindowModel]:
         """Yield each window's model for one pair or the pool, from the store or newly trained."""
@@ -168,22 +195,33 @@ class WalkForward:
 
     def _model(self, request: TrainingRequest) -> tuple[TrainedModel, TrainingRecord | None]:
         """Return a stored model with the request's fingerprint, or else train and store one."""
+        if stored := self._stored(request):
+            if request.fingerprint not in self._trained_ahead:
+                logger.info("Reusing the model in %s.", self._places(request)[0].folder)
+            return stored
+        model = self.train(request)
+        self._places(request)[0].save(model)
+        return model, TrainingRecord.load(record_path(self.root, request.name, request.train_end))
+
+    def _places(self, request: TrainingRequest) -> tuple[ModelFiles, ModelFiles]:
+        """Return where the request's model belongs, and where else it may be."""
         name, end = request.name, request.train_end
         kept, cached = ModelFiles(self.root, name, end), ModelFiles(self.root / "cache", name, end)
         # A bot traded a model that it trained, and that one cannot be made again.
         is_kept = self.settings.save_backtest_models and not kept.metadata().get("trained_live")
-        place, other = (kept, cached) if is_kept else (cached, kept)
+        return (kept, cached) if is_kept else (cached, kept)
 
-        record = TrainingRecord.load(record_path(self.root, name, end))
-        for files in (place, other) if record and record.fingerprint == request.fingerprint else ():
+    def _stored(self, request: TrainingRequest) -> tuple[TrainedModel, TrainingRecord] | None:
+        record = TrainingRecord.load(record_path(self.root, request.name, request.train_end))
+        if record is None or record.fingerprint != request.fingerprint:
+            return None
+        place, other = self._places(request)
+        for files in place, other:
             if (model := files.load()) and model.fingerprint == request.fingerprint:
-                logger.info("Reusing the model in %s.", files.folder)
-                if is_kept and files is cached:
-                    kept.save(model)
+                if files is other and place.root == self.root:
+                    place.save(model)
                 return model, record
-        model = self.train(request)
-        place.save(model)
-        return model, TrainingRecord.load(record_path(self.root, name, end))
+        return None
 
     def _predictions(self, request: PredictionRequest, account: SimulatedAccount) -> pd.DataFrame:
         model, data, rows = request.model, request.data, request.rows

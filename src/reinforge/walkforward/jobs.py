@@ -1,0 +1,149 @@
+"""Training several models at a time on the trainer's workers: `rl_config.n_jobs`."""
+
+import logging
+import pickle
+import tempfile
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import chain, islice
+from logging.handlers import QueueHandler
+from pathlib import Path
+from queue import SimpleQueue
+from typing import NamedTuple
+
+from rich.console import Console
+
+from reinforge.learners.job import Job
+from reinforge.policy.agent import Agent
+from reinforge.records.training import TrainingRecord, record_path
+from reinforge.settings.root import Settings
+from reinforge.walkforward.model import TrainedModel
+from reinforge.walkforward.trainer import Trainer
+from reinforge.walkforward.training_data import TrainingData, TrainingRequest
+
+logger = logging.getLogger(__name__)
+
+_MOST_DEATHS = 3  # of one training's workers, before it is left to the caller
+
+# Trainings that must keep their order. It yields each request, and is sent that one's model.
+Chain = Generator[TrainingRequest, TrainedModel, None]
+
+
+class _Task(NamedTuple):
+    job: Job
+    request: TrainingRequest  # without its rows
+    root: Path | None  # None on a cluster, whose workers do not share our folders
+
+
+class _Outcome(NamedTuple):
+    agent: Agent
+    record: TrainingRecord | None
+    messages: list[logging.LogRecord]
+
+
+class _Running(NamedTuple):
+    chain: Chain
+    data: TrainingData
+    task: _Task
+    deaths: int = 0
+
+
+def trains_in_parallel(settings: Settings) -> bool:
+    """Whether whole trainings go to workers. A search with workers of its own keeps them busy."""
+    search = settings.search
+    has_own = search.enabled and bool(search.dask_scheduler or (search.n_jobs or 1) > 1)
+    return settings.rl.n_jobs > 1 and not has_own
+
+
+def train_chains(
+    chains: Iterable[Chain],
+    trainer: Trainer,
+    root: Path,
+    prepare: Callable[[TrainingRequest], TrainingData],
+) -> Iterator[None]:
+    """Train the chains side by side, and yield after each model.
+
+    A chain is given up at its first failure. The caller trains the rest in its own process, and
+    so meets and reports the failure as it would with one job.
+    """
+    workers, running = trainer.workers, dict[Future, _Running]()
+    shared_root = None if trainer.settings.search.dask_scheduler else root
+
+    def submit(own: Chain, request: TrainingRequest | None) -> None:
+        if request is None:
+            return
+        try:
+            data = prepare(request)
+            job = data.job_on_features(trainer.settings, trainer.user_code)
+        except Exception as error:
+            logger.info("%s is left to the main process, after: %s", request.name, error)
+            return
+        task = _Task(job, replace(request, pairs=(), previous=None), shared_root)
+        running[workers.submit(_train_packed, task)] = _Running(own, data, task)
+
+    begun = ((own, request) for own in chains if (request := next(own, None)))
+    first = list(islice(begun, 2))
+    if len(first) < 2:  # there is nothing to do side by side, except an ensemble's members
+        return
+    waiting = chain(first, begun)
+    while True:
+        # One more than the workers, so that none waits while the next rows are prepared.
+        while len(running) <= workers.capacity() and (upcoming := next(waiting, None)):
+            submit(*upcoming)
+        if not running:
+            return
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            own, data, task, deaths = running.pop(future)
+            try:
+                outcome = workers.result(future)
+            except Exception as error:
+                logger.info("%s is left to the main process, after: %s", task.job.name, error)
+                continue
+            if outcome is None:
+                logger.warning("%s: its worker died, perhaps for lack of memory.", task.job.name)
+                if deaths + 1 < _MOST_DEATHS:
+                    again = workers.submit(_train_packed, task)
+                    running[again] = _Running(own, data, task, deaths + 1)
+                continue
+            submit(own, _next_request(own, _received(outcome, data, root)))
+            yield
+
+
+def _received(outcome: _Outcome, data: TrainingData, root: Path) -> TrainedModel:
+    for message in outcome.messages:
+        logging.getLogger(message.name).log(message.levelno, "%s", message.getMessage())
+    if outcome.record:
+        outcome.record.save(record_path(root, data.request.name, data.request.train_end))
+    return data.model(outcome.agent)
+
+
+def _next_request(own: Chain, model: TrainedModel) -> TrainingRequest | None:
+    try:
+        return own.send(model)
+    except StopIteration:
+        return None
+
+
+def _train_packed(packed: bytes) -> _Outcome:
+    """Runs on a worker. Its messages go back with the result, into the user's one log."""
+    (job, request, root), messages = pickle.loads(packed), SimpleQueue[logging.LogRecord]()
+    handler, ours, thread = (
+        QueueHandler(messages),
+        logging.getLogger("reinforge"),
+        threading.get_ident(),
+    )
+    handler.addFilter(lambda message: message.thread == thread)  # a Dask worker may have several
+    with ExitStack() as stack:
+        root = root or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        ours.setLevel(logging.INFO)
+        ours.addHandler(handler)
+        stack.callback(ours.removeHandler, handler)
+        trainer = Trainer(
+            job.settings, root, console=Console(quiet=True, force_terminal=False), is_worker=True
+        )
+        agent = stack.enter_context(closing(trainer)).fit_job(job, request)
+        record = TrainingRecord.load(record_path(root, request.name, request.train_end))
+    return _Outcome(agent, record, [messages.get() for _ in range(messages.qsize())])
