@@ -80,8 +80,11 @@ def test_backtests_of_one_identifier_never_blend(user_dir, capsys):
     assert len(promoted) == 2
     for folder in promoted:
         assert files_in(folder) == files_in(user.models / "runs" / late_id / folder.name)
-        is_replaced = files_in(folder) != files_in(user.models / folder.name)
-        assert is_replaced == ("BTC" in folder.name)
+        (ours,), (latest,) = (
+            [json.loads(path.read_text())["fingerprint"] for path in each.glob("*metadata.json")]
+            for each in (folder, user.models / folder.name)
+        )
+        assert (ours != latest) == ("BTC" in folder.name)
 
     fewer = user.trade_only("SOL/USDT").backtest(EARLY).succeeded().trades
     assert_is_the_backtest(load(), fewer)
@@ -198,3 +201,19 @@ def test_promote_refuses_an_identifier_that_is_no_plain_name(
 
     assert main(user.reinforge("promote", target)) == 2
     assert cause in capsys.readouterr().err and not (user.path / "models").exists()
+
+
+def test_seeds_shows_each_backtest_and_their_spread(user_dir, capsys):
+    user = user_dir()
+    options = ["--datadir", user.datadir, "--timerange", EARLY, "-n", 2, "--", "--fee", 0.001]
+
+    assert main(user.reinforge("seeds", *options)) == 0
+
+    shown, name = capsys.readouterr().out, user.models.name
+    runs = [reinforge.load_run(f"{name}-seed-{seed}", user.path) for seed in (42, 43)]
+    user.configure(fee=0.001, freqai={"model_training_parameters": {"seed": 43}})
+    assert_is_the_backtest(runs[1], user.backtest(EARLY).succeeded().trades)
+    assert not runs[0].trades.equals(runs[1].trades)
+    for seed, run in zip((42, 43), runs, strict=True):
+        assert re.search(rf"{seed} +\{run.total_return:+.2%} +[\d.]+ +{len(run.trades)} ", shown)
+    assert f"mean return is {(runs[0].total_return + runs[1].total_return) / 2:+.2%}" in shown

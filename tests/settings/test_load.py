@@ -4,10 +4,9 @@ import pytest
 from freqtrade.configuration import Configuration, validate_config_consistency
 
 from reinforge.cli.init import CONFIG, template
-from reinforge.config import load_settings
+from reinforge.config import check_startable, load_settings
 from reinforge.errors import SettingsError
 from reinforge.freqai.config import written_section
-from reinforge.learners.sb3.learner import check_buildable
 from tests.support.markets import settings_of
 
 
@@ -44,7 +43,7 @@ def test_the_same_values_are_honoured_when_the_user_wrote_them(tmp_path):
         ("rl_config", "train_cycles", -1, "greater than or equal to 1"),
         ("rl_config", "n_envs", "many", "valid integer"),
         ("rl_config", "n_envs", True, "not true or false"),
-        ("rl_config", "model_type", "GPT", "'MaskablePPO'"),
+        ("rl_config", "model_type", "GPT", "MaskablePPO, Recurrent"),
         ("rl_config", "vec_env", "threads", "'subproc'"),
         ("rl_config", "reward_scale", float("nan"), "finite"),
         ("rl_config", "net_arch", "huge", "extra_large"),
@@ -86,7 +85,7 @@ def test_early_stopping_without_a_test_split_is_refused():
 )
 def test_what_pytorch_cannot_build_is_refused(ppo, cause):
     with pytest.raises(SettingsError, match=cause):
-        check_buildable(settings_of(ppo=ppo))
+        check_startable(settings_of(ppo=ppo))
 
 
 def test_the_users_own_keys_only_warn(caplog):

@@ -50,9 +50,29 @@ def _parser() -> argparse.ArgumentParser:
 
     promote = commands.add_parser("promote", help="make a backtest's last models the live ones")
     _add_config(promote)
-    promote.add_argument("identifier", help="the new identifier")
+    promote.add_argument("identifier", help="the bot's identifier; a new one, unless it is changed")
     promote.add_argument("--run", help="a backtest's id; default: the latest")
     promote.add_argument("-s", "--strategy", help="take the latest backtest of this strategy")
+    promote.add_argument("--pairs", nargs="+", help="default: the whitelist's")
+    change = promote.add_mutually_exclusive_group()
+    for name, text in {
+        "add": "add the pairs that the identifier has no model for",
+        "replace": "replace the identifier's models, and keep them for --back",
+        "back": "go back to the models before the identifier's newest",
+    }.items():
+        change.add_argument(f"--{name}", dest="change", action="store_const", const=name, help=text)
+
+    runs = commands.add_parser("runs", help="list the stored runs")
+    _add_config(runs, required=False)
+    runs.add_argument("identifier", nargs="?", help="default: all")
+
+    seeds = commands.add_parser("seeds", help="backtest with several seeds, and show the spread")
+    _add_config(seeds)
+    _add_classes(seeds)
+    seeds.add_argument("--timerange", required=True, help="as for freqtrade")
+    seeds.add_argument("--datadir", type=Path, help="as for freqtrade")
+    seeds.add_argument("-n", "--count", type=int, default=5, help="how many seeds; default: 5")
+    seeds.add_argument("options", nargs="*", help="after --, more for `freqtrade backtesting`")
 
     replay = commands.add_parser("replay", help="rehearse a dry run on past candles, quickly")
     _add_config(replay)
@@ -63,6 +83,9 @@ def _parser() -> argparse.ArgumentParser:
         "--keep", type=Path, metavar="DIR", help="keep trades and models here; again, to restart"
     )
     replay.add_argument("--no-wait", action="store_true", help="race on while a model trains")
+    replay.add_argument(
+        "--with-rpc", action="store_true", help="keep the config's webhook and API server"
+    )
     return parser
 
 

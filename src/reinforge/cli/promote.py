@@ -1,22 +1,19 @@
-"""`reinforge promote`: a backtest's last models, under a new identifier, ready to trade."""
+"""`reinforge promote`: a backtest's last models, under another identifier, ready to trade."""
 
 import json
 import re
-import shutil
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from reinforge.errors import ReinforgeError
-from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.freqai.config_files import is_pattern, read_config, user_directory
 from reinforge.io.files import checked_identifier, models_folder
-from reinforge.offline.config import is_pattern
 from reinforge.records.run import RunInfo
-from reinforge.records.training import TrainingRecord, record_path
+from reinforge.walkforward.deployment import Promoted, deploy, go_back
 from reinforge.walkforward.model import POOLED
 from reinforge.walkforward.runs import find_backtest, last_models
-from reinforge.walkforward.store import ModelFiles
+from reinforge.walkforward.store import ModelFiles, stored_names
 
 
 def promote(
@@ -25,44 +22,54 @@ def promote(
     identifier: str,
     run: str | None,
     strategy: str | None,
+    pairs: Sequence[str] | None,
+    change: str | None,
 ) -> int:
+    """`change` is what to do to an identifier that exists: "add", "replace" or "back"."""
     given = read_config(config)
     source = models_folder(given, home := user_directory(given, userdir))
     target = home / "models" / checked_identifier(identifier)
+    _check_folders(source, target, identifier, change)
+    if change == "back":
+        _show(f"{identifier} goes back to:", go_back(target, pairs), identifier, change)
+        return 0
+
+    info = find_backtest(source, run, strategy)
+    wanted = pairs or given["exchange"].get("pair_whitelist", [])
+    present = stored_names(target) if change == "add" else []
+    if POOLED in present:
+        raise ReinforgeError(
+            f"{identifier} has a pooled model, which trades any pair. Add the pair to the bot's "
+            "whitelist, or use --replace."
+        )
+    chosen = _models_for([pair for pair in wanted if pair not in present] or wanted, source, info)
+    if not (chosen := [each for each in chosen if each[0].name not in present]):
+        raise ReinforgeError(f"{identifier} has models for these pairs already. See --replace.")
+    deploy(chosen, target)
+    _show(f"From the backtest {info.id}:", (files for files, _ in chosen), identifier, change)
+    if info.leaks:
+        print(f"Warning: these models' features see the future: {', '.join(info.leaks)}.")
+    return 0
+
+
+def _check_folders(source: Path, target: Path, identifier: str, change: str | None) -> None:
     if re.search(r"[/\\]", identifier):
         raise ReinforgeError(f"{identifier!r} cannot name a folder. Choose a plain identifier.")
     if source.parent != target.parent:
         raise ReinforgeError(
-            f"The config's identifier, {given['freqai']['identifier']!r}, is a path. Move its "
-            f"folder directly into {target.parent}, and set freqai.identifier to its name."
+            f"The config's identifier is a path. Move its folder, {source}, directly into "
+            f"{target.parent}, and set freqai.identifier to its name."
         )
-    if target.exists():
-        raise ReinforgeError(f"{target} exists, and is left alone. Choose a new identifier.")
-    info = find_backtest(source, run, strategy)
-    chosen = _models_for(given["exchange"].get("pair_whitelist", []), source, info)
-
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        for files, record in chosen:
-            shutil.copytree(files.folder, Path(scratch, identifier, files.folder.name))
-            if record:
-                place = record_path(Path(scratch, identifier), files.name, files.train_end)
-                record.model_copy(update={"out_of_sample": None}).save(place)
-        Path(scratch, identifier).rename(target)
-
-    print(f"From the backtest {info.id}:")
-    for files, _ in chosen:
-        print(f"{files.name}: trained up to {datetime.fromtimestamp(files.train_end, UTC):%F %R}")
-    addition = {"freqai": {"identifier": identifier, "rl_config": {"freeze_model": True}}}
-    print(
-        f"\nTo trade these very models, add to your config:\n  {json.dumps(addition)}\n"
-        "Without freeze_model, they retrain and expire by their age, like any other."
-    )
-    return 0
+    if target.exists() and not change:
+        raise ReinforgeError(
+            f"{target} exists, and is left alone. Choose a new identifier, or see --add and "
+            "--replace."
+        )
+    if change and not target.exists():
+        raise ReinforgeError(f"--{change} changes an identifier, and {target} does not exist.")
 
 
-def _models_for(
-    whitelist: Sequence[str], root: Path, info: RunInfo
-) -> list[tuple[ModelFiles, TrainingRecord | None]]:
+def _models_for(whitelist: Sequence[str], root: Path, info: RunInfo) -> list[Promoted]:
     """Return the run's last models. Each pair that the whitelist names must have one."""
     whole = [(files, record) for files, record in last_models(root, info) if files.load()]
     names = {files.name for files, _ in whole}
@@ -73,6 +80,19 @@ def _models_for(
     if missing or not names:
         raise ReinforgeError(
             f"The backtest {info.id} has no model for {', '.join(missing) or 'any pair'}. Backtest "
-            "the whole whitelist in one run, or take those pairs out of it."
+            "the whole whitelist in one run, or name the others with --pairs."
         )
     return [each for each in whole if each[0].name in whitelist or patterns or not whitelist]
+
+
+def _show(title: str, models: Iterable[ModelFiles], identifier: str, change: str | None) -> None:
+    print(title)
+    for files in models:
+        print(f"{files.name}: trained up to {datetime.fromtimestamp(files.train_end, UTC):%F %R}")
+    addition = {"freqai": {"identifier": identifier, "rl_config": {"freeze_model": True}}}
+    print(
+        f"\nTo trade these very models, add to your config:\n  {json.dumps(addition)}\n"
+        "Without freeze_model, they retrain and expire by their age, like any other."
+    )
+    if change:
+        print("A running bot takes them up at its next start or /reload_config.")

@@ -1,7 +1,7 @@
 """`reinforge rewards`: what the configured reward pays on the user's candles, without training."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,8 @@ import pandas as pd
 from reinforge.errors import ReinforgeError
 from reinforge.freqai.config_files import read_config, user_directory
 from reinforge.learners.job import Job
-from reinforge.offline.backtest import (
-    data_directory,
-    first_job,
-    last_stored_day,
-    offline_backtest,
-    one_day,
-    with_stored_pairs,
-)
-from reinforge.offline.config import offline_config
+from reinforge.offline.backtest import first_job, last_stored_day, offline_backtest
+from reinforge.offline.config import data_directory, offline_config, with_stored_pairs
 from reinforge.offline.dataset import read_pairs
 from reinforge.training.baselines import (
     CHURNING,
@@ -43,7 +36,8 @@ def rewards(
     datadir = datadir or data_directory(given, home)
     settings = with_stored_pairs(offline_config(given, home, strategy, freqaimodel), datadir)
     start = _day(until) if until else last_stored_day(settings, datadir)
-    with offline_backtest(settings, datadir, one_day(start)) as adapter:
+    timerange = f"{start:%Y%m%d}-{start + timedelta(days=1):%Y%m%d}"
+    with offline_backtest(settings, datadir, timerange) as adapter:
         for data in read_pairs(adapter):
             job = first_job(adapter, data, start)
             _show(job, run_baselines(job))

@@ -40,10 +40,12 @@ def check_strategy(strategy: IStrategy, rl: RLSettings, n_actions: int, has_user
             f"MyRLEnv has {n_actions} actions, and {type(strategy).__name__} reads the five of "
             "Base5ActionRLEnv. Give it its own populate_entry_trend and populate_exit_trend."
         )
-    if rl.require_edge and n_actions == _WITHOUT_AN_EXIT and strategy.can_short:
+    stands_aside = rl.require_edge or rl.edge_alarm == "stand_aside"
+    if stands_aside and n_actions == _WITHOUT_AN_EXIT and strategy.can_short:
         raise SettingsError(
             "A MyRLEnv with three actions leaves a trade only by opening another, so it cannot "
-            "stand aside. Turn freqai.rl_config.require_edge off."
+            "stand aside. In freqai.rl_config, turn require_edge off and set edge_alarm to "
+            '"warn".'
         )
     if rl.leverage != 1 and strategy.config.get("trading_mode") != TradingMode.FUTURES:
         raise SettingsError(

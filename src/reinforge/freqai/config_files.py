@@ -46,6 +46,11 @@ def check_timeframe(timeframe: str) -> None:
         raise SettingsError(f"{timeframe!r} is not a timeframe. Write it like 5m, 1h or 1d.")
 
 
+def is_pattern(entry: str) -> bool:
+    """Whether an entry of a pair list is a regular expression."""
+    return not re.fullmatch(r"[\w/:\s-]*", entry)
+
+
 def user_directory(config: dict[str, Any], given: Path | None) -> Path:
     """Return where freqtrade would look."""
     return (given or Path(config.get("user_data_dir", "user_data"))).resolve()

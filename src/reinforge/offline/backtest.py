@@ -23,9 +23,8 @@ from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.frames import add_targets
 from reinforge.freqai.model import adapter_of
 from reinforge.learners.job import Job
-from reinforge.offline.config import all_pairs, is_pattern
+from reinforge.offline.config import all_pairs
 from reinforge.offline.exchange import is_futures, loopback_exchange
-from reinforge.offline.pairlists import listed_pairs
 from reinforge.offline.sources import stored_candles
 from reinforge.walkforward.training_data import TrainingRequest, prepare
 from reinforge.walkforward.windows import buffered, train_seconds
@@ -53,19 +52,6 @@ def offline_backtest(config: dict[str, Any], datadir: Path, timerange: str) -> I
             raise ReinforgeError(str(error)) from error
 
 
-def data_directory(config: dict[str, Any], user_dir: Path) -> Path:
-    """Return where freqtrade would look for candles."""
-    return Path(config.get("datadir", user_dir / "data" / config["exchange"]["name"].lower()))
-
-
-def with_stored_pairs(config: dict[str, Any], datadir: Path) -> dict[str, Any]:
-    """Return the config with each pattern of its whitelist replaced by the pairs in `datadir`."""
-    if not any(map(is_pattern, config["exchange"].get("pair_whitelist", []))):
-        return config
-    pairs = listed_pairs(config, datadir)
-    return config | {"exchange": config["exchange"] | {"pair_whitelist": pairs}}
-
-
 def last_stored_day(config: dict[str, Any], datadir: Path) -> datetime:
     """Return the start of the last whole day that every pair has candles of."""
     pairs = all_pairs(config)
@@ -73,11 +59,6 @@ def last_stored_day(config: dict[str, Any], datadir: Path) -> datetime:
     kind = CandleType.FUTURES if is_futures(pairs) else CandleType.SPOT
     last = min(source(pair, config["timeframe"], kind)["date"].iloc[-1] for pair in pairs)
     return last.floor("D") - timedelta(days=1)
-
-
-def one_day(start: datetime) -> str:
-    """Return it as a timerange."""
-    return f"{start:%Y%m%d}-{start + timedelta(days=1):%Y%m%d}"
 
 
 def first_job(adapter: Adapter, data: PairData, start: datetime) -> Job:

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import IO, Any
 
 from reinforge.offline.exchange import currencies, is_futures
 
@@ -27,8 +27,11 @@ def clean_environment() -> dict[str, str]:
     return {key: value for key, value in os.environ.items() if not key.startswith("FREQTRADE__")}
 
 
-def run_freqtrade(arguments: Sequence[object], environment: Mapping[str, str]) -> int:
-    with subprocess.Popen([*FREQTRADE, *map(str, arguments)], env=environment) as process:
+def run_freqtrade(
+    arguments: Sequence[object], environment: Mapping[str, str], log: IO[str] | None = None
+) -> int:
+    command = [*FREQTRADE, *map(str, arguments)]
+    with subprocess.Popen(command, env=environment, stdout=log, stderr=log) as process:
         try:
             return process.wait()
         finally:

@@ -1,7 +1,6 @@
 """The user's own config, made safe for a run that stays on this machine."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -14,8 +13,9 @@ from freqtrade.exceptions import FreqtradeException
 from freqtrade.resolvers import StrategyResolver
 
 from reinforge.errors import SettingsError
-from reinforge.freqai.config_files import check_timeframe
+from reinforge.freqai.config_files import check_timeframe, is_pattern
 from reinforge.offline.command import clean_environment
+from reinforge.offline.pairlists import listed_pairs
 
 EXAMPLE_STRATEGY, EXAMPLE_MODEL = "ReinforgeStrategy", "Reinforge"
 
@@ -69,9 +69,17 @@ def class_folder(config: dict[str, Any], home: Path, kind: str, name: str) -> Pa
     )
 
 
-def is_pattern(entry: str) -> bool:
-    """Whether an entry of a pair list is a regular expression."""
-    return not re.fullmatch(r"[\w/:\s-]*", entry)
+def data_directory(config: dict[str, Any], user_dir: Path) -> Path:
+    """Return where freqtrade would look for candles."""
+    return Path(config.get("datadir", user_dir / "data" / config["exchange"]["name"].lower()))
+
+
+def with_stored_pairs(config: dict[str, Any], datadir: Path) -> dict[str, Any]:
+    """Return the config with each pattern of its whitelist replaced by the pairs in `datadir`."""
+    if not any(map(is_pattern, config["exchange"].get("pair_whitelist", []))):
+        return config
+    pairs = listed_pairs(config, datadir)
+    return config | {"exchange": config["exchange"] | {"pair_whitelist": pairs}}
 
 
 def all_pairs(config: dict[str, Any]) -> list[str]:

@@ -13,8 +13,8 @@ from reinforge.errors import DataError
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.backtest import read_backtest_pair
 from reinforge.freqai.config_files import read_config, user_directory
-from reinforge.offline.backtest import data_directory, offline_backtest, with_stored_pairs
-from reinforge.offline.config import offline_config
+from reinforge.offline.backtest import offline_backtest
+from reinforge.offline.config import data_directory, offline_config, with_stored_pairs
 from reinforge.walkforward.walk import pool_members
 
 logger = logging.getLogger(__name__)

@@ -12,26 +12,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from freqtrade.configuration import validate_config_consistency
+from freqtrade.configuration import TimeRange, validate_config_consistency
 from freqtrade.constants import UNLIMITED_STAKE_AMOUNT
 from freqtrade.data.history import get_datahandler
 from freqtrade.enums import CandleType, RunMode, TradingMode
 from freqtrade.exchange import timeframe_to_seconds
 from freqtrade.strategy import IStrategy
 
+from reinforge.data.candles import date_of
 from reinforge.envs.factory import make_env
 from reinforge.errors import DataError, ReinforgeError, SettingsError
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.checks import check_leverage, check_tradable
+from reinforge.freqai.config_files import is_pattern
+from reinforge.freqai.feature_check import check_features
 from reinforge.freqai.live.startup import check_history, prepare_to_trade
 from reinforge.freqai.model import warn_of_ignored_attributes
 from reinforge.freqai.rules import rules_for
 from reinforge.learners.job import Job
 from reinforge.learners.registry import learner_for
 from reinforge.learners.sb3.callbacks import needs_every_step
-from reinforge.offline.backtest import first_job, last_stored_day, offline_backtest, one_day
-from reinforge.offline.config import is_pattern
+from reinforge.offline.backtest import first_job, last_stored_day, offline_backtest
 from reinforge.offline.dataset import read_pair
 from reinforge.offline.real_exchange import (
     candles_sent,
@@ -45,6 +46,8 @@ from reinforge.training.memory import check_memory
 from reinforge.walkforward.store import stored_models, stored_names
 
 _SYNTHETIC_START = datetime(2024, 6, 1, tzinfo=UTC)
+_EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
+_CANDLES = 4200  # enough to compare a bot's history with a longer one
 _TRIAL_STEPS = 64
 
 
@@ -64,9 +67,11 @@ def rehearse_start(
         exchange = stack.enter_context(unconnected_exchange(given))
         config = _with_named_pairs(config)
         start = last_stored_day(config, datadir) if datadir else _SYNTHETIC_START
+        first = start - timedelta(seconds=_CANDLES * timeframe_to_seconds(config["timeframe"]))
+        timerange = f"{max(first, _EARLIEST):%Y%m%d}-{start + timedelta(days=1):%Y%m%d}"
         folder = datadir or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(_naming_the_users_line(config))
-        adapter = stack.enter_context(offline_backtest(config, folder, one_day(start)))
+        adapter = stack.enter_context(offline_backtest(config, folder, timerange))
         strategy, settings = adapter.strategy, adapter.settings
 
         _check_as_a_bots_config(given, strategy)
@@ -81,11 +86,12 @@ def rehearse_start(
         if not (pairs := _pairs_with_known_rules(adapter, given)):
             return settings
         if not datadir:
-            _store_synthetic_candles(strategy, pairs[0], start)
+            _store_synthetic_candles(strategy, pairs[0])
         try:
             data = read_pair(adapter, pairs[0])
             check_leverage(strategy, settings.rl, data.pair, data.candles["close"][-1])
             check_history(data.take(slice(0, n_sent)), settings, strategy, n_candles)
+            check_features(strategy, data, n_sent)
             _try_job(adapter, first_job(adapter, data, start))
         except DataError as error:
             where = f"the candles in {datadir}" if datadir else "synthetic candles (see --datadir)"
@@ -108,7 +114,7 @@ def _with_named_pairs(config: dict[str, Any]) -> dict[str, Any]:
 def _check_as_a_bots_config(given: dict[str, Any], strategy: IStrategy) -> None:
     """freqtrade checks more for a bot, which also has the user's own pairlists."""
     as_written = {key: given[key] for key in ("exchange", "pairlists")}
-    config = strategy.config | deepcopy(as_written) | {"runmode": RunMode.DRY_RUN}
+    config = deepcopy(strategy.config | as_written) | {"runmode": RunMode.DRY_RUN}
     validate_config_consistency(config | {"dry_run": given.get("dry_run", True)})
 
 
@@ -135,7 +141,7 @@ def _pairs_with_known_rules(adapter: Adapter, given: dict[str, Any]) -> list[str
     return pairs
 
 
-def _store_synthetic_candles(strategy: IStrategy, pair: str, start: datetime) -> None:
+def _store_synthetic_candles(strategy: IStrategy, pair: str) -> None:
     """Store all that the strategy reads for `pair`, as far back as a backtest loads it."""
     config, others = strategy.config, set(strategy.dp.current_whitelist()) - {pair}
     others -= set(config["freqai"]["feature_parameters"]["include_corr_pairlist"])
@@ -145,10 +151,11 @@ def _store_synthetic_candles(strategy: IStrategy, pair: str, start: datetime) ->
     if config["trading_mode"] == TradingMode.FUTURES:
         wanted |= {(pair, "1h", CandleType.MARK), (pair, "1h", CandleType.FUNDING_RATE)}
     handler = get_datahandler(config["datadir"], config["dataformat_ohlcv"])
+    period = TimeRange.parse_timerange(config["timerange"])
     for name, timeframe, kind in wanted:
         lead = timeframe_to_seconds(timeframe) * strategy.dp.get_required_startup(timeframe)
-        first = pd.Timestamp(start - timedelta(days=1, seconds=lead)).floor("D")
-        source = generated_candles(first, pd.Timestamp(start + timedelta(days=1)), timeframe)
+        first = date_of(period.startts - lead).floor("D")
+        source = generated_candles(first, date_of(period.stopts), timeframe)
         handler.ohlcv_store(name, timeframe, source(name, timeframe, kind), kind)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from reinforge.settings.algorithm import AlgorithmSettings
-from reinforge.settings.fields import Count, NonNegative, Number, Section
+from reinforge.settings.fields import Count, NonNegative, Number, Section, Whole
 from reinforge.settings.freqai import FeatureSettings, SplitSettings
 from reinforge.settings.network import Layers
 from reinforge.settings.reward import RewardName, ShapedParameters
@@ -28,6 +28,8 @@ class Settings(Section):
     """How many of its own models a bot keeps. 0 keeps all."""
     save_backtest_models: bool = False
     """Keep a backtest's models where a bot on the same identifier finds them."""
+    runs_kept: Whole = 20
+    """How many of an identifier's latest backtests keep their trades and models. 0 keeps all."""
     conv_width: Annotated[Count, Field(le=1024)] = 1
     """Candles in each observation."""
     continual_learning: bool = False

@@ -14,6 +14,7 @@ from reinforge.records.live import live_files, load_live
 from reinforge.records.run import Run, RunInfo
 from reinforge.records.trades import join_trades, trades_in_candles
 from reinforge.records.training import TrainingRecord, load_records, pair_folder, record_path
+from reinforge.settings.root import Settings
 from reinforge.walkforward.model import POOLED, TrainedModel
 from reinforge.walkforward.predictions import model_fingerprint_of
 from reinforge.walkforward.store import ModelFiles, stored_models, stored_names
@@ -44,8 +45,28 @@ def save_run(root: Path, run: Run, last_models: Mapping[str, TrainedModel]) -> N
         ModelFiles(folder, name, model.train_end).save(model)
         tables = run.candles.values() if name == POOLED else [run.candles[name]]
         add_out_of_sample(root, name, pd.concat(tables), run.info.stake)
+    summarised(run).save(folder / "run.json")
+    _purge(root, run.info.settings.get("runs_kept", Settings.model_fields["runs_kept"].default))
+
+
+def summarised(run: Run) -> RunInfo:
+    """Return the description of a finished run, with its totals."""
     facts = {"complete": True, "pairs": list(run.candles), "n_records": len(run.records)}
-    run.info.model_copy(update=facts).save(folder / "run.json")
+    totals = {"n_trades": len(run.trades), "total_return": float(run.gains.sum())}
+    return run.info.model_copy(update=facts | totals)
+
+
+def _purge(root: Path, keep: int) -> None:
+    """Leave only the description of all but the last `keep`, and each strategy's latest."""
+    whole = [info for info in list_backtests(root) if info.complete and not info.purged]
+    latest = {info.strategy: info for info in whole}.values()
+    for info in whole[:-keep] if keep else ():
+        if info not in latest and info.id != _VERSION_1_ID:
+            folder = run_folder(root, info)
+            info.model_copy(update={"purged": True}).save(folder / "run.json")
+            (folder / "trades.feather").unlink(missing_ok=True)
+            for part in folder.glob("*/"):
+                shutil.rmtree(part, ignore_errors=True)  # a rival run may be purging it too
 
 
 def list_backtests(root: Path) -> list[RunInfo]:
@@ -62,7 +83,7 @@ def find_backtest(root: Path, run_id: str | None = None, strategy: str | None = 
     matching = [
         info for info in every if run_id in (None, info.id) and strategy in (None, info.strategy)
     ]
-    complete = ", ".join(info.id for info in every[::-1] if info.complete)
+    complete = ", ".join(info.id for info in every[::-1] if info.complete and not info.purged)
     others = f" Its complete backtests, for --run, are: {complete}." if complete else ""
     if not matching:
         which = f" {run_id}" if run_id else f" of {strategy}" if strategy else ""
@@ -74,6 +95,11 @@ def find_backtest(root: Path, run_id: str | None = None, strategy: str | None = 
         raise ReinforgeError(
             f"The backtest {matching[-1].id} is incomplete: it failed, was stopped, or is still "
             f"running. Run it again, and its finished windows are reused.{others}"
+        )
+    if matching[-1].purged:
+        raise ReinforgeError(
+            f"The backtest {matching[-1].id} is purged, as one of more than freqai.runs_kept. Run "
+            f"it again.{others}"
         )
     return matching[-1]
 
