@@ -21,6 +21,8 @@ from benchmarks.user_dir import UserDir
 from reinforge.cli.init import BASKET_CONFIG, template
 
 FEE, FIRST, LATER = 0.001, "20210101", "20250101"
+# With candles from 2018, freqtrade keeps January for the strategy's start-up, so none is given it.
+VALUED_FROM = "20210201"
 EXAMPLE = json.loads(template(BASKET_CONFIG))
 PAIRS = EXAMPLE["exchange"]["pair_whitelist"]
 # Each pair alone, with the defaults. A pair that was not listed yet is left out of a window.
@@ -91,8 +93,8 @@ def main():
     # Looked at once a day, at midnight.
     is_above = closes > closes.rolling(TREND_CANDLES).mean()
     trend = is_above[is_above.index.hour == 23].reindex(closes.index, method="ffill") == 1
-    first, later, last = (pd.Timestamp(day, tz="UTC") for day in (FIRST, LATER, until))
-    opens = opens[first:last]
+    first, later, last = (pd.Timestamp(day, tz="UTC") for day in (VALUED_FROM, LATER, until))
+    opens = opens[pd.Timestamp(FIRST, tz="UTC") : last]
     everyone = {
         "the basket example": backtest(folder / "example", datadir, until, {}),
         "PPO, each pair alone": backtest(folder / "ppo", datadir, until, PPO, options.ppo_source),
@@ -104,7 +106,7 @@ def main():
         print("|---|---|---|---|---|---|")
         for name, trades in everyone.items():
             hours = hourly_returns(trades, opens)[start : stop - pd.Timedelta(hours=1)]
-            opened = trades["open_date"].between(start, stop, inclusive="left").sum()
+            opened = ((trades["open_date"] < stop) & (trades["close_date"] >= start)).sum()
             print(f"| {name} | {describe(hours, opened)} |")
 
 

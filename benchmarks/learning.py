@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import planted
-from tests.support.freqtrade_run import UserDir
-from tests.support.strategies import RESTLESS
+from benchmarks.user_dir import UserDir
 
 STRATEGY = """
 from reinforge import ReinforgeStrategyBase
@@ -29,9 +28,7 @@ class Planted(ReinforgeStrategyBase):
 """
 
 
-def backtest_planted(
-    folder, markets, seeds, days=30, freqai=None, model="Reinforge", fee=planted.FEE
-):
+def backtest_planted(folder, markets, seeds, days=30):
     """Train for `days` and trade as many, one pair for each market and seed, in one backtest."""
     start = pd.Timestamp("2024-01-01", tz="UTC")
     first, last = start + pd.Timedelta(days=days + 1), start + pd.Timedelta(days=2 * days + 1)
@@ -39,8 +36,8 @@ def backtest_planted(
     user = UserDir(folder, cases)
     user.write("strategies/Planted.py", inspect.getsource(planted) + STRATEGY)
     periods = {"train_period_days": days, "backtest_period_days": days}
-    user.configure(fee=fee, freqai=periods)
-    user.config["freqai"] |= {"rl_config": {}, "model_training_parameters": {}, **(freqai or {})}
+    user.configure(fee=planted.FEE, freqai=periods)
+    user.config["freqai"] |= {"rl_config": {}, "model_training_parameters": {}}
 
     optimal = {}
     for pair, (name, seed) in cases.items():
@@ -49,12 +46,7 @@ def backtest_planted(
         user.store(pair, candles)
         optimal[pair] = planted.optimal_log_return(market, candles[candles["date"] >= first])
 
-    user.write("freqaimodels/Restless.py", RESTLESS)
-    trades = (
-        user.backtest(f"{first:%Y%m%d}-{last:%Y%m%d}", strategy="Planted", model=model)
-        .succeeded()
-        .trades
-    )
+    trades = user.backtest(f"{first:%Y%m%d}-{last:%Y%m%d}", strategy="Planted").succeeded().trades
     rows = []
     for pair, (name, seed) in cases.items():
         profits = trades.loc[trades["pair"] == pair, "profit_ratio"].astype(float)

@@ -1,7 +1,6 @@
 """Forecasts on markets whose true expected returns are known."""
 
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -159,7 +158,9 @@ def test_a_half_life_favours_the_newest_rows():
     x, noise = draw()
     returns = np.where(np.arange(8000) < 5000, -0.3, 0.3) * x[:, 1] + noise
     even, recent = (
-        fit_forecast([pair(x, returns)], LINEAR.model_copy(update={"half_life": half_life})).forecaster
+        fit_forecast(
+            [pair(x, returns)], LINEAR.model_copy(update={"half_life": half_life})
+        ).forecaster
         for half_life in (None, 500)
     )
     assert even.linear[1, 0] < 0

@@ -25,9 +25,18 @@ def test_the_deflated_sharpe_ratio_of_bailey_and_lopez_de_prados_example(
 @pytest.mark.parametrize("statistic", [statistics.total, statistics.sharpe, statistics.sortino])
 def test_intervals_are_those_of_the_arch_library(statistic):
     reference = CircularBlockBootstrap(statistics.block_length(len(DAYS)), DAYS, seed=0)
-    low, high = reference.conf_int(statistic, 4000, "percentile", 0.9).ravel()
+    size = 1 - 2 * statistics.expanded_tail(0.05, len(DAYS))
+    low, high = reference.conf_int(statistic, 4000, "percentile", size).ravel()
 
     assert statistics.interval(DAYS, statistic) == pytest.approx((low, high), abs=(high - low) / 20)
+
+
+def test_intervals_cover_the_truth_on_as_few_days_as_a_verdict_takes():
+    noise = np.random.default_rng(0).standard_normal((800, 14))
+
+    ends = [statistics.interval(days, statistics.total) for days in noise]
+
+    assert np.mean([low <= 0 <= high for low, high in ends]) == pytest.approx(0.9, abs=0.03)
 
 
 def test_the_sharpe_ratio_is_freqtrades():

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.calibration import noise, random_run
 from reinforge.records.run import Run, RunInfo
-from reinforge.report.verdict import EDGE, NO_EVIDENCE, TOO_LITTLE, Verdict
+from reinforge.report.verdict import EDGE, LEAK, NO_EVIDENCE, TOO_LITTLE, Verdict
 
 
 def verdict(choose, days=30, drift=0.0, seed=0):
@@ -45,3 +48,22 @@ def test_riding_a_rising_market_is_rarely_called_an_edge():
 
     assert min(each.net_return.low for each in found) > 0
     assert sum(each.headline == EDGE for each in found) <= 4
+
+
+def test_the_best_of_twenty_runs_on_noise_is_rarely_called_an_edge():
+    rng, alone, allowed = np.random.default_rng(0), 0, 0
+    for _ in range(60):
+        returns = noise(rng)
+        best = max((random_run(returns, rng) for _ in range(20)), key=lambda run: run.gains.sum())
+        alone += Verdict.of(best).headline == EDGE
+        allowed += Verdict.of(best, n_tried=20).headline == EDGE
+
+    assert allowed <= 4 < alone
+
+
+def test_a_strong_edge_survives_many_tries_but_not_a_leak():
+    found = verdict(skilled)
+
+    assert replace(found, n_tried=20).headline == EDGE
+    leaky = replace(found, leaks=("%-peek",))
+    assert leaky.headline == LEAK and "%-peek" in leaky.reason

@@ -50,7 +50,7 @@ def demo(
         else:
             status = _synthetic_backtest(user_dir)
         page = keep / "report.html" if keep else _PAGE.resolve()
-        return status or report(None, user_dir, _IDENTIFIER, output=page)
+        return status or report(None, user_dir, [_IDENTIFIER], output=page)
 
 
 def _synthetic_backtest(user_dir: Path) -> int:

@@ -41,7 +41,12 @@ def _parser() -> argparse.ArgumentParser:
 
     report = commands.add_parser("report", help="say whether a run shows an edge; write a page")
     _add_config(report, required=False)
-    report.add_argument("identifier", nargs="?", help="default: the config's")
+    report.add_argument(
+        "names",
+        nargs="*",
+        metavar="RUN",
+        help="an identifier or a run's id; two are compared; default: the config's identifier",
+    )
     report.add_argument(
         "--run", help="backtest, live or a run's id; default: the one recorded last"
     )

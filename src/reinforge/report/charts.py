@@ -35,6 +35,19 @@ def equity(run: Run) -> go.Figure:
     return figure
 
 
+def both_equities(gains: pd.DataFrame) -> go.Figure:
+    figure = _figure(360, ".1%").update_layout(legend_traceorder="normal")
+    _line(figure, gains["A"].cumsum(), "A", _AMBER, width=2)
+    _line(figure, gains["B"].cumsum(), "B", _BLUE, width=2)
+    return figure
+
+
+def lead(gains: pd.DataFrame) -> go.Figure:
+    figure = _figure(200, ".1%")
+    _line(figure, (gains["B"] - gains["A"]).cumsum(), "B less A", _GREY)
+    return figure.update_traces(fill="tozeroy")
+
+
 def drawdown(run: Run) -> go.Figure:
     figure, depths = _figure(170, ".1%"), drawdowns(run)
     stride = np.arange(len(depths)) // -(-len(depths) // _POINTS)

@@ -1,6 +1,6 @@
-"""One HTML page that needs no network."""
+"""The HTML pages of one run and of two. They need no network."""
 
-from importlib.resources import files
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -10,7 +10,8 @@ from plotly.offline import get_plotlyjs
 
 from reinforge.io.files import atomic_write
 from reinforge.records.run import Run
-from reinforge.report import charts, tables
+from reinforge.report import charts, fragility, tables
+from reinforge.report.comparison import Comparison
 from reinforge.report.verdict import EDGE, Verdict
 
 
@@ -19,19 +20,34 @@ def write_page(run: Run, verdict: Verdict, path: Path) -> None:
         scratch.write_text(render(run, verdict), encoding="utf-8")
 
 
+def write_comparison(comparison: Comparison, verdicts: Sequence[Verdict], path: Path) -> None:
+    runs = list(zip("AB", (comparison.a, comparison.b), verdicts, strict=True))
+    with atomic_write(path) as scratch:
+        page = _render("comparison.html", comparison=comparison, runs=runs)
+        scratch.write_text(page, encoding="utf-8")
+
+
 def render(run: Run, verdict: Verdict) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"chart": _chart, "signed": "{:+.2%}".format, "ratio": _ratio}
-    template = files("reinforge.report").joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    return _render(
+        "page.html",
         run=run,
         verdict=verdict,
         has_edge=verdict.headline == EDGE,
         windows=tables.windows(run),
         tables=tables,
-        charts=charts,
-        plotly=Markup(get_plotlyjs()),
+        fragility=fragility,
     )
+
+
+def _render(template: str, **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("reinforge.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {"chart": _chart, "signed": "{:+.2%}".format, "ratio": _ratio}
+    plotly = Markup(get_plotlyjs())
+    return environment.get_template(template).render(charts=charts, plotly=plotly, **values)
 
 
 def _chart(figure: go.Figure) -> Markup:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.stats import norm
+from scipy.stats import t as student
 
 DAYS_A_YEAR = 365
 _RESAMPLES = 4000
@@ -34,14 +36,45 @@ def block_length(n_days: int) -> int:
     return max(round(n_days ** (1 / 3)), 1)
 
 
+def daily(series: pd.Series) -> pd.Series:
+    """Sum by day, counted from the first candle, so that no day at the start is a stub."""
+    return series.resample("24h", origin="start").sum()
+
+
 def interval(days: np.ndarray, statistic: Statistic, level: float = 0.9) -> tuple[float, float]:
     """By the circular block bootstrap, which keeps runs of good and of bad days together."""
+    tail = expanded_tail((1 - level) / 2, len(days))
+    low, high = np.quantile(statistic(_resampled(days)), (tail, 1 - tail), method="nearest")
+    return float(low), float(high)
+
+
+def expanded_tail(tail: float, n_days: int) -> float:
+    """Return the quantile of the resamples beyond which the truth lies with the chance `tail`.
+
+    Few blocks understate their own spread, and leave it uncertain, so this widens the plain
+    percentile interval as Student's t widens a normal one.
+    """
+    widening, freedom = _few_blocks(n_days)
+    return float(norm.cdf(widening * student.ppf(tail, freedom)))
+
+
+def chance_of_no_gain(days: np.ndarray) -> float:
+    """Return the one-sided p-value of the total, also beyond the resamples' reach."""
+    widening, freedom = _few_blocks(len(days))
+    error = widening * total(_resampled(days)).std()
+    return float(student.sf(days.sum() / error, freedom)) if error else float(days.sum() <= 0)
+
+
+def _few_blocks(n_days: int) -> tuple[float, float]:
+    """Return by what the resamples' deviation falls short, and its degrees of freedom."""
+    blocks = max(n_days / block_length(n_days), 2.0)
+    return float(np.sqrt(blocks / (blocks - 1))), blocks - 1
+
+
+def _resampled(days: np.ndarray) -> np.ndarray:
     count, length = len(days), block_length(len(days))
     starts = np.random.default_rng(0).integers(count, size=(_RESAMPLES, -(-count // length), 1))
-    drawn = ((starts + np.arange(length)) % count).reshape(_RESAMPLES, -1)[:, :count]
-    tails = (1 - level) / 2, (1 + level) / 2
-    low, high = np.quantile(statistic(days[drawn]), tails, method="nearest")
-    return float(low), float(high)
+    return days[((starts + np.arange(length)) % count).reshape(_RESAMPLES, -1)[:, :count]]
 
 
 def shifted_totals(held: np.ndarray, returns: np.ndarray) -> np.ndarray:

@@ -50,9 +50,9 @@ def forecast_features(run: Run) -> list[dict[str, Any]]:
     if not found:
         return []
     by_name = pd.DataFrame(found).groupby("name")
-    table = by_name.median().assign(windows=by_name.size())
-    order = by_name["size"].sum().nlargest(_MOST_FEATURES).index
-    return table.loc[order].reset_index().to_dict("records")  # type: ignore[return-value]
+    table = by_name.quantile(0.5, interpolation="lower").assign(windows=by_name.size())
+    order = (table["size"] * table["windows"]).nlargest(_MOST_FEATURES).index
+    return table.loc[order].reset_index().to_dict("records")
 
 
 def forecast_summary(run: Run) -> str:

@@ -12,7 +12,8 @@ from reinforge.records.training import SearchRecord, TrainingRecord
 from reinforge.report import statistics
 
 EDGE, NO_EVIDENCE, TOO_LITTLE = "An edge", "No evidence of an edge", "Too little data"
-_FEWEST_DAYS, _FEWEST_TRADES, _LUCK = 14, 20, 0.05
+LEAK = "No verdict: a feature sees the future"
+FEWEST_DAYS, _FEWEST_TRADES, _LUCK = 14, 20, 0.05
 
 
 class Estimate(NamedTuple):
@@ -33,11 +34,15 @@ class Verdict:
     buy_and_hold: float
     luck: float  # the share of random agents that do as well
     exposure: float  # the mean value of the open positions, as a share of the wallet
+    doubt: float  # the p-value of the return, by the days' spread
+    n_tried: int  # the distinct backtests on these candles, this one included
+    leaks: tuple[str, ...]  # features that see the future
     cautions: tuple[str, ...]  # what the figures leave out
 
     @classmethod
-    def of(cls, run: Run) -> "Verdict":
-        days, fees = (_daily(series) for series in (run.gains, run.shares("fees").sum(axis=1)))
+    def of(cls, run: Run, n_tried: int = 1) -> "Verdict":
+        days = statistics.daily(run.gains).to_numpy()
+        fees = statistics.daily(run.shares("fees").sum(axis=1)).to_numpy()
         returns = run.by_pair("market_return")
         return cls(
             days=round((run.gains.index[-1] - run.gains.index[0]) / pd.Timedelta(days=1)),
@@ -50,6 +55,9 @@ class Verdict:
             buy_and_hold=float(holding(run).iloc[-1]),
             luck=statistics.chance_of_luck(run.by_pair("held").to_numpy(), returns.to_numpy()),
             exposure=float(run.shares("held").abs().sum(axis=1).mean()),
+            doubt=statistics.chance_of_no_gain(days),
+            n_tried=n_tried,
+            leaks=tuple(run.info.leaks),
             cautions=tuple(_cautions(run)),
         )
 
@@ -70,10 +78,15 @@ class Verdict:
         made = (
             f"It made {gain.value:+.2%} after fees in {self.n_trades} trades over {self.days} days"
         )
-        if self.days < _FEWEST_DAYS or 0 < self.n_trades < _FEWEST_TRADES:
+        if self.leaks:
+            return LEAK, (
+                f"{made}, but no bot could: {', '.join(self.leaks)} changed when later candles "
+                "were removed. Compute each feature from earlier candles alone."
+            )
+        if self.days < FEWEST_DAYS or 0 < self.n_trades < _FEWEST_TRADES:
             return (
                 TOO_LITTLE,
-                f"{made}. A verdict needs {_FEWEST_DAYS} days and {_FEWEST_TRADES} trades.",
+                f"{made}. A verdict needs {FEWEST_DAYS} days and {_FEWEST_TRADES} trades.",
             )
         if not self.n_trades:
             return NO_EVIDENCE, f"The agent opened no trade in {self.days} days."
@@ -89,16 +102,25 @@ class Verdict:
                 f"{made}, but {self.luck:.0%} of random agents with the same exposure and trades "
                 "did as well: the market's own move explains it."
             )
+        # The chance that the best of so many tries is as good by luck (Sidak's correction).
+        by_trying = 1 - (1 - max(self.luck, self.doubt)) ** self.n_tried
+        if self.n_tried > 1 and by_trying > _LUCK:
+            return NO_EVIDENCE, (
+                f"{made}. Alone that would pass, but {self.n_tried} different backtests were tried "
+                f"on these candles, and luck makes the best of so many this good {by_trying:.0%} "
+                "of the time. Test it on later candles."
+            )
+        tries = f", and allows for the {self.n_tried} backtests on them" * (self.n_tried > 1)
         return EDGE, (
             f"{made}. That is more than the days' spread explains, and it beats "
             f"{min(1 - self.luck, 0.999):.1%} of random agents with the same exposure and trades. "
-            "It describes these days only, and counts for less with each config that you tried "
-            "on them."
+            f"It describes these days only{tries}."
         )
 
 
 def _cautions(run: Run) -> Iterator[str]:
     info = run.info
+    yield from info.alarms
     if info.unfollowed_candles:
         yield (
             f"On {info.unfollowed_candles} candles a bot would have given other signals, because "
@@ -149,11 +171,6 @@ def why_no_trades(record: TrainingRecord, candles: pd.DataFrame) -> str:
     if record.stands_aside and record.held_back:
         return f"It stood aside, after {record.held_back.net_return:+.2%} on the held-back candles."
     return "It met no candle that it judged worth the fees."
-
-
-def _daily(series: pd.Series) -> np.ndarray:
-    # Counted from the first candle, so that no day at either end is a stub.
-    return series.resample("24h", origin="start").sum().to_numpy()
 
 
 def _estimate(days: np.ndarray, statistic: statistics.Statistic) -> Estimate:

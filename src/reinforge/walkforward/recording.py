@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from optuna.distributions import distribution_to_json
@@ -37,7 +38,7 @@ def describe_training(
 ) -> TrainingRecord:
     job = chosen.job
     markets = job.validation or job.train
-    trajectories = evaluate(agent, job, markets)
+    trajectories = evaluate(replace(agent, stands_aside=False), job, markets)
     steps = [trajectory.steps for trajectory in trajectories]
     counts = np.bincount(np.concatenate(steps)["action"], minlength=N_ACTIONS).tolist()
     parts = {"training": job.train, "validation": job.validation, "held_back": held_back}

@@ -1,0 +1,144 @@
+"""What differs between two runs, and whether their results differ by more than noise."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import ttest_1samp
+
+from reinforge.errors import ReinforgeError
+from reinforge.records.run import Run
+from reinforge.report import statistics
+from reinforge.report.verdict import FEWEST_DAYS, TOO_LITTLE, Estimate
+
+LEVEL = 0.95
+NO_DIFFERENCE = "No evidence of a difference"
+_FEWEST_TRAININGS = 4
+_UNSET = "(default)"
+
+
+class Difference(NamedTuple):
+    name: str
+    a: str
+    b: str
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Runs A and B on the candles that both cover. Gains are shares of each one's own wallet."""
+
+    a: Run
+    b: Run
+    gains: pd.DataFrame  # candles by "A" and "B"
+    lead: Estimate  # B's return less A's
+    leads: np.ndarray  # the same, for each pair of trainings that traded against each other
+
+    @classmethod
+    def of(cls, a: Run, b: Run) -> "Comparison":
+        first = max(run.gains.index[0] for run in (a, b))
+        last = min(run.gains.index[-1] for run in (a, b))
+        if first >= last:
+            periods = (f"{run.gains.index[0]:%F} to {run.gains.index[-1]:%F}" for run in (a, b))
+            raise ReinforgeError(
+                f"The runs share no candles: they cover {' and '.join(periods)}. Backtest both "
+                "on one timerange."
+            )
+        gains = pd.DataFrame({"A": a.gains, "B": b.gains}).sort_index()[first:last].fillna(0.0)
+        # Both met the same days, so resampling their difference removes what they have in common.
+        days = statistics.daily(gains["B"] - gains["A"]).to_numpy()
+        lead = Estimate(float(days.sum()), *statistics.interval(days, statistics.total, LEVEL))
+        return cls(a, b, gains, lead, _leads_by_training(a, b, first, last))
+
+    @property
+    def days(self) -> int:
+        return round((self.gains.index[-1] - self.gains.index[0]) / pd.Timedelta(days=1))
+
+    @property
+    def headline(self) -> str:
+        return self._judgement()[0]
+
+    @property
+    def reason(self) -> str:
+        return self._judgement()[1]
+
+    @property
+    def cautions(self) -> list[str]:
+        return [
+            f"In {name}, {', '.join(run.info.leaks)} saw the future, so its result means nothing."
+            for name, run in (("A", self.a), ("B", self.b))
+            if run.info.leaks
+        ]
+
+    def settings(self) -> list[Difference]:
+        """Return the settings, and the facts of the runs, that are not the same."""
+        a, b = (dict(_facts(run)) for run in (self.a, self.b))
+        rows = (Difference(name, a.get(name, _UNSET), b.get(name, _UNSET)) for name in a | b)
+        return [row for row in rows if row.a != row.b]
+
+    def features(self) -> tuple[list[str], list[str]]:
+        """Return the features that only A had, and those that only B had."""
+        a, b = set(self.a.info.features), set(self.b.info.features)  # older runs list none
+        return (sorted(a - b), sorted(b - a)) if a and b else ([], [])
+
+    def _judgement(self) -> tuple[str, str]:
+        a, b = self.gains.sum()
+        lead, count = self.lead, len(self.leads)
+        made = f"On the {self.days} days that they share, A made {a:+.2%} and B {b:+.2%}."
+        if np.allclose(self.gains["A"], self.gains["B"], rtol=0, atol=1e-12):
+            return "No difference", f"{made} They earned the same on every candle."
+        if self.days < FEWEST_DAYS:
+            return TOO_LITTLE, f"{made} A comparison needs {FEWEST_DAYS} days."
+        spread = f"B's lead lies between {lead.low:+.2%} and {lead.high:+.2%}"
+        if lead.low <= 0 <= lead.high:
+            return NO_DIFFERENCE, f"{made} {spread}, so either may be the better."
+        winner = "B" if lead.value > 0 else "A"
+        if count < _FEWEST_TRAININGS:
+            return TOO_LITTLE, (
+                f"{made} {spread}, so {winner}'s models were the better. But a lucky seed can do "
+                f"that: judging the configs needs {_FEWEST_TRAININGS} trainings in which they "
+                f"differ, and there are {count}. Backtest more windows."
+            )
+        won = f"{winner} won {int((self.leads * lead.value > 0).sum())} of {count} trainings"
+        if not ttest_1samp(self.leads, 0.0).pvalue <= 1 - LEVEL:
+            return NO_DIFFERENCE, (
+                f"{made} {spread}, but that rests on few models: {won}, by margins that the luck "
+                "of a seed explains."
+            )
+        return f"{winner} did better", f"{made} {spread}, and {won}. That is more than noise."
+
+
+def _leads_by_training(a: Run, b: Run, first: pd.Timestamp, last: pd.Timestamp) -> np.ndarray:
+    """Sum B's lead over the candles of each model, in the run that has the fewer models.
+
+    A training is one draw of a seed's luck, however many days and pairs its model trades.
+    """
+    coarser = min(a, b, key=lambda run: len(run.records))
+    leads = b.shares("gain").sub(a.shares("gain"), fill_value=0.0)[first:last].fillna(0.0)
+    windows = coarser.by_pair("window").reindex_like(leads).fillna(0.0)
+    is_pooled = any(record.pair not in coarser.candles for record in coarser.records)
+    rows = pd.DataFrame({"lead": leads.stack(), "window": windows.stack()})
+    rows["model"] = "" if is_pooled else rows.index.get_level_values(1)
+    sums = rows[rows["window"] > 0].groupby(["model", "window"])["lead"].sum().to_numpy()
+    return sums[np.abs(sums) > 1e-12]
+
+
+def _facts(run: Run) -> Iterator[tuple[str, str]]:
+    info = run.info
+    yield "kind", info.kind
+    yield "strategy", info.strategy
+    yield "period", f"{run.gains.index[0]:%F} to {run.gains.index[-1]:%F}"
+    yield "pairs", ", ".join(sorted(run.candles))
+    yield "wallet", f"{info.wallet:,.6g} {info.currency}"
+    yield "stake", f"{info.stake:,.6g} {info.currency}"
+    yield from _flattened(info.settings)
+
+
+def _flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in section.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, json.dumps(value)
