@@ -16,19 +16,38 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from reinforge.training.warm_up import warm_up
+import torch
 
 import reinforge
-from benchmarks.jobs import planted_job
-from reinforge.learners.sb3.learner import check_buildable
+from benchmarks import planted
+from benchmarks.experiments import START
+from reinforge.config import load_settings
+from reinforge.learners.job import Job
+from reinforge.sim.market import CANDLE, Market, make_rules, volatility_of
 from reinforge.training.fit import fit
-from tests.support.markets import job_of, planted, settings_of
 
 REPEATS = 15
 
 
 def own_reward(step):
     return step.log_return / step.volatility - 0.01 * (step.age > 100) * abs(step.position)
+
+
+def job_of(rl=None, rows=8640, n_features=16, conv_width=1, **fields):
+    """A job on the slow planted market. It skips the scaling, so that only training is measured."""
+    frame, candles = planted.MARKETS["slow"].candles(START, rows, 0), np.zeros(rows, CANDLE)
+    for name in ("open", "high", "low", "close"):
+        candles[name] = frame[name]
+    candles["usable"], candles["volatility"] = True, volatility_of(candles["close"])
+    features = np.random.default_rng(0).standard_normal((rows, n_features), dtype=np.float32)
+    features[:, 0] = 2 * np.log(frame["volume"] / 1000)
+    market, split = Market(candles, features, make_rules(fee=planted.FEE)), rows * 3 // 4
+    settings = load_settings({"rl_config": rl or {}, "conv_width": conv_width})
+    return Job(settings, (market.between(32, split),), (market.between(split, rows),), 1, **fields)
+
+
+def warm_up():
+    fit(job_of({"train_cycles": 1}, rows=256))
 
 
 def seconds(work, *arguments):
@@ -40,14 +59,14 @@ def seconds(work, *arguments):
 def compare_options(folder):
     """Taking turns, each beside a plain training."""
     shaped = {"model_reward_parameters": {"hold_potential_enabled": True}}
-    plain = planted_job("slow", 0)[0]
+    plain = job_of()
     jobs = {
-        "the shaped reward": planted_job("slow", 0, shaped)[0],
+        "the shaped reward": job_of(shaped),
         "a compiled custom reward": replace(plain, user_reward=own_reward),
         "TensorBoard": replace(plain, tensorboard_folder=folder),
-        "TensorBoard with plot_new_best": planted_job(
-            "slow", 0, {"plot_new_best": True}, tensorboard_folder=folder
-        )[0],
+        "TensorBoard with plot_new_best": job_of(
+            {"plot_new_best": True}, tensorboard_folder=folder
+        ),
     }
     for name, job in jobs.items():
         shares = [seconds(fit, plain) / seconds(fit, job) for _ in range(REPEATS)]
@@ -58,14 +77,12 @@ def added_memory(rows, n_features, rl, conv_width=1):
     """In a fresh process: seconds, and the most megabytes that training and its data add."""
     warm_up()
     idle = psutil.Process().memory_info().rss
-    features = np.random.default_rng(0).standard_normal((rows, n_features), dtype=np.float32)
-    market = replace(planted(rows, first_row=32), features=features)
-    taken = seconds(fit, job_of(rl, market=market, freqai={"conv_width": conv_width}))
+    taken = seconds(fit, job_of(rl, rows, n_features, conv_width))
     print(taken, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - idle) / 1e6)
 
 
 def loading_time():
-    check_buildable(settings_of())  # PyTorch's own late imports
+    torch.optim.AdamW([torch.zeros(1)])  # PyTorch's own late imports
     print(seconds(warm_up) - seconds(warm_up))
 
 
@@ -85,7 +102,7 @@ def main():
         few, many = (
             in_a_fresh_process(f"added_memory({rows}, 64, {{}})") for rows in (20_000, 200_000)
         )
-        data = 180_000 * (64 * 4 + planted(10).candles.itemsize) / 1e6
+        data = 180_000 * (64 * 4 + CANDLE.itemsize) / 1e6
         print(f"| time for ten times the rows | {many[0] / few[0]:.1f}x |")
         print(f"| memory for them, whose data are {data:.0f} MB | {many[1] - few[1]:.0f} MB |")
 
