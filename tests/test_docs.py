@@ -25,7 +25,7 @@ def test_every_link_leads_to_a_file(pytestconfig):
 
 
 @pytest.mark.parametrize(
-    "command", ["init", "demo", "check", "rewards", "report", "promote", "replay"]
+    "command", ["init", "demo", "check", "rewards", "seeds", "runs", "report", "promote", "replay"]
 )
 def test_every_option_of_a_command_is_documented(command, pytestconfig, capsys):
     with pytest.raises(SystemExit):

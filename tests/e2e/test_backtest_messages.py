@@ -2,7 +2,7 @@
 
 import re
 
-from reinforge.walkforward.runs import load_run
+from reinforge.walkforward.runs import list_backtests, load_run
 from tests.support.markets import EASY, START
 
 TIMERANGE = "20240106-20240109"
@@ -19,7 +19,7 @@ def test_each_training_logs_a_line_and_unknowns_warn_once(user_dir):
         r" validation return \+\d+\.\d\d% in \d+ trades; checkpoint \d+ of \d+ won"
     )
     assert len(re.findall(line, log)) == 3
-    assert log.count("does not know about: trailing_stop, max_open_trades") == 1
+    assert log.count("does not know about: max_open_trades") == 1
     assert log.count("does not read freqai.rl_config.my_own_bonus") == 1
     assert list((user.models / "tensorboard").rglob("events.*"))
 
@@ -47,15 +47,14 @@ def test_a_failed_training_ends_the_run_and_is_not_cached(user_dir):
     assert "BTC/USDT failed in the window from 2024-01-07" in result.log
     assert "The feature %-volume is NaN or infinite in 1152 rows" in result.log
     assert user.predictions("BTC/USDT")["date"].dt.day.unique().tolist() == [6]
-    assert load_run(user.models).records[0].out_of_sample.rows.count == 288
+    assert not list_backtests(user.models)[-1].complete
 
     user.configure(freqai={"rl_config": {"skip_failed_windows": True}})
     log = user.backtest(TIMERANGE, "--cache=day", strategy="Ordinary").succeeded().log
     assert "Windows skipped" in log and log.count("Pass --cache none") == 1
     assert user.predictions("BTC/USDT")["date"].dt.day.unique().tolist() == [6, 8]
-
-    user.backtest("20240107-20240108", strategy="Ordinary").succeeded()
-    assert not list(user.models.glob("records/*/backtest.feather"))
+    run = load_run(user.models)
+    assert len(run.records) == 2 and "2024-01-07" in run.info.skipped[0]
 
 
 def test_a_terminal_shows_a_progress_bar(user_dir, monkeypatch):

@@ -1,12 +1,11 @@
 """Bad candles, typed configs and rival runs, through the real freqtrade."""
 
-import pickle
 import re
 import signal
 
 import numpy as np
 
-from reinforge.policy.storage import load_agent
+from reinforge.walkforward.store import stored_models
 from tests.support import models
 from tests.support.cluster import wait_for
 from tests.support.markets import EASY, START
@@ -99,19 +98,19 @@ def test_edited_reward_code_is_never_answered_from_the_cache(user_dir):
     assert entries[0] < 6 < entries[1]
 
 
-def test_continual_learning_keeps_its_scaling_when_a_feature_grows_tenfold(user_dir):
+def test_continual_learning_keeps_its_scaling_until_that_no_longer_fits(user_dir):
     user = user_dir().configure(freqai={"continual_learning": True, "backtest_period_days": 2})
-    grows = 'dataframe["close"].pct_change() * np.where(dataframe["date"] < "2024-01-06", 1, 10)'
+    user.configure(freqai={"feature_parameters": {"principal_component_analysis": True}})
+    grows = 'dataframe["close"].pct_change() * np.where(dataframe["date"] < "2024-01-08", 1, 100)'
     user.write(
         "strategies/Ordinary.py", ordinary().replace('dataframe["close"].pct_change()', grows)
     )
 
     result = user.backtest("20240106-20240112", strategy="Ordinary").succeeded()
 
-    pipelines = {path.read_bytes() for path in user.models.glob("sub*/*pipeline.pkl")}
-    scales = {tuple(pickle.loads(each)["scaler"]._skl.scale_) for each in pipelines}
-    layouts = {load_agent(path).layout for path in user.models.glob("sub*/*_model.zip")}
-    assert len(scales) == len(layouts) == 1 and "starts cold" not in result.log
-    assert (
-        result.trades.groupby(result.trades["open_date"].dt.day)["profit_ratio"].sum() > 0.05
-    ).all()
+    third, second, first = (files.load().scaler for files in stored_models(user.models, "BTC/USDT"))
+    row = np.ones((1, 3))
+    assert (first.transform(row) == second.transform(row)).all()
+    assert (first.transform(row) != third.transform(row)).all()
+    assert result.log.count("starts cold, because its scaling no longer fits") == 1
+    assert "project" in dict(first.steps) and "Deactivating PCA" not in result.log

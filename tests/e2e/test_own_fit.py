@@ -1,6 +1,10 @@
 """Subclasses with a learner or a reward of their own, as freqtrade's manual teaches them."""
 
 import re
+import shutil
+
+import pandas as pd
+from freqtrade.data.btanalysis import load_backtest_data
 
 import reinforge
 from reinforge.cli.main import main
@@ -76,12 +80,23 @@ class Mine(reinforge.Reinforge):
 
 
 def test_an_own_learner_trains_is_stored_and_trades_as_it_backtested(user_dir):
-    user = user_dir()
+    user = user_dir().configure(freqai={"fit_live_predictions_candles": 280})
     user.write("freqaimodels/Mine.py", OWN_LEARNER)
 
     trades = assert_replay_equals_backtest(user, "Mine", candles=100)
 
     assert len(trades) >= 8 and trades["close_profit"].sum() > 0.02
+
+    assert user.live_predictions("BTC/USDT")["&-action_std"].iloc[-1] > 0
+
+    # FreqAI can backtest the actions that the bot stored.
+    shutil.copytree(user.live_models, user.models, dirs_exist_ok=True)
+    options = ["--freqai-backtest-live-models", "--cache=none"]
+    result = user.run("backtesting", *options, strategy="Ordinary", model="Mine")
+    again = load_backtest_data(user.path / "backtest_results")
+    assert result.status == 0 and "Trained" not in result.log, result.log[-3000:]
+    assert again["open_date"].max() < pd.Timestamp("2024-01-06 12:00Z")
+    assert set(trades["open_date"]) <= set(again["open_date"])
 
 
 def test_a_fit_finds_all_that_the_base_class_offers(user_dir):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from freqtrade.configuration import Configuration, validate_config_consistency
@@ -7,7 +8,11 @@ from reinforge.cli.init import CONFIG, template
 from reinforge.config import check_startable, load_settings
 from reinforge.errors import SettingsError
 from reinforge.freqai.config import written_section
-from tests.support.markets import settings_of
+from reinforge.parallel.stopping import Stopped
+from reinforge.training import progress
+from reinforge.training.fit import fit
+from tests.support.markets import job_of, settings_of
+from tests.training.test_checkpoints import EndAt
 
 
 def through_freqtrade(tmp_path, rl_config):
@@ -100,3 +105,15 @@ def test_values_are_read_as_people_type_them():
     typed = settings_of({"n_envs": "8", "train_cycles": 25.0, "model_type": "maskableppo"})
 
     assert typed == settings_of({"n_envs": 8, "train_cycles": 25, "model_type": "MaskablePPO"})
+
+
+def test_a_long_training_logs_its_expected_time(monkeypatch, caplog):
+    caplog.set_level("INFO")
+    monkeypatch.setattr(progress, "_TIMED_SECONDS", 0)
+
+    with pytest.raises(Stopped):
+        fit(job_of({"train_cycles": 10**6}), [EndAt(20_000)])
+
+    assert re.search(
+        r"has 892,0\d\d,\d+ steps .*should take another (\d+ days?, )?\d+:", caplog.text
+    )

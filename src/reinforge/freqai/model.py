@@ -40,7 +40,7 @@ from reinforge.freqai.data_dictionary import data_dictionary_of, training_data_i
 from reinforge.freqai.errors import as_freqtrade_errors
 from reinforge.freqai.internals import check_freqtrade, find_caller
 from reinforge.freqai.live.bot import LiveBot
-from reinforge.freqai.overrides import ConfiguredAttributes, check_overrides
+from reinforge.freqai.overrides import ConfiguredAttributes, check_overrides, checked_result
 from reinforge.freqai.own_learner import fit_with_stock_attributes
 from reinforge.freqai.recipe import recipe_of
 from reinforge.freqai.repair import repair_freqai_files
@@ -138,6 +138,11 @@ class Reinforge(BaseReinforcementLearningModel):
         self._backtest.predict_pair(dataframe, dk)
         return dk
 
+    def backtesting_fit_live_predictions(self, dk: FreqaiDataKitchen) -> None:
+        # FreqAI's own loop leaves the label in `dk`.
+        dk.label_list = [next(name for name in dk.full_df if "&" in name)]
+        super().backtesting_fit_live_predictions(dk)
+
     def train(
         self, unfiltered_df: pd.DataFrame, pair: str, dk: FreqaiDataKitchen, **kwargs: Any
     ) -> TrainedModel:
@@ -183,10 +188,8 @@ class Reinforge(BaseReinforcementLearningModel):
             reward=cls.reward,
             reward_columns=cls.reward_columns,
             env=self._user_env if self._actions else None,
-            pipeline=lambda: self.define_data_pipeline(
-                self.freqai_info.get("data_kitchen_thread_count", -1)
-            ),
-            callbacks=self.training_callbacks if has_callbacks else None,
+            pipeline=self._pipeline,
+            callbacks=self._callbacks,
         )
         brings = bool(self._actions), bool(cls.reward)
         self._written = written_section(config)
@@ -232,9 +235,20 @@ class Reinforge(BaseReinforcementLearningModel):
             self._bot = LiveBot(self._adapter)
         return self._adapter
 
+    def _pipeline(self) -> Pipeline:
+        made = self.define_data_pipeline(self.freqai_info.get("data_kitchen_thread_count", -1))
+        return checked_result("define_data_pipeline", made, Pipeline, "a datasieve Pipeline")
+
+    def _callbacks(self, pair: str) -> Sequence[BaseCallback]:
+        made = self.training_callbacks(pair)
+        return checked_result("training_callbacks", made, Sequence, "a list of SB3 callbacks")
+
     def _user_env(self, pairs: Sequence[str]) -> UserEnvClass:
         assert self._actions is not None
-        arguments = {pair: self.pack_env_dict(pair) for pair in pairs}
+        arguments = {
+            pair: checked_result("pack_env_dict", self.pack_env_dict(pair), dict, "a dict")
+            for pair in pairs
+        }
         for own in arguments.values():
             if own.get("config") is self.config:  # as freqtrade's own `pack_env_dict` has it
                 own["config"] = environment_config(self.config, self._source.quoted)

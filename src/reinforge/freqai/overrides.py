@@ -104,6 +104,14 @@ def check_overrides(cls: type, settings: Settings) -> None:
         )
 
 
+def checked_result(method: str, result: Any, wanted: type, cure: str) -> Any:
+    """Return what one of the class's methods returned, and name the method if that is wrong."""
+    if not isinstance(result, wanted):
+        returned = "nothing" if result is None else f"the type {type(result).__name__}"
+        raise SettingsError(f"Your {method} returned {returned}. Return {cure}.")
+    return result
+
+
 def replaces(cls: type, method: str) -> bool:
     """Whether the user's `method` never reaches ours."""
     for ancestor in cls.__mro__:

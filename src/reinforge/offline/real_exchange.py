@@ -26,8 +26,9 @@ def check_account(config: dict[str, Any]) -> None:
     exchange = config["exchange"]
     name, known = exchange["name"].lower(), available_exchanges()
     if name not in known:
-        nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
-        raise SettingsError(f"exchange.name is {name!r}, which is unknown. Did you mean {nearest}?")
+        nearest = get_close_matches(name, known, n=1)
+        cure = f"Did you mean {nearest[0]}?" if nearest else "See `freqtrade list-exchanges`."
+        raise SettingsError(f"exchange.name is {name!r}, which is unknown. {cure}")
     if config.get("trading_mode") == TradingMode.FUTURES and not config.get("margin_mode"):
         raise SettingsError('Futures need a margin_mode. Set it to "isolated".')
     if mistakes := list(_misspelt_pairs(config)):
