@@ -9,11 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.experiments import START
 from benchmarks.speed.backtests import OURS, STOCK
+from benchmarks.user_dir import UserDir
 from reinforge.data.generated import PlantedMarket
-from tests.support.cluster import wait_for
-from tests.support.freqtrade_run import UserDir
-from tests.support.markets import START
 
 SAMPLES = 100
 
@@ -61,7 +60,9 @@ def measure(model):
         user.configure(dataformat_ohlcv="json", freqai=freqai)
         names = {"strategy": "ReinforgeStrategy", "model": "Timed"}
         with user.replaying("20240110-20240120", "--no-wait", **names) as (process, log):
-            wait_for(lambda: log.read_text().count("TIMED candle retraining") >= SAMPLES, 900)
+            while log.read_text().count("TIMED candle retraining") < SAMPLES:
+                assert process.poll() is None, log.read_text()[-3000:]
+                time.sleep(0.1)
             text, started = log.read_text(), time.perf_counter()
             if model is OURS:
                 process.terminate()

@@ -3,34 +3,35 @@
 python -m benchmarks.soak
 """
 
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import psutil
 
-from benchmarks.jobs import planted_job
-from reinforge.learners.sb3.callbacks import RolloutCallback
-from reinforge.training.fit import fit
-from tests.support.algorithms import VARIANTS
+import reinforge
+from benchmarks.experiments import DAYS, VARIANTS, planted_data, trained_steps
 
 STEPS = dict.fromkeys(["PPO", "A2C", "REINFORCE", "ES", "DQN"], 3_000_000) | {"SAC target": 600_000}
-
-
-class Gauge(RolloutCallback):
-    def __init__(self):
-        super().__init__()
-        self.tenths = []
-
-    def _on_rollout_end(self):
-        if 10 * self.model.num_timesteps >= (len(self.tenths) + 1) * self.model._total_timesteps:
-            self.tenths.append(psutil.Process().memory_info().rss / 1e6)
+TRAINING_ROWS = DAYS * 288 * 3 // 4
 
 
 def main():
+    data = planted_data("slow", 0, DAYS)
     print("| algorithm | steps | MB at a tenth | most after that |\n|---|---|---|---|")
     for name, steps in STEPS.items():
-        job = planted_job("slow", 0, VARIANTS[name] | {"train_cycles": -(-steps // 6480)})[0]
-        taken = fit(job, [gauge := Gauge()]).history.steps
-        print(
-            f"| {name} | {taken:,} | {gauge.tenths[0]:.0f} | {max(gauge.tenths):.0f} |", flush=True
-        )
+        rl = VARIANTS[name] | {"progress_bar": False}
+        reinforge.train(data, {"rl_config": rl | {"train_cycles": 1}})  # loads what it needs
+        freqai, sizes = {"rl_config": rl | {"train_cycles": -(-steps // TRAINING_ROWS)}}, []
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
+            training = thread.submit(reinforge.train, data, freqai, folder=folder)
+            while not training.done():
+                sizes.append(psutil.Process().memory_info().rss / 1e6)
+                time.sleep(0.1)
+            training.result()
+            taken, later = trained_steps(Path(folder)), sizes[len(sizes) // 10 :]
+        print(f"| {name} | {taken:,} | {later[0]:.0f} | {max(later):.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from tests.support.real_trades import features_of
 from tests.support.searches import QUICK
 
 DAYS = "20240106-20240108"
-RISK = {"stoploss": -0.006, "minimal_roi": {"0": 0.01}}
+RISK = {"stoploss": -0.003, "minimal_roi": {"0": 0.01}}
 SEARCH = {"enabled": True, "n_trials": 3, "search_space": QUICK}
 
 

@@ -48,7 +48,7 @@ def test_a_refusal_stops_the_bot_with_its_cause(user_dir, source, rl, message):
     result = user.replay(DAY)
 
     assert result.status == 2 and message in result.log
-    assert result.log.count(message) <= 3 and "The replay made" not in result.log
+    assert result.log.count("Unable to analyze") <= 1 and "The replay made" not in result.log
 
 
 def test_a_restart_with_an_expired_model_keeps_the_trade_and_limit_orders_are_warned_of(user_dir):

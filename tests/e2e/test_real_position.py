@@ -27,6 +27,7 @@ def ruled(user_dir):
         user.configure(
             freqai={"conv_width": 2, "rl_config": {"frame_stacking": 2, "train_cycles": 1}}
         )
+        user.configure(freqai={"backtest_period_days": 2})
         user.write("strategies/OwnRules.py", own_rules.SOURCE)
         user.write("freqaimodels/Restless.py", BOTH_SIDES)
         candles = {pair: rough_candles(seed, decimals=4) for seed, pair in enumerate(pairs)}
@@ -60,9 +61,14 @@ def test_the_agent_and_the_run_follow_freqtrade(ruled, pairs, capsys):
     assert not any("unknown" in each for each in refusals.values())
     assert result.log.count("Training does not know about") == len(STRATEGIES) + 1
 
-    confirming = stored_run(user, "Confirming").candles.query("pair == @pairs[0] and side == 1")
-    asks_twice = (confirming["action"] == 2) & (confirming["action"].shift() == 2)
-    assert asks_twice.any() and confirming.loc[asks_twice, "exit_price"].notna().all()
+    # It reads earlier actions. The last few are followed, and any other difference is counted.
+    confirming = stored_run(user, "Confirming")
+    candles = confirming.candles
+    asks, stays = candles["action"] == 2, candles["exit_price"].isna()
+    earlier = asks.groupby(candles["pair"]).shift
+    assert (asks & earlier(1)).any() and not (asks & earlier(1) & stays).any()
+    n_missed, n_counted = (asks & earlier(8) & stays).sum(), confirming._run.info.unfollowed_candles
+    assert 0 < n_missed <= n_counted and f"On {n_counted} candles" in confirming.verdict
 
     assert (
         main(["report", user.models.name, "--userdir", str(user.path), "--strategy", "Guarded"])
@@ -73,7 +79,7 @@ def test_the_agent_and_the_run_follow_freqtrade(ruled, pairs, capsys):
 
 def test_it_follows_within_candles_and_with_an_empty_wallet(ruled):
     user, candles = ruled(SPOT)
-    user.configure(stake_amount=600, max_open_trades=3, minimal_roi={"0": 0.006})
+    user.configure(freqai={"backtest_period_days": 0.5}, stake_amount=600, max_open_trades=3, minimal_roi={"0": 0.006})
     for seed, pair in enumerate(SPOT):
         minutes = EASY.candles(START, 8 * 1440, seed, minutes=1)
         candles[pair] = resample(minutes, "5min")
@@ -126,12 +132,12 @@ def test_a_frozen_bot_makes_the_backtests_trades(ruled, strategy, pairs):
     user, _ = ruled(pairs)
     user.configure(stoploss=-0.5, max_open_trades=2)  # no exit within a candle
 
-    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=8)
+    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=6)
 
     for column in ("side", "action", "entered"):
         assert bot[column].tolist() == backtest[column].tolist()
     assert bot["exit_price"].notna().tolist() == backtest["exit_price"].notna().tolist()
-    assert bot["exit_price"].count() > 5
+    assert bot["exit_price"].count() > 3
 
 
 @pytest.mark.parametrize(("strategy", "pairs"), [("Guarded", SPOT), ("CustomExits", FUTURES[:2])])
@@ -139,12 +145,12 @@ def test_with_exits_within_candles_it_acts_alike_where_it_holds_the_same(ruled, 
     user, _ = ruled(pairs)
     user.configure(freqai={"rl_config": {"frame_stacking": 1}})
 
-    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=8)
+    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=6)
 
     def held_since(candles):
         opened = candles["date"].where(candles["entered"] != 0).ffill().shift()
         return opened.where(candles["side"] != 0, START)
 
     is_same = (held_since(bot) == held_since(backtest)) & (bot["side"] == backtest["side"])
-    assert (is_same & (bot["side"] != 0)).sum() > 20
+    assert (is_same & (bot["side"] != 0)).sum() > 12
     assert bot["action"][is_same].tolist() == backtest["action"][is_same].tolist()

@@ -70,6 +70,7 @@ class Vetoing(Ordinary):
 
 class Confirming(Ordinary):
     def populate_exit_trend(self, df, metadata):
-        df.loc[(df["&-action"] == 2) & (df["&-action"].shift() == 2), "exit_long"] = 1
+        asks = (df["&-action"] == 2).astype(int)
+        df.loc[asks * (asks.shift(1) + asks.shift(8)) > 0, "exit_long"] = 1
         return df
 """

@@ -13,6 +13,7 @@ from reinforge.io.files import models_folder
 from reinforge.records import run as stored
 from reinforge.records.candles import COLUMNS
 from reinforge.records.live import load_live
+from reinforge.records.tries import count_tries
 from reinforge.report.verdict import Verdict
 from reinforge.walkforward import runs
 
@@ -20,8 +21,8 @@ from reinforge.walkforward import runs
 class Run:
     """What was traded out of sample. It comes from `walk_forward` or `load_run`."""
 
-    def __init__(self, run: stored.Run, model: Callable[[], Model]) -> None:
-        self._run, self._model = run, model
+    def __init__(self, run: stored.Run, model: Callable[[], Model], n_tried: int = 1) -> None:
+        self._run, self._model, self._n_tried = run, model, n_tried
 
     @property
     def id(self) -> str:
@@ -67,7 +68,7 @@ class Run:
 
     @cached_property
     def _verdict(self) -> Verdict:
-        return Verdict.of(self._run)
+        return Verdict.of(self._run, self._n_tried)
 
 
 def list_runs(identifier: str, user_dir: str | PathLike[str] = "user_data") -> pd.DataFrame:
@@ -89,7 +90,9 @@ def load_run(
     """
     root = _folder(identifier, user_dir)
     loaded = runs.load_run(root, run)
-    return Run(loaded, partial(_last_model, root, loaded.info))
+    return Run(
+        loaded, partial(_last_model, root, loaded.info), count_tries(loaded.info, root.parent)
+    )
 
 
 def load_model(identifier: str, user_dir: str | PathLike[str] = "user_data") -> Model:

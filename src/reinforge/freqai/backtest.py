@@ -22,6 +22,7 @@ from reinforge.errors import DataError
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.backtest_loop import following
 from reinforge.freqai.errors import as_freqtrade_errors
+from reinforge.freqai.feature_check import check_features
 from reinforge.freqai.follower import PairFollower, PairPlan
 from reinforge.freqai.frames import (
     OHLCV,
@@ -150,6 +151,9 @@ class Backtest:
             self._sources[pair] = read_backtest_pair(self._adapter, self._kitchen(pair), passed)
         except DataError as error:
             self._walk.fail(pair, None, error)
+        if self._info and not self._info.features and (source := self._sources[pair]):
+            found = check_features(self._strategy, source.data)
+            self._info = self._info.model_copy(update=found._asdict())
         return self._sources[pair]
 
     def _train_ahead(self) -> None:

@@ -33,6 +33,7 @@ from reinforge.walkforward.walk import PredictedWindow
 _SAME_ACTION = 1e-6  # an exposure differs by less when the exchange rounds an amount
 _SAME_CONFIDENCE = 1e-4
 _RECENT_ROWS = 200  # that a strategy is given again if it reads earlier actions
+_ROWS_AFTER_A_CORRECTION = 3  # on which such a strategy is asked again too
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +100,7 @@ class PairFollower:
         )
         self.has_diverged = False
 
-        self._window = -1
+        self._window, self._last_corrected = -1, -n_rows
         self._predictor: Predictor | None = None
         self._trade: tuple[Any, list[TradeRecord]] = None, []
         # Of the latest decision.
@@ -139,8 +140,10 @@ class PairFollower:
         if is_other := abs(confidence - self.confidences[row]) > _SAME_CONFIDENCE:
             self.confidences[row] = confidence
             self._write(row, {CONFIDENCE: confidence})
-        may_matter = is_other and self._plan.source.reads_earlier_actions
-        if abs(action - self.actions[row]) > _SAME_ACTION or may_matter:
+        if is_corrected := abs(action - self.actions[row]) > _SAME_ACTION:
+            self._last_corrected = row
+        may_matter = is_other or row - self._last_corrected <= _ROWS_AFTER_A_CORRECTION
+        if is_corrected or (may_matter and self._plan.source.reads_earlier_actions):
             self._replace(row, action)
         if self.usable[row]:
             self.wanted[row] = wanted_side(

@@ -10,7 +10,7 @@ from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.strategy import IStrategy
 
 from reinforge.freqai.frames import add_features, add_targets, label_of, with_predictions
-from reinforge.freqai.signals import _twin, indicators_given
+from reinforge.freqai.signals import indicators_given, twin_of
 
 
 class _PastProvider:
@@ -47,7 +47,7 @@ def features_at(
     now = last + pd.Timedelta(seconds=timeframe_to_seconds(strategy.timeframe))
     past, frames = copy.copy(strategy), []
     past.dp = _PastProvider(strategy.dp, strategy.timeframe, now, count)  # type: ignore[assignment]
-    twin = _twin(past)
+    twin = twin_of(past)
 
     def answer(passed: pd.DataFrame) -> pd.DataFrame:
         dk = FreqaiDataKitchen(strategy.config, False, pair)

@@ -45,14 +45,14 @@ def indicators_given(
     answer: Callable[[pd.DataFrame], pd.DataFrame],
 ) -> pd.DataFrame:
     """Return the strategy's indicators if `freqai.start` were `answer`."""
-    twin = _twin(strategy)
+    twin = twin_of(strategy)
     twin.freqai = _ScriptedModel(strategy.freqai, answer)
     return twin.advise_indicators(candles.copy(), {"pair": pair})
 
 
 def signals_of(strategy: IStrategy, indicators: pd.DataFrame, pair: str) -> pd.DataFrame:
     """Return the columns SIGNALS, as booleans, and TAGS."""
-    frame = _twin(strategy).ft_advise_signals(indicators.copy(), {"pair": pair})
+    frame = twin_of(strategy).ft_advise_signals(indicators.copy(), {"pair": pair})
     return read_signals(frame)
 
 
@@ -150,7 +150,7 @@ def _mixed(actions: Sequence[float], n_rows: int) -> np.ndarray:
     return np.random.default_rng(0).choice(np.array(actions, dtype=np.float64), n_rows)
 
 
-def _twin(strategy: IStrategy) -> IStrategy:
+def twin_of(strategy: IStrategy) -> IStrategy:
     """Return a copy to ask, so that what the hooks note on `self` does not reach the strategy."""
     twin = copy.copy(strategy)
     vars(twin).pop(
