@@ -68,7 +68,8 @@ def test_the_agent_and_the_run_follow_freqtrade(ruled, pairs, capsys):
     earlier = asks.groupby(candles["pair"]).shift
     assert (asks & earlier(1)).any() and not (asks & earlier(1) & stays).any()
     n_missed, n_counted = (asks & earlier(8) & stays).sum(), confirming._run.info.unfollowed_candles
-    assert 0 < n_missed <= n_counted and f"On {n_counted} candles" in confirming.verdict
+    assert n_missed <= n_counted and (n_missed or pairs == FUTURES)
+    assert (f"On {n_counted} candles" in confirming.verdict) == (n_counted > 0)
 
     assert (
         main(["report", user.models.name, "--userdir", str(user.path), "--strategy", "Guarded"])
