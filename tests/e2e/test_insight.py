@@ -97,6 +97,7 @@ def test_the_alarm_stops_a_backtests_entries_and_a_bots_on_the_same_day(turning)
 
     assert len(received) == 1 and "No trade opens until they recover" in received[0]
     assert sorted(live["open_date"].dt.floor("h")) == sorted(opened[opened <= stop])
+    assert f"sounded from {start:%F}" in reinforge.load_run("live", turning.path / "replay").verdict
     aside = turning.live_predictions("BTC/USDT")["rl_stands_aside"]
     assert aside[aside == 1].index[0] == start
 

@@ -175,7 +175,7 @@ class Bot:
         if (paper := self._paper) is None:
             return decision
         was_sounding, stands_aside = (
-            paper.is_sounding,
+            paper.alarm.is_sounding,
             self._settings.rl.edge_alarm == "stand_aside",
         )
         try:
@@ -183,11 +183,11 @@ class Bot:
             paper.follow(data, name, model)
         except Exception:  # raised, it would cost a real trade its exit
             logger.exception("The edge alarm misses candles of %s.", data.pair)
-        if paper.is_sounding != was_sounding:
-            message = _ALARM_MESSAGES[paper.is_sounding, stands_aside]
+        if paper.alarm.is_sounding != was_sounding:
+            message = _ALARM_MESSAGES[paper.alarm.is_sounding, stands_aside]
             logger.warning(message)
             self._notify(message)
-        if not (paper.is_sounding and stands_aside):
+        if not (paper.alarm.is_sounding and stands_aside):
             return decision
         action = without_entry(decision.action, positions(len(data.frame) - 1), data.rules)
         return decision._replace(action=action, insights={**decision.insights, STANDS_ASIDE: 1.0})

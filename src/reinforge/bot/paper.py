@@ -49,8 +49,8 @@ class PaperTrading:
         self._models: dict[str, TrainedModel] = {}  # that each pair's pending candles belong to
 
     @property
-    def is_sounding(self) -> bool:
-        return self._state.alarm.is_sounding
+    def alarm(self) -> Alarm:
+        return self._state.alarm
 
     def count_days(self, close: float) -> None:
         """Count the days that ended before `close`, by when every pair has reported."""
@@ -61,7 +61,7 @@ class PaperTrading:
         alarm, in_order = state.alarm, [state.pairs[pair] for pair in sorted(state.pairs)]
         for end in ends:
             days = [own.days.pop(end) for own in in_order if end in own.days]
-            alarm = alarm.after(days) if end > state.counted else alarm
+            alarm = alarm.after(end, days) if end > state.counted else alarm
         listed = {pair: own for pair, own in state.pairs.items() if own.close >= ends[-1] - DAY}
         self._state = PaperState(alarm=alarm, counted=max(state.counted, ends[-1]), pairs=listed)
         self._state.save(self._path)

@@ -59,7 +59,11 @@ class LiveRecord:
             rows.pop()
         rows.append(row)
 
-    def save(self) -> None:
+    def save(self, alarms: list[str]) -> None:
+        """`alarms` has a sentence for each time that the edge alarm has sounded."""
+        if alarms != self._info.alarms:
+            self._info = self._info.model_copy(update={"alarms": alarms})
+            self._info.save(live_info_path(self._root))
         windows = {row.window for rows in self._unsaved.values() for row in rows} - {0}
         for pair, rows in self._unsaved.items():
             if len(rows) > 1:

@@ -40,7 +40,8 @@ def following(
         aside = is_within(periods, plan.data.closes) & (
             plan.settings.rl.edge_alarm == "stand_aside"
         )
-        frame[STANDS_ASIDE] = frame[STANDS_ASIDE].mask(aside, 1.0)
+        if STANDS_ASIDE in frame:
+            frame[STANDS_ASIDE] = frame[STANDS_ASIDE].mask(aside, 1.0)
         analysed, stake = original(frame, metadata), full_stake(strategy.config)
         follower = PairFollower(plan, strategy, analysed, stake, own_predict, aside)
         followers[follower.pair] = stack.enter_context(closing(follower))

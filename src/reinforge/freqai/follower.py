@@ -72,7 +72,7 @@ class PairFollower:
 
         `aside` marks the rows on which the edge alarm allows no entry.
         """
-        self._aside, self.confidences = aside, analysed[CONFIDENCE].to_numpy(copy=True)
+        self._aside = aside
         self._plan, self._strategy, self._analysed = plan, strategy, analysed
         self._stake, self._own_predict = stake, own_predict
         data, n_rows = plan.data, len(plan.data.frame)
@@ -87,7 +87,9 @@ class PairFollower:
 
         self._window_of = np.full(n_rows, -1)
         self.actions, self.usable = np.zeros(n_rows), np.zeros(n_rows, dtype=np.bool_)
+        self.confidences = np.full(n_rows, np.nan)
         for index, window in enumerate(plan.windows):
+            self.confidences[window.rows] = window.predictions[CONFIDENCE]
             self._window_of[window.rows], self.actions[window.rows] = (
                 index,
                 actions_of(window.predictions),
@@ -233,4 +235,5 @@ class PairFollower:
 
     def _write(self, row: int, cells: dict[str, Any]) -> None:
         for name, value in cells.items():
-            self._analysed.iat[row, self._analysed.columns.get_loc(name)] = value
+            if name in self._analysed:  # a strategy may drop the columns that it does not need
+                self._analysed.iat[row, self._analysed.columns.get_loc(name)] = value

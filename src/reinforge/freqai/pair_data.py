@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -95,11 +95,7 @@ def read_pair(
     if is_local and n_actions == N_ACTIONS:
         prices["blocked"], prices["forced"] = table.constraints(rules.can_short, rules.sized)
     elif not is_local:
-        logger.warning(
-            "%s: the strategy's signals depend on the actions of earlier candles or on the rl_* "
-            "columns, so training does not know about its conditions.",
-            pair,
-        )
+        _warn_of_unknown_conditions(strategy.get_strategy_name())
     return StrategyData(data, columns, reads_earlier_actions=not is_local)
 
 
@@ -109,3 +105,12 @@ def _waiting(strategy: IStrategy, frame: pd.DataFrame, pair: str) -> pd.DataFram
     usable = usable_rows(feature_values(frame, feature_columns(frame)))
     frame = frame.drop(columns=label, errors="ignore")
     return with_predictions(frame, label, 0.0, usable.astype(np.int_), strategy.config)
+
+
+@cache  # a bot reads its pairs again and again
+def _warn_of_unknown_conditions(strategy: str) -> None:
+    logger.warning(
+        "%s's signals depend on the actions of earlier candles or on the rl_* columns, so training "
+        "does not know about its conditions.",
+        strategy,
+    )

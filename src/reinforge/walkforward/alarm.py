@@ -55,13 +55,23 @@ class Period(NamedTuple):
 
 
 class Alarm(BaseModel, frozen=True):
-    is_sounding: bool = False
+    changes: tuple[int, ...] = ()  # the midnights at which it began and ended, in turn
     level: float = 0.0  # the CUSUM, as a share of the limit at which the state changes
     variance: float = 0.0  # of the portfolio's daily return
     n_days: int = 0
 
-    def after(self, pairs: Iterable[PaperDay]) -> Self:
-        """Return the state after a day. It sounds on a drawdown, and ends on an equal recovery."""
+    @property
+    def is_sounding(self) -> bool:
+        return len(self.changes) % 2 == 1
+
+    @property
+    def periods(self) -> list[Period]:
+        return [
+            Period(*self.changes[first : first + 2]) for first in range(0, len(self.changes), 2)
+        ]
+
+    def after(self, end: int, pairs: Iterable[PaperDay]) -> Self:
+        """Return the state at a day's `end`. It sounds on a drawdown, and ends on an equal rise."""
         gains, means, variances = np.array(list(pairs)).T
         gain, prior = gains.mean(), np.sqrt(variances).mean() ** 2
         if not (gain or prior):  # no model meant to trade, and none did
@@ -73,7 +83,7 @@ class Alarm(BaseModel, frozen=True):
         step = (surprise if self.is_sounding else -surprise) / _limit(means.mean() / deviation)
         level = max(self.level + step, 0.0)
         return type(self)(
-            is_sounding=self.is_sounding != bool(level >= 1),
+            changes=self.changes if level < 1 else (*self.changes, end),
             level=level if level < 1 else 0.0,
             variance=variance,
             n_days=self.n_days + 1,
@@ -93,15 +103,10 @@ def add_paper_days(
 
 
 def alarm_periods(pairs: Mapping[str, PaperDays]) -> list[Period]:
-    alarm, periods = Alarm(), list[Period]()
-    in_order = [pairs[pair] for pair in sorted(pairs)]
+    alarm, in_order = Alarm(), [pairs[pair] for pair in sorted(pairs)]
     for end in sorted({end for days in in_order for end in days}):
-        before, alarm = alarm, alarm.after(days[end] for days in in_order if end in days)
-        if alarm.is_sounding and not before.is_sounding:
-            periods.append(Period(end))
-        elif before.is_sounding and not alarm.is_sounding:
-            periods[-1] = periods[-1]._replace(end=end)
-    return periods
+        alarm = alarm.after(end, (days[end] for days in in_order if end in days))
+    return alarm.periods
 
 
 def is_within(periods: Iterable[Period], closes: np.ndarray) -> np.ndarray:

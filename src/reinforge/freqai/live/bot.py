@@ -62,12 +62,14 @@ class LiveBot:
         self._strategy = strategy = adapter.strategy
         self._needed_candles = prepare_to_trade(adapter)
         warm_up()
-        paper = None
+        self._paper: PaperTrading | None = None
         if adapter.settings.rl.edge_alarm != "off":
             meanings = None if adapter.settings.rl.sized else adapter.orders
-            paper = PaperTrading(adapter.root, self._predict, self._completed, meanings)
+            self._paper = PaperTrading(adapter.root, self._predict, self._completed, meanings)
         notify = partial(strategy.dp.send_msg, always_send=True)
-        self._bot = Bot(adapter.settings, adapter.root, self._train, self._predict, notify, paper)
+        self._bot = Bot(
+            adapter.settings, adapter.root, self._train, self._predict, notify, self._paper
+        )
         self._history = CandleHistory(strategy, train_seconds(adapter.settings))
         self._journal = Journal(self._host)
         self._stake = full_stake(strategy.config)
@@ -193,7 +195,9 @@ class LiveBot:
         self._saved = time.monotonic(), time.time()
         try:
             self._journal.save()
-            self._record.save()
+            periods = self._paper.alarm.periods if self._paper else []
+            stood_aside = self._settings.rl.edge_alarm == "stand_aside"
+            self._record.save([period.describe(stood_aside) for period in periods])
         except OSError as error:  # a full disk must not keep a trade from its exit
             logger.error("The predictions and records cannot be saved: %s", error)
 
