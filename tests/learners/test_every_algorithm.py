@@ -9,6 +9,7 @@ import psutil
 import pytest
 import torch
 from optuna.trial import TrialState
+from stable_baselines3.common.callbacks import BaseCallback
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from reinforge.errors import SettingsError
@@ -189,7 +190,10 @@ def test_a_replay_buffer_is_bounded_and_kept_under_continual_learning():
 
 
 def test_no_sample_of_reinforce_outlives_its_batch_of_whole_episodes():
-    class Look(RolloutCallback):
+    class Look(BaseCallback):
+        def _on_step(self):
+            return True
+
         def _on_rollout_start(self):
             assert not self.model._n_updates or not self.model.rollout_buffer.observations.size
 

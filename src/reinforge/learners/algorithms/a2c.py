@@ -4,8 +4,8 @@ from functools import partial
 from typing import Any, cast
 
 import torch
-from stable_baselines3 import A2C
 
+from reinforge.learners.sb3.compiled_a2c import CompiledA2C, CompiledA2CLearner
 from reinforge.learners.sb3.on_policy import GAESettings, OnPolicyLearner, PolicyGradientSettings
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.fields import Positive
@@ -19,9 +19,9 @@ class A2CSettings(PolicyGradientSettings, GAESettings):
     """Its `eps`."""
 
 
-class A2CLearner(OnPolicyLearner):
+class A2CLearner(CompiledA2CLearner):
     capabilities = Capabilities({"discrete": A2CSettings})
-    model_class = A2C
+    model_class = CompiledA2C
     longest_rollout, steps_per_env = 512, 8
     not_arguments = OnPolicyLearner.not_arguments | {"use_rms_prop", "rms_prop_eps"}
 

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
-import numpy as np
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -98,10 +97,6 @@ class PPOLearner(OnPolicyLearner):
         if not self.settings.rl.sized:
             options["use_masking"] = self.settings.rl.action_masking
         return super().collect_rollout(**options)
-
-    def gradient(self) -> np.ndarray:
-        compiled = getattr(self.model, "actor_critic", None)
-        return compiled.gradient if compiled else super().gradient()
 
 
 class RecurrentPPOLearner(OnPolicyLearner):

@@ -1,15 +1,18 @@
 """REINFORCE with a baseline: A2C's gradient step, on whole episodes and their rewards-to-go."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
-from stable_baselines3 import A2C
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from reinforge.learners.sb3.on_policy import OnPolicyLearner, PolicyGradientSettings
+from reinforge.envs.batched import BatchedVecEnv
+from reinforge.learners.kernels.rollout import Rollout, collect_episodes
+from reinforge.learners.kernels.update import ActorCritic
+from reinforge.learners.sb3.compiled_a2c import CompiledA2C, CompiledA2CLearner
+from reinforge.learners.sb3.on_policy import PolicyGradientSettings
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.root import Settings
 
@@ -18,11 +21,24 @@ class ReinforceSettings(PolicyGradientSettings):
     DEFAULTS = {"gamma": 0.9}
 
 
-class Reinforce(A2C):
-    def collect_rollouts(
-        self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int
+class Reinforce(CompiledA2C):
+    """A rollout is one episode from each environment. Those that end early are then ignored."""
+
+    def train(self) -> None:
+        count = len(self._samples.actions) if self.actor_critic else self.rollout_buffer.size()
+        if count > 1:  # a single step has no spread to normalise by
+            super().train()
+        if not self.actor_critic:
+            self.rollout_buffer = self._empty(0)
+
+    def _collect(self, nets: ActorCritic, env: VecEnv, use_masks: bool) -> Rollout:
+        env.reset()
+        batched = cast(BatchedVecEnv, env.unwrapped)
+        return collect_episodes(nets, batched, self.n_steps, use_masks, self.gamma)
+
+    def _collect_uncompiled(
+        self, env: VecEnv, callback: BaseCallback, buffer: RolloutBuffer, n_steps: int
     ) -> bool:
-        """One episode from each environment. Those that end early are ignored from then on."""
         self.policy.set_training_mode(False)
         callback.on_rollout_start()
         observations, playing, trace = env.reset(), np.ones(env.num_envs, dtype=np.bool_), []
@@ -41,11 +57,6 @@ class Reinforce(A2C):
         self.rollout_buffer = self._batch(*map(np.stack, zip(*trace, strict=True)))
         callback.on_rollout_end()
         return True
-
-    def train(self) -> None:
-        if self.rollout_buffer.size() > 1:  # a single step has no spread to normalise by
-            super().train()
-        self.rollout_buffer = self._empty(0)
 
     def _batch(
         self,
@@ -68,7 +79,7 @@ class Reinforce(A2C):
         return RolloutBuffer(size, self.observation_space, self.action_space, self.device)
 
 
-class ReinforceLearner(OnPolicyLearner):
+class ReinforceLearner(CompiledA2CLearner):
     capabilities = Capabilities(
         {"discrete": ReinforceSettings},
         takes_user_env=False,  # whose episodes are so long that it would hardly ever update

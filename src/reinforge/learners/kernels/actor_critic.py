@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import nn
 
 from reinforge.learners.kernels.optimizers import Moments, is_covered
@@ -11,12 +11,14 @@ from reinforge.learners.kernels.update import ActorCritic
 from reinforge.policy.encoders import ACTIVATIONS
 from reinforge.policy.kernels.mlp import aligned_zeros, layer_offsets, layer_views, make_mlp
 
+Policy = ActorCriticPolicy | MaskableActorCriticPolicy
 
-def why_uncompiled(policy: MaskableActorCriticPolicy) -> str | None:
+
+def why_uncompiled(policy: Policy) -> str | None:
     """Return the reason that the kernels cannot train this policy, or None if they can."""
     if policy.device.type != "cpu":
         return f"the device is {policy.device}"
-    if policy.features_extractor_class is not FlattenExtractor:
+    if list(policy.features_extractor.parameters()):
         return "the network is not a plain MLP"
     if policy.activation_fn not in ACTIVATIONS.values():
         return f"the activation is {policy.activation_fn.__name__}"
@@ -29,7 +31,7 @@ def _linear_layers(*parts: nn.Module) -> list[nn.Linear]:
     return [layer for part in parts for layer in part.modules() if isinstance(layer, nn.Linear)]
 
 
-def make_actor_critic(policy: MaskableActorCriticPolicy, rows: int) -> ActorCritic:
+def make_actor_critic(policy: Policy, rows: int) -> ActorCritic:
     """Make the policy's tensors views of one flat array, with room for batches of `rows`."""
     activation = next(name for name, kind in ACTIVATIONS.items() if kind is policy.activation_fn)
     actor_layers = _linear_layers(policy.mlp_extractor.policy_net, policy.action_net)

@@ -41,6 +41,60 @@ def collect(
     gamma: float,
     gae_lambda: float,
 ) -> Rollout:
+    trace, views, rewards, dones = _played(nets, env, n_steps, use_masks)
+    values = _values(nets, views).reshape(dones.shape)
+
+    # A step leads to the next one's observation, except where its episode or the rollout ends.
+    next_values = np.roll(values, -1, axis=0)
+    ends = dones.copy()
+    ends[-1] = True
+    final_views = views._replace(
+        rows=views.rows[ends.ravel()] + 1, histories=trace.next_histories[ends]
+    )
+    next_values[ends] = _values(nets, final_views)
+    next_values[trace.steps["terminated"]] = 0
+
+    advantages = rewards + np.float32(gamma) * next_values - values
+    _accumulate_backwards(advantages, dones, gamma * gae_lambda)
+    samples = Samples(
+        views=views,
+        masks=trace.masks.reshape(-1, N_ACTIONS),
+        actions=trace.actions.ravel(),
+        log_probs=trace.log_probs.ravel(),
+        values=values.ravel(),
+        advantages=advantages.ravel(),
+        returns=(advantages + values).ravel(),
+    )
+    return Rollout(samples, rewards, dones)
+
+
+def collect_episodes(
+    nets: ActorCritic, env: BatchedVecEnv, n_steps: int, use_masks: bool, gamma: float
+) -> Rollout:
+    """Return each environment's first episode, which must end in `n_steps`, with rewards-to-go."""
+    trace, views, rewards, dones = _played(nets, env, n_steps, use_masks)
+    in_first = dones.cumsum(axis=0) == dones
+    to_go = rewards.copy()
+    _accumulate_backwards(to_go, dones, gamma)
+    kept = in_first.ravel()
+    views = views._replace(rows=views.rows[kept], histories=views.histories[kept])
+    values, returns = _values(nets, views), to_go[in_first]
+    samples = Samples(
+        views=views,
+        masks=trace.masks[in_first],
+        actions=trace.actions[in_first],
+        log_probs=trace.log_probs[in_first],
+        values=values,
+        advantages=returns - values,
+        returns=returns,
+    )
+    return Rollout(samples, rewards * in_first, dones & in_first)
+
+
+def _played(
+    nets: ActorCritic, env: BatchedVecEnv, n_steps: int, use_masks: bool
+) -> tuple[Trace, ObservationRefs, np.ndarray, np.ndarray]:
+    """Play, and return the trace, its observations, the rewards, and where episodes ended."""
     batch, shape = env.simulator.batch, (n_steps, env.num_envs)
     trace = Trace(
         histories=np.empty((n_steps, *batch.histories.shape), dtype=np.float32),
@@ -58,28 +112,7 @@ def collect(
     rows = trace.steps["row"].astype(np.int64)
     histories = trace.histories.reshape(-1, *batch.histories.shape[1:])
     views = ObservationRefs(batch.features, batch.layout, rows.ravel(), histories)
-    values = _values(nets, views).reshape(shape)
-
-    # A step leads to the next one's observation, except where its episode or the rollout ends.
-    next_values = np.roll(values, -1, axis=0)
-    ends = dones.copy()
-    ends[-1] = True
-    final_views = views._replace(rows=rows[ends] + 1, histories=trace.next_histories[ends])
-    next_values[ends] = _values(nets, final_views)
-    next_values[trace.steps["terminated"]] = 0
-
-    advantages = rewards + np.float32(gamma) * next_values - values
-    _accumulate_backwards(advantages, dones, gamma * gae_lambda)
-    samples = Samples(
-        views=views,
-        masks=trace.masks.reshape(-1, N_ACTIONS),
-        actions=trace.actions.ravel(),
-        log_probs=trace.log_probs.ravel(),
-        values=values.ravel(),
-        advantages=advantages.ravel(),
-        returns=(advantages + values).ravel(),
-    )
-    return Rollout(samples, rewards, dones)
+    return trace, views, rewards, dones
 
 
 def _values(nets: ActorCritic, views: ObservationRefs) -> np.ndarray:

@@ -1,7 +1,6 @@
 """sb3-contrib's MaskablePPO, with compiled rollouts and updates wherever they apply."""
 
 import math
-import time
 from typing import Any, cast
 
 import numpy as np
@@ -15,10 +14,11 @@ from reinforge.envs.batched import BatchedVecEnv
 from reinforge.errors import DivergedError
 from reinforge.learners.kernels.actor_critic import make_actor_critic, why_uncompiled
 from reinforge.learners.kernels.optimizers import optimizer_params
-from reinforge.learners.kernels.rollout import Rollout, collect
+from reinforge.learners.kernels.rollout import collect
 from reinforge.learners.kernels.samples import Samples, samples_from_buffer
 from reinforge.learners.kernels.update import LOSSES, Objective, run_epoch
 from reinforge.learners.sb3.callbacks import needs_every_step
+from reinforge.learners.sb3.episodes import record_episodes
 from reinforge.learners.sb3.lean_policy import LeanMaskablePolicy
 
 
@@ -60,7 +60,7 @@ class CompiledPPO(MaskablePPO):
         )
         self.num_timesteps += rollout.rewards.size
         self._samples = rollout.samples
-        self._record_episodes(env, rollout)
+        record_episodes(rollout, env, self.ep_info_buffer)
         callback.on_rollout_end()
         return True
 
@@ -125,17 +125,3 @@ class CompiledPPO(MaskablePPO):
         for name, value in figures.items():
             self.logger.record(f"train/{name}", value)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-
-    def _record_episodes(self, monitor: VecMonitor, rollout: Rollout) -> None:
-        """Update the VecMonitor, which a compiled rollout bypasses."""
-        assert self.ep_info_buffer is not None
-        returns = monitor.episode_returns + rollout.rewards.cumsum(axis=0)
-        lengths = monitor.episode_lengths + np.arange(1, len(returns) + 1)[:, None]
-        elapsed = round(time.time() - monitor.t_start, 6)
-        for candle, env in np.argwhere(rollout.dones):
-            episode_return, length = returns[candle, env], lengths[candle, env]
-            self.ep_info_buffer.append({"r": episode_return, "l": length, "t": elapsed})
-            monitor.episode_count += 1
-            returns[candle:, env] -= episode_return
-            lengths[candle:, env] -= length
-        monitor.episode_returns[:], monitor.episode_lengths[:] = returns[-1], lengths[-1]

@@ -62,6 +62,7 @@ class SB3Learner(Learner):
 
     def __init__(self, setup: LearnerSetup) -> None:
         self.job, self.settings, self._budget = setup.job, setup.job.settings, setup.budget
+        self.callback = CallbackList([StopCallback(setup.stop), *setup.sb3_callbacks])
         self.model: Any = self._build_model(setup)
         self.model.set_logger(setup.logger)
         self.setup_model()
@@ -75,7 +76,6 @@ class SB3Learner(Learner):
             math.sqrt(prior_weight(self.job.n_rows)),
         )
         self._shrunk_updates = 0
-        self.callback = CallbackList([StopCallback(setup.stop), *setup.sb3_callbacks])
         total = setup.budget.total_steps
         self.model._setup_learn(total, self.callback)
         self.callback.on_training_start({"self": self.model, "total_timesteps": total}, {})
@@ -133,6 +133,8 @@ class SB3Learner(Learner):
 
     def gradient(self) -> np.ndarray:
         """Return the last step's gradient, flat."""
+        if compiled := getattr(self.model, "actor_critic", None):
+            return compiled.gradient
         parts = [p.grad.flatten() for p in self.model.policy.parameters() if p.grad is not None]
         return torch.cat(parts).cpu().numpy() if parts else np.empty(0)
 
