@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.special import expit
 
 from reinforge.errors import DataError
-from reinforge.policy.encoders import WindowEncoder
 from reinforge.policy.kernels.mlp import (
     Mlp,
     aligned_zeros,
@@ -59,6 +57,8 @@ class Actor:
         self._many: tuple[int, Mlp] | None = None  # the same layers, with room for that many rows
         self._encoder = None
         if spec.encoder:
+            from reinforge.policy.encoders import WindowEncoder  # PyTorch takes seconds to import
+
             own = _submodule(weights, spec.encoder)
             shape = spec.network, layout, spec.encoder_size, activation
             self._encoder = WindowEncoder.trained(*shape, own)
@@ -69,7 +69,7 @@ class Actor:
         """Map (count, observation size) to the first layer's inputs."""
         if self._encoder is None:
             return observations
-        return self._encoder(torch.from_numpy(observations)).numpy()
+        return self._encoder.encode(observations)
 
     def outputs(self, observation: np.ndarray, candle: int) -> np.ndarray:
         """Return one observation's logits or Q-values. An LSTM needs consecutive candles."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -33,6 +34,9 @@ class WindowEncoder(nn.Module):
         tensors = {name: torch.tensor(values) for name, values in weights.items()}
         encoder.load_state_dict(tensors, assign=True)
         return encoder.requires_grad_(False)
+
+    def encode(self, observations: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(observations)).numpy()
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         layout = self._layout
