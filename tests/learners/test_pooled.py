@@ -6,6 +6,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import reinforge
 from reinforge.rewards.base import Reward
+from reinforge.walkforward import training_data
 from tests.support.algorithms import VARIANTS
 from tests.support.markets import frames
 
@@ -62,3 +63,24 @@ def test_each_pair_is_rewarded_after_its_own_fee_and_in_its_own_volatility(batch
         expected[0] += np.log((1 - FEES[pair]) / (1 + FEES[pair]))
         volatility = np.diff(np.log(trained_on["close"])).std()
         np.testing.assert_allclose(rewards, expected / volatility, atol=1e-5)
+
+
+@pytest.mark.parametrize("validation", [False, True])
+def test_a_large_pool_is_scaled_by_a_sample_as_by_all_its_rows(validation, monkeypatch):
+    made = calm_and_wild(20)
+    for frame in made.values():
+        frame["%-rare"] = 0.0
+        frame.loc[100, "%-volume"] = np.nan
+    made["WILD/USDT"].loc[777, "%-rare"] = 1
+    data = reinforge.Dataset.from_frames(made, FEES)
+
+    def shown():
+        return reinforge.make_env(data, validation=validation).simulator.batch.features
+
+    exact = shown()
+    monkeypatch.setattr(training_data, "_MOST_VALUES", 0)
+    monkeypatch.setattr(training_data, "_SAMPLED_ROWS", 3000)
+    sampled = shown()
+
+    assert not np.array_equal(sampled, exact) and sampled[:, 3].max() == 10
+    np.testing.assert_allclose(sampled, exact, atol=0.05, rtol=0.05)

@@ -18,6 +18,7 @@ from reinforge.settings.freqai import FeatureSettings
 
 # In standard deviations, with the default pipeline. One wild value must not swamp the network.
 FEATURE_LIMIT = 10.0
+_BLOCK_VALUES = 2**16  # scaled at a time, so that the steps' results stay in the cache
 
 
 def default_pipeline(settings: FeatureSettings) -> Pipeline:
@@ -44,7 +45,7 @@ class ArrayScaler:
     def transform(self, values: np.ndarray, with_noise: bool = False) -> np.ndarray:
         for kind, parameters in self.steps:
             if kind == "select":
-                values = values[:, parameters]
+                values = values if parameters.all() else values[:, parameters]
             elif kind == "rescale":
                 values = values * parameters[0] + parameters[1]
             elif kind == "standardise":
@@ -129,19 +130,29 @@ def unpickle_scaler(path: Path, names: Sequence[str] | None) -> Scaler:
 
 def with_blank_rows(scaled: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """Return float32 features for all rows, clipped, given those of the `usable` ones."""
-    values = np.zeros((len(usable), scaled.shape[1]), dtype=np.float32)
-    values[usable] = scaled.clip(-FEATURE_LIMIT, FEATURE_LIMIT)
-    return values
+    with np.errstate(over="ignore"):  # what float32 cannot hold is clipped next
+        values = scaled.astype(np.float32, order="C")
+    values.clip(-FEATURE_LIMIT, FEATURE_LIMIT, out=values)
+    if usable.all():
+        return values
+    every = np.zeros((len(usable), scaled.shape[1]), dtype=np.float32)
+    every[usable] = values
+    return every
 
 
 def scale_rows(
     scaler: Scaler, values: np.ndarray, usable: np.ndarray, with_noise: bool = False
 ) -> np.ndarray:
     """Return what an agent is shown of `values`: scaled and clipped, and 0 in unusable rows."""
-    if not usable.any():
-        return np.zeros((len(values), len(scaler.names)), dtype=np.float32)
-    complete = values if usable.all() else values[usable]
-    return with_blank_rows(scaler.transform(complete, with_noise), usable)
+    shown = np.zeros((len(values), len(scaler.names)), dtype=np.float32)
+    # A user's own steps may look at more than one row.
+    size = _BLOCK_VALUES // values.shape[1] if isinstance(scaler, ArrayScaler) else len(values)
+    for start in range(0, len(values), size := max(size, 1)):
+        block, known = values[start : start + size], usable[start : start + size]
+        if known.any():
+            scaled = scaler.transform(block if known.all() else block[known], with_noise)
+            shown[start : start + size] = with_blank_rows(scaled, known)
+    return shown
 
 
 def _as_scaler(pipeline: Pipeline, names: tuple[str, ...]) -> Scaler:

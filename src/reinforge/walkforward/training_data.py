@@ -1,8 +1,9 @@
 """From a training period's rows to a job: choosing features, splitting and scaling."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -45,6 +46,9 @@ logger = logging.getLogger(__name__)
 
 # An earlier scaling no longer fits a feature that it clips this often, or leaves this narrow.
 _MOST_CLIPPED, _LEAST_DEVIATION = 0.05, 0.05
+# Fitting a pipeline takes several copies of its rows. So a pool with more values than this has its
+# scaling fitted to a sample.
+_MOST_VALUES, _SAMPLED_ROWS = 2**25, 100_000
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class TrainingData:
         )
         train, validation = [], []
         for data, n_train, features in zip(self.pairs, self.n_train, parts, strict=True):
-            market = self._market(data, np.concatenate(features), user_code)
+            market = self._market(data, joined([each for each in features if len(each)]), user_code)
             train.append(market.between(settings.lookback, n_train))
             if n_train < len(data.frame):  # its first observations reach back into training
                 validation.append(market.between(n_train, len(data.frame)))
@@ -133,18 +137,30 @@ class TrainingData:
 def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -> TrainingData:
     """Split and scale the rows. The scaler is fitted to the training rows alone."""
     features = _features(request.pairs, settings)
-    values = {
-        data.pair: feature_values(data.frame, columns_for(data.pair, features))
-        for data in request.pairs
-    }
-    usable = {pair: usable_rows(own) for pair, own in values.items()}
+    n_rows = sum(len(data.frame) for data in request.pairs)
+    is_large = len(request.pairs) > 1 and n_rows * len(features) > _MOST_VALUES
+
+    @lru_cache(maxsize=0 if is_large else None)
+    def values_of(data: PairData) -> np.ndarray:
+        return feature_values(data.frame, columns_for(data.pair, features))
+
+    def parts(validation: bool) -> Iterator[np.ndarray]:
+        for data in request.pairs:
+            if split := splits.get(data.pair):
+                yield values_of(data)[slice(*(split[1:] if validation else split[:2]))]
+
+    usable = {data.pair: usable_rows(values_of(data)) for data in request.pairs}
     splits = split_rows(request.pairs, usable, features, settings)
     check_funding_coverage([data for data in request.pairs if data.pair in splits])
     start, end = _first_and_last_date(request.pairs)
     seed = derive_seed(settings.algo.seed, request.name, int(end.timestamp()))
 
-    train = joined([values[pair][split.first : split.middle] for pair, split in splits.items()])
-    validation = joined([values[pair][split.middle : split.stop] for pair, split in splits.items()])
+    n_train = [split.middle - split.first for split in splits.values()]
+    n_validation = sum(split.stop - split.middle for split in splits.values())
+    if is_large:
+        train = _sample(parts(validation=False), _SAMPLED_ROWS / sum(n_train), seed)
+    else:
+        train = joined(list(parts(validation=False)))
     is_complete = usable_rows(train)
     complete = train if is_complete.all() else train[is_complete]
     if (complete == complete[0]).all():
@@ -165,6 +181,12 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
         )
         scaler, scaled = fit_scaler(pipeline, np.array(complete, order="C"), features)
 
+    if is_large:
+        train_rows = _scale(scaler, parts(validation=False), sum(n_train), with_noise=True)
+    else:
+        train_rows = with_blank_rows(scaled, is_complete)
+    validation_rows = _scale(scaler, parts(validation=True), n_validation)
+
     pairs, volatilities = [], dict(previous.volatilities) if previous else {}
     for data in request.pairs:
         if split := splits.get(data.pair):
@@ -176,19 +198,37 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
     return TrainingData(
         request,
         pairs,
-        [split.middle - split.first for split in splits.values()],
+        n_train,
         features,
         scaler,
         volatilities,
-        pd.DataFrame(with_blank_rows(scaled, is_complete), columns=scaler.names, copy=False),
-        pd.DataFrame(
-            scale_rows(scaler, validation, usable_rows(validation)),
-            columns=scaler.names,
-            copy=False,
-        ),
+        pd.DataFrame(train_rows, columns=scaler.names, copy=False),
+        pd.DataFrame(validation_rows, columns=scaler.names, copy=False),
         seed,
         start_from=previous.agent if previous else None,
     )
+
+
+def _sample(parts: Iterable[np.ndarray], share: float, seed: int) -> np.ndarray:
+    """Return a share of the complete rows, and those with an extreme, so no rare flag is missed."""
+    rng, sample = np.random.default_rng(seed), []
+    for values in parts:
+        complete = values[usable_rows(values)]
+        chosen = rng.random(len(complete)) < share
+        chosen[complete.argmin(axis=0)] = chosen[complete.argmax(axis=0)] = True
+        sample.append(complete[chosen])
+    return np.concatenate(sample)
+
+
+def _scale(
+    scaler: Scaler, parts: Iterable[np.ndarray], n_rows: int, with_noise: bool = False
+) -> np.ndarray:
+    scaled, start = np.empty((n_rows, len(scaler.names)), dtype=np.float32), 0
+    for values in parts:
+        stop = start + len(values)
+        scaled[start:stop] = scale_rows(scaler, values, usable_rows(values), with_noise)
+        start = stop
+    return scaled
 
 
 def _features(pairs: Sequence[PairData], settings: Settings) -> list[str]:
