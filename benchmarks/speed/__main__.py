@@ -5,6 +5,7 @@ python -m benchmarks.speed [--datadir DIR] [--threads 2] [--features 500]
 
 import argparse
 import statistics
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.speed import backtests, loops
 from benchmarks.speed.workload import Workload, load_candles
 
+PARTS = ["loops", "backtests", "env"]
 STATE_SIZE = 3  # the position's profit, side and age
 
 
@@ -40,15 +42,17 @@ def compare_loops(workload, repeats):
     return shares
 
 
-def compare_backtests(workload, train_days):
-    stock = backtests.time_backtest(workload, backtests.STOCK, 1, train_days)
-    ours = backtests.time_backtest(workload, backtests.OURS, 5, train_days)
-    wide = backtests.time_backtest(workload, backtests.OURS, 5, train_days, {"net_arch": [128] * 2})
-    own_env = backtests.time_backtest(workload, backtests.OURS_ON_STOCK_ENV, 3, train_days)
-    report("a whole training, each side's defaults", stock[0], ours[0])
-    report("the same, with our networks widened to 128x128", stock[0], wide[0])
-    report("the same, with the baseline's MyRLEnv on both sides", stock[0], own_env[0])
-    report("predicting 30 days, 128x128", stock[1], wide[1])
+def compare_backtests(workload, options):
+    timed = partial(backtests.time_backtest, workload, train_days=options.train_days)
+    stock = timed(backtests.STOCK, 1, train_cycles=options.baseline_cycles)
+    if "backtests" in options.only:
+        ours, wide = timed(backtests.OURS, 3), timed(backtests.OURS, 3, net_arch=[128, 128])
+        report("a whole training, each side's defaults", stock[0], ours[0])
+        report("the same, with our networks widened to 128x128", stock[0], wide[0])
+        report("predicting 30 days, 128x128", stock[1], wide[1])
+    if "env" in options.only:
+        ours = timed(backtests.OURS_ON_STOCK_ENV, 1)
+        report("a whole training, with the baseline's MyRLEnv on both sides", stock[0], ours[0])
 
 
 def main():
@@ -58,15 +62,21 @@ def main():
     parser.add_argument("--features", type=int, default=64)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--train-days", type=int, default=30)
+    parser.add_argument("--baseline-cycles", type=int, default=backtests.CYCLES)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
 
     workload = Workload(load_candles(options.datadir), options.features, options.threads)
     torch.set_num_threads(options.threads)
     print("| steps a second | baseline | Reinforge | ratio |\n|---|---|---|---|")
-    with threadpool_limits(options.threads):
-        shares = compare_loops(workload, options.repeats)
-    compare_backtests(workload, options.train_days)
-    print("\nTraining's share of the float32 matrix rate:", "; ".join(shares))
+    shares = []
+    if "loops" in options.only:
+        with threadpool_limits(options.threads):
+            shares = compare_loops(workload, options.repeats)
+    if options.only != ["loops"]:
+        compare_backtests(workload, options)
+    for share in shares:
+        print(f"Training's share of the float32 matrix rate: {share}")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ OURS_ON_STOCK_ENV = ("reinforge", "Reinforge", "MyRLEnv = stock.ReinforcementLea
 CYCLES = 25
 
 
-def time_backtest(workload, model, windows, train_days, rl_config=None):
+def time_backtest(workload, model, windows, train_days, **rl_config):
     """The median training steps, and predicted candles, a second over 30-day windows."""
     first = workload.candles["date"].iloc[0].ceil("D") + pd.Timedelta(days=train_days + 1)
     last = first + pd.Timedelta(days=30 * windows)
@@ -70,11 +70,11 @@ def time_backtest(workload, model, windows, train_days, rl_config=None):
         user.configure(fee=FEE, freqai=periods)
         # The stock model has no default for the first two.
         needed = {"train_cycles": CYCLES, "model_reward_parameters": {}}
-        user.config["freqai"]["rl_config"] = {
+        user.config["freqai"]["rl_config"] = rl = {
             **needed,
             "cpu_count": workload.threads,
             "progress_bar": False,
-            **(rl_config or {}),
+            **rl_config,
         }
         timerange = f"{first:%Y%m%d}-{last:%Y%m%d}"
         log = user.backtest(timerange, strategy="Wide", model="Timed").succeeded().log
@@ -82,4 +82,5 @@ def time_backtest(workload, model, windows, train_days, rl_config=None):
     def seconds(name):
         return statistics.median(map(float, re.findall(rf"TIMED {name} (\S+)", log)))
 
-    return CYCLES * train_days * 288 * 0.75 / seconds("train"), 30 * 288 / seconds("predict")
+    steps = rl["train_cycles"] * train_days * 288 * 0.75
+    return steps / seconds("train"), 30 * 288 / seconds("predict")
