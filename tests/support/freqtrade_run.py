@@ -117,12 +117,15 @@ class UserDir:
         )
         return [*map(str, [command, "--config", config, "--userdir", self.path, *extra])]
 
-    @contextmanager
-    def replaying(self, timerange, *extra, strategy="Ordinary", model="Reinforge"):
-        """Yields the process and its log's file."""
+    def _replay_arguments(self, timerange, *extra, strategy="Ordinary", model="Reinforge"):
         names = ["--strategy", strategy, "--freqaimodel", model, "--timerange", timerange]
         places = ["--datadir", self.datadir, "--keep", self.path / "replay"]
-        command = [REINFORGE, *self.reinforge("replay", *names, *places, *extra)]
+        return self.reinforge("replay", *names, *places, *extra)
+
+    @contextmanager
+    def replaying(self, timerange, *extra, **names):
+        """Yields the process and its log's file."""
+        command = [REINFORGE, *self._replay_arguments(timerange, *extra, **names)]
         log = self.path / "replay.log"
         with (
             log.open("w") as file,
@@ -134,12 +137,10 @@ class UserDir:
                 process.kill()
 
     def replay(self, timerange, *extra, **names):
-        with self.replaying(timerange, *extra, **names) as (process, log):
-            process.wait(timeout=900)
-        trades = (
-            None if process.returncode else self.live_table("trades", "open_date", "close_date")
-        )
-        return Result(process.returncode, log.read_text(), trades)
+        command = ["reinforge", *self._replay_arguments(timerange, *extra, **names)]
+        status, log = run_forked(command, self.environment(), timeout=900)
+        trades = None if status else self.live_table("trades", "open_date", "close_date")
+        return Result(status, log, trades)
 
     def live_table(self, name, *date_columns):
         dates = {column: {"utc": True} for column in date_columns}
@@ -159,7 +160,9 @@ class UserDir:
         if not self.cold:
             with loopback_exchange(self.pairs) as exchange:
                 arguments = [*self.arguments(command, exchange, strategy, model), *extra]
-                return Result(*run_forked(arguments, self.environment(), timeout=900), None)
+                return Result(
+                    *run_forked(["freqtrade", *arguments], self.environment(), timeout=900), None
+                )
         with self.started(command, *extra, strategy=strategy, model=model) as process:
             log, _ = process.communicate(timeout=900)
         return Result(process.returncode, log, None)

@@ -1,7 +1,6 @@
-"""Running the freqtrade command in forks of a process that has imported the large libraries.
+"""Running the freqtrade and reinforge commands in forks of a process that has done their imports.
 
-Those imports are two thirds of a short backtest. freqtrade and Reinforge are not among them: each
-run imports both anew, in a process of its own. Forks share a hash seed, so a test of repeatability
+Those are three quarters of a short backtest. Forks share a hash seed, so a test of repeatability
 starts its processes cold.
 """
 
@@ -20,9 +19,12 @@ from pathlib import Path
 LIBRARIES = [
     "ccxt.pro",
     "datasieve.transforms",
+    "freqtrade.optimize.backtesting",
+    "freqtrade.worker",
     "numba",
     "optuna",
     "pandas",
+    "reinforge.api.training",
     "sb3_contrib",
     "scipy.stats",
     "sqlalchemy.orm",
@@ -31,11 +33,11 @@ LIBRARIES = [
 ]
 
 
-def run_forked(arguments, environment, timeout):
-    """The exit status and the output of `python -m freqtrade ARGUMENTS`."""
+def run_forked(command, environment, timeout):
+    """The exit status and the output of `command`, which begins with its program's name."""
     launcher = _launcher()
     with tempfile.NamedTemporaryFile("r") as log:
-        order = [[*map(str, arguments)], environment, str(Path.cwd()), log.name, timeout]
+        order = [[*map(str, command)], environment, str(Path.cwd()), log.name, timeout]
         print(json.dumps(order), file=launcher.stdin, flush=True)
         return int(launcher.stdout.readline()), log.read()
 
@@ -43,7 +45,8 @@ def run_forked(arguments, environment, timeout):
 @cache
 def _launcher():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    launcher = subprocess.Popen([sys.executable, "-P", __file__], text=True, **pipes)
+    wide = os.environ | {"COLUMNS": "2000"}  # freqtrade reads it as it is imported
+    launcher = subprocess.Popen([sys.executable, "-P", __file__], text=True, env=wide, **pipes)
     atexit.register(launcher.communicate)
     return launcher
 
@@ -53,11 +56,11 @@ def _serve():
         importlib.import_module(name)
     for line in sys.stdin:
         if not (child := os.fork()):
-            return _become_freqtrade(*json.loads(line))
+            return _become(*json.loads(line))
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 
 
-def _become_freqtrade(arguments, environment, folder, log, timeout):
+def _become(command, environment, folder, log, timeout):
     signal.alarm(timeout)
     with Path(log).open("w") as output, Path(os.devnull).open() as nothing:
         for number, stream in enumerate([nothing, output, output]):
@@ -67,7 +70,9 @@ def _become_freqtrade(arguments, environment, folder, log, timeout):
     os.environ.update(environment)
     sys.modules["numpy"].random.seed()  # as in any new process
     sys.modules["torch"].seed()
-    sys.argv[1:] = arguments
+    sys.argv[1:] = command[1:]
+    if command[0] == "reinforge":
+        sys.exit(importlib.import_module("reinforge.cli.main").main())
     runpy.run_module("freqtrade", run_name="__main__", alter_sys=True)
 
 

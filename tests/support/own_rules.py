@@ -65,7 +65,7 @@ class Vetoing(Ordinary):
         return seen["&-action"] in (1, 3) and current_time.minute >= 20
 
     def confirm_trade_exit(self, current_time, exit_reason, **kwargs):
-        return exit_reason != "exit_signal" or current_time.minute % 15 > 0
+        return exit_reason != "exit_signal" or current_time.minute % 15 >= 5
 
 
 class Confirming(Ordinary):
