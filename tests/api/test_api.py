@@ -62,6 +62,13 @@ def test_a_saved_model_acts_the_same_on_a_dataset_and_on_a_frame(data, model, tm
     assert set(loaded["action"]) == {0, 1, 2} and not list(tmp_path.rglob("*.pkl"))
 
 
+def test_a_frame_is_traded_under_the_cooldown_that_the_model_trained_under():
+    data = Dataset.from_frames(frames(days=4), fee=0.0005, cooldown_candles=6)
+    model = reinforge.train(data)
+
+    pd.testing.assert_frame_equal(model.predict(data.frames["BTC/USDT"]), model.predict(data))
+
+
 def test_it_enters_on_the_planted_signal_and_exits_without_it(data, model):
     frame = data.frames["BTC/USDT"]
     is_high, is_low = frame["volume"] > 2000, frame["volume"] < 500

@@ -21,7 +21,7 @@ class Core:
         written = {"train_period_days": 3, "backtest_period_days": 1, **freqai}
         self.root, self.settings, self.recipe = root, load_settings(written), Recipe.of(written)
         data = Dataset.from_frames(given or frames(days=6), fee=0.0005, stoploss=-0.01)
-        self.pairs, self.trained = data._under(self.settings), []
+        self.pairs, self.trained = data._pairs_under(self.settings), []
         self.predict = partial(inference.predict, settings=self.settings)
 
     def train(self, request):

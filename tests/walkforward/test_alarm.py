@@ -4,10 +4,13 @@ import pytest
 
 import reinforge
 from reinforge import Position
+from reinforge.api.training import _without_entries
 from reinforge.bot.bot import Bot
 from reinforge.bot.paper import PaperTrading
+from reinforge.config import load_settings
 from reinforge.data.candles import date_of
-from reinforge.walkforward.alarm import PaperDay, alarm_periods
+from reinforge.walkforward.alarm import PaperDay, Period, alarm_periods
+from reinforge.walkforward.positions import SimulatedAccount
 from reinforge.walkforward.walk import WalkForward
 from reinforge.walkforward.windows import DAY, plan_windows
 from tests.support.core import FIRST, Core
@@ -63,6 +66,19 @@ def test_it_stands_aside_soon_after_a_reversal_and_returns_with_the_edge(given):
     assert (aside.trades["open_date"] > end).sum() > 50
     assert aside.total_return > warned.total_return == off.total_return
     assert warned._run.info.alarms[0] in alarm and not off._run.info.alarms
+
+
+def test_a_sized_position_does_not_grow_while_it_sounds(given):
+    rl = RL | {"edge_alarm": "stand_aside", "action_space": "target"}
+    data = reinforge.Dataset.from_frames(given, fee=0.0005)
+    run = reinforge.walk_forward(data, FREQAI | {"rl_config": rl})
+    (pair, *_) = data._pairs_under(load_settings({"rl_config": rl}))
+    account = SimulatedAccount(_without_entries(pair, [Period(pair.closes[0])]), 0)
+    account.orders[:4] = 0.3, 1.0, 0.0, 0.5
+
+    account.advance_to(4)
+
+    assert run._run.info.alarms and account.steps["exposure"][:4].tolist() == [0.3, 0.3, 0, 0]
 
 
 def test_a_bot_that_restarts_sounds_and_ends_it_on_the_walk_forwards_days(given, tmp_path):

@@ -45,7 +45,8 @@ def test_an_interrupted_ensemble_keeps_its_finished_members(tmp_path):
     trainer = Trainer(core.settings, tmp_path, UserCode(callbacks=callbacks))
     with pytest.raises(KeyboardInterrupt):
         trainer.train(core.request())
-    resumed = weights(trainer.train(core.request()))
+    quiet = Core(tmp_path, rl_config={"ensemble": 3, "progress_bar": False}).settings
+    resumed = weights(Trainer(quiet, tmp_path, trainer.user_code).train(core.request()))
 
     assert len(begun) == 4
     whole = Trainer(core.settings, tmp_path / "whole").train(core.request())

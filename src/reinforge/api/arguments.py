@@ -49,7 +49,7 @@ class Experiment(NamedTuple):
             logger.warning(line)
         code = [hashlib.sha256(pack(reward)).hexdigest(), dict(user_code.reward_columns)]
         recipe = Recipe.of(written).adding({MODEL_CODE: code})
-        return cls(checked_dataset(data)._under(settings), settings, user_code, recipe)
+        return cls(checked_dataset(data)._pairs_under(settings), settings, user_code, recipe)
 
     def groups(self) -> dict[str, list[PairData]]:
         """Return the pairs that each model trains on, by the model's name."""

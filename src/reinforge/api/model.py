@@ -136,7 +136,9 @@ class Model:
             settings = load_settings(model.agent.settings, user_reward=True)
             if name not in dataset.pairs:
                 raise DataError(f"The dataset has no {name}, only {', '.join(dataset.pairs)}.")
-            own = replace(dataset._under(settings)[dataset.pairs.index(name)], first_traded_row=0)
+            own = replace(
+                dataset._pairs_under(settings)[dataset.pairs.index(name)], first_traded_row=0
+            )
             yield _request(model, own, position), settings
 
     def _model_of(self, pair: str) -> TrainedModel:

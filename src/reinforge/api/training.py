@@ -21,7 +21,7 @@ from reinforge.errors import DataError
 from reinforge.io.files import locked
 from reinforge.records.run import RunInfo
 from reinforge.rewards.custom import RewardFunction
-from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT
+from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, NEUTRAL
 from reinforge.training.progress import tracked
 from reinforge.walkforward import inference
 from reinforge.walkforward.alarm import Period, alarm_periods, is_within
@@ -202,5 +202,7 @@ def _up_to(data: PairData, stop: int) -> PairData:
 
 def _without_entries(data: PairData, periods: list[Period]) -> PairData:
     candles = data.candles.copy()
-    candles["blocked"][is_within(periods, data.closes)] |= 1 << ENTER_LONG | 1 << ENTER_SHORT
+    candles["blocked"][is_within(periods, data.closes)] |= sum(
+        1 << bit for bit in (NEUTRAL, ENTER_LONG, ENTER_SHORT)
+    )
     return replace(data, candles=candles)

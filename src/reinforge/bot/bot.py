@@ -85,7 +85,7 @@ class Bot:
         self._outdated: set[str] = set()  # it came from another config
         self._waiting_since: dict[str, float] = {}
         self._failing: set[str] = set()  # its last training failed
-        self._expired: dict[str, int] = {}  # the `train_end` of the last one that did
+        self._expired: dict[str, int] = {}  # the `train_end` of the last one announced so
 
     def decide(
         self,
@@ -227,7 +227,7 @@ class Bot:
         try:
             model = replace(self._train(name, end, previous), train_end=end, trained_live=True)
             ModelFiles(self._root, name, end).save(model)
-        except Exception as error:  # a stop is no Exception, and leaves the note
+        except Exception as error:  # `Stopped` passes, so the note stays for a resumption
             note.unlink()
             if name not in self._failing:
                 self._failing.add(name)

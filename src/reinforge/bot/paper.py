@@ -33,18 +33,18 @@ class PaperState(Document):
 
 
 class PaperTrading:
-    """It trades candles in batches, as a walk forward does, since that runs the strategy anew."""
+    """It simulates the candles in batches, because each batch runs the strategy again."""
 
     def __init__(
         self,
         root: Path,
         predict: Callable[[PredictionRequest], pd.DataFrame],
         complete: Callable[[PairData], PairData],
-        meanings: np.ndarray | None,
+        action_orders: np.ndarray | None,
     ) -> None:
         """`complete` adds funding and the strategy's conditions to a pair's data."""
         self._root, self._predict, self._complete = root, predict, complete
-        self._meanings, self._path = meanings, root / "records" / "alarm.json"
+        self._action_orders, self._path = action_orders, root / "records" / "alarm.json"
         self._state = PaperState.load(self._path) or PaperState()
         self._models: dict[str, TrainedModel] = {}  # that each pair's pending candles belong to
 
@@ -95,7 +95,7 @@ class PaperTrading:
             predictions = self._predict(
                 PredictionRequest(model, data, rows, account.position, state)
             )
-            account.place(rows, predictions, self._meanings)
+            account.place(rows, predictions, self._action_orders)
         account.advance_to(last)
 
         record = TrainingRecord.load(record_path(self._root, name, model.train_end))

@@ -23,7 +23,7 @@ from reinforge.walkforward.model import model_name
 
 
 class DecisionRow(NamedTuple):
-    """See `lived_candles`."""
+    """The decision at one candle's close, as `lived_candles` wants it."""
 
     date: pd.Timestamp
     close: float

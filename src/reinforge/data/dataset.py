@@ -7,7 +7,7 @@ from numbers import Real
 import pandas as pd
 
 from reinforge.data.candles import infer_ticks, read_candles
-from reinforge.data.frames import candle_length, clean_frame, completed
+from reinforge.data.frames import candle_length, clean_frame, with_gaps_filled
 from reinforge.data.pair import PairData
 from reinforge.data.rules import StrategyRules
 from reinforge.errors import DataError, SettingsError
@@ -71,7 +71,7 @@ class Dataset:
         pairs = []
         for pair, length in lengths.items():
             rules = given.for_pair(_fee_of(fee, pair), length.total_seconds() / 60)
-            pairs.append(_with_candles(pair, cleaned[pair], rules, given.cooldown_candles))
+            pairs.append(_with_candles(pair, cleaned[pair], rules))
         return cls(pairs)
 
     @property
@@ -88,7 +88,7 @@ class Dataset:
         sizes = ", ".join(f"{data.pair}: {len(data.frame)} rows" for data in self._pairs)
         return f"Dataset({sizes})"
 
-    def _under(self, settings: Settings) -> list[PairData]:
+    def _pairs_under(self, settings: Settings) -> list[PairData]:
         """Return the pairs with the rules that `rl_config` sets."""
         rl, pairs = settings.rl, []
         for data in self._pairs:
@@ -115,10 +115,10 @@ def pair_data(pair: str, frame: pd.DataFrame, rules: Rules) -> PairData:
     return _with_candles(pair, frame, rules)
 
 
-def _with_candles(pair: str, frame: pd.DataFrame, rules: Rules, cooldown: int = 0) -> PairData:
-    frame = completed(frame, pd.Timedelta(minutes=rules.candle_minutes), pair)
+def _with_candles(pair: str, frame: pd.DataFrame, rules: Rules) -> PairData:
+    frame = with_gaps_filled(frame, pd.Timedelta(minutes=rules.candle_minutes), pair)
     candles = read_candles(frame, infer_ticks(frame), pair)
-    candles["cooldown"] = cooldown
+    candles["cooldown"] = rules.cooldown_candles
     if "funding_rate" in frame:
         candles["funding"] = frame["funding_rate"].fillna(0.0) * frame["open"]
         candles["settles_funding"] = True

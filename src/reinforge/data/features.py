@@ -37,8 +37,8 @@ def columns_for(pair: str, features: Sequence[str]) -> list[str]:
 def pooled_features(columns: Mapping[str, Sequence[str]], corr_pairs: Collection[str]) -> list[str]:
     """Return the features of one model for all pairs, given each pair's columns.
 
-    A pair's own name becomes `OWN_PAIR`. A corr pair's column also keeps its name, so that this
-    pair gives one column for two features, as its own and as every pair's corr pair.
+    A pair's own name becomes `OWN_PAIR`. A corr pair's column also keeps its name: BTC/USDT's
+    own "%-x_BTC/USDT" serves as both "%-x_{pair}" and "%-x_BTC/USDT".
     """
     shared = set.intersection(*map(set, columns.values()))
     features: dict[str, None] = {}

@@ -53,7 +53,7 @@ def candle_length(frame: pd.DataFrame, pair: str) -> pd.Timedelta:
     return frame["date"].diff().mode().iloc[0]
 
 
-def completed(frame: pd.DataFrame, length: pd.Timedelta, pair: str) -> pd.DataFrame:
+def with_gaps_filled(frame: pd.DataFrame, length: pd.Timedelta, pair: str) -> pd.DataFrame:
     """Return the frame with the `%-raw_*` prices, and with flat candles in its gaps.
 
     freqtrade fills gaps in the same way. Those candles have no features, so no order follows them.

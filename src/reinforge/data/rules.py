@@ -30,7 +30,7 @@ class StrategyRules(BaseModel, allow_inf_nan=False):
             raise SettingsError(key + error["msg"].removeprefix("Value error, ")) from invalid
 
     def for_pair(self, fee: float, candle_minutes: float) -> Rules:
-        own = self.model_dump(exclude={"cooldown_candles"})
+        own = self.model_dump()
         return make_rules(fee=fee, candle_minutes=candle_minutes, least_order=0.0, **own)
 
     @model_validator(mode="after")

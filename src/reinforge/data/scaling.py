@@ -22,7 +22,7 @@ _BLOCK_VALUES = 2**16  # scaled at a time, so that the steps' results stay in th
 
 
 def default_pipeline(settings: FeatureSettings) -> Pipeline:
-    """Return FreqAI's pipeline, then standardised: scaled by extremes, returns look like 0."""
+    """Return FreqAI's pipeline, and standardise after it: min-max scaling squeezes heavy tails."""
 
     def to_unit_range() -> transforms.SKLearnWrapper:
         return transforms.SKLearnWrapper(MinMaxScaler(feature_range=(-1, 1)))

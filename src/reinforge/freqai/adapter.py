@@ -71,7 +71,7 @@ class Adapter:
     strategy: IStrategy
     trainer: Trainer
     recipe: Recipe
-    orders: np.ndarray  # what each of the agent's actions means
+    orders: np.ndarray  # the simulator's order for each of the agent's actions
 
     @property
     def settings(self) -> Settings:
@@ -117,7 +117,7 @@ class Adapter:
         if not any("&" in name for name in rows):
             rows = self._with_targets(data.pair, rows, data.frame)
         dk = self._kitchen(dk, request, data.pair, request.model.train_end, rows)
-        self.host.model = request.model  # as above
+        self.host.model = request.model  # only subclasses read it
         actions, do_predict = self.host.predict(rows, dk)
         result = dk.get_predictions_to_append(actions.reset_index(drop=True), do_predict, rows)
         return result.join(dk.insights)

@@ -76,7 +76,7 @@ class Backtest:
             self._predict,
             has_other_pairs=len(self._strategy.dp.current_whitelist()) > 1,
             reward_columns=list(adapter.trainer.user_code.reward_columns.values()),
-            orders=None if adapter.settings.rl.sized else adapter.orders,
+            action_orders=None if adapter.settings.rl.sized else adapter.orders,
         )
         self._kitchens: dict[str, FreqaiDataKitchen] = {}
         self._sources: dict[str, StrategyData | None] = {}  # None for a pair with unusable data
@@ -290,7 +290,7 @@ class Backtest:
                 "the strategy reads the actions of earlier candles.",
                 unfollowed,
             )
-        windows = {pair: plan.windows for pair, plan in self._plans.items()}
+        windows = {pair: plan.windows for pair, plan in self._plans.items() if pair in candles}
         periods = alarm_periods({pair: plan.paper_days for pair, plan in self._plans.items()})
         stood_aside = self._adapter.settings.rl.edge_alarm == "stand_aside"
         for alarm in (alarms := [period.describe(stood_aside) for period in periods]):

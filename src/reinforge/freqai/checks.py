@@ -17,7 +17,7 @@ from reinforge.sim.actions import N_ACTIONS
 
 logger = logging.getLogger(__name__)
 
-_WITHOUT_AN_EXIT = 3
+_BASE3_ACTIONS = 3  # Base3ActionRLEnv has no exit
 _TRADE_CHANGING_CALLBACKS = (
     "confirm_trade_entry",
     "confirm_trade_exit",
@@ -41,7 +41,7 @@ def check_strategy(strategy: IStrategy, rl: RLSettings, n_actions: int, has_user
             "Base5ActionRLEnv. Give it its own populate_entry_trend and populate_exit_trend."
         )
     stands_aside = rl.require_edge or rl.edge_alarm == "stand_aside"
-    if stands_aside and n_actions == _WITHOUT_AN_EXIT and strategy.can_short:
+    if stands_aside and n_actions == _BASE3_ACTIONS and strategy.can_short:
         raise SettingsError(
             "A MyRLEnv with three actions leaves a trade only by opening another, so it cannot "
             "stand aside. In freqai.rl_config, turn require_edge off and set edge_alarm to "
@@ -70,7 +70,7 @@ def check_strategy(strategy: IStrategy, rl: RLSettings, n_actions: int, has_user
 
 
 def check_tradable(strategy: IStrategy) -> None:
-    """Refuse what only a backtest can do without."""
+    """Refuse a strategy that a backtest could run, and a bot could not."""
     if not strategy.process_only_new_candles:
         raise SettingsError("FreqAI needs process_only_new_candles. Set it to True.")
 

@@ -19,7 +19,8 @@ _FEWEST_ROWS = 64
 _CUT_WITHIN = 1000  # rows from the first complete one, so that each computation is short
 _FEWEST_CUTS, _MOST_CUTS = 2, 6
 _ROUNDING = 1e-6  # of a feature's size
-_NOTICEABLE, _CURED, _MATERIAL = 0.001, 0.02, 0.05  # see `_unsettled`
+# A feature's error on a short history, in its deviations. See `_unsettled`.
+_LEAST_ERROR, _CURED_BELOW, _WARNED_ABOVE = 0.001, 0.02, 0.05
 _LONGER_HISTORIES = (1.5, 2, 3, 4)
 _MOST_NAMED = 8
 _CURE_FOR_LEAKS = (
@@ -66,7 +67,7 @@ def _changed_by_later_candles(
     whole: pd.DataFrame, compute: Compute, first: int
 ) -> tuple[list[str], list[str]]:
     """Return the features that leak, and those that differ from one computation to the next."""
-    cuts = [compute(whole.index[row]) for row in _telling_rows(whole.to_numpy(), first)]
+    cuts = [compute(whole.index[row]) for row in _rows_to_cut_at(whole.to_numpy(), first)]
     tolerance = _ROUNDING * (_deviations(whole) + _finite(whole).abs().mean())
     if not any(_differing(cut, whole, tolerance) for cut in cuts):
         return [], []
@@ -77,7 +78,7 @@ def _changed_by_later_candles(
     return [name for name in whole if name in changed and name not in random], random
 
 
-def _telling_rows(values: np.ndarray, first: int) -> Iterator[int]:
+def _rows_to_cut_at(values: np.ndarray, first: int) -> Iterator[int]:
     """Yield rows to cut at, such that each feature takes a new value on one, if a few can do that.
 
     A rare signal, a backfill and an unfinished candle give themselves away only on such a row.
@@ -108,11 +109,11 @@ def _check_short_history(whole: pd.DataFrame, compute: Compute, n_sent: int) -> 
         "fill their first candles from later ones (a backfill)",
         "That is harmless only within startup_candle_count. Leave those candles empty.",
     )
-    remaining, tried = _unsettled(short, whole, _MATERIAL), n_sent
+    remaining, tried = _unsettled(short, whole, _WARNED_ABOVE), n_sent
     fault = f"would differ in a bot, which computes them from the last {n_sent} candles"
     for factor in _LONGER_HISTORIES:
         if remaining and (count := int(round(factor * n_sent, -2))) < len(whole):
-            still = _unsettled(compute(whole.index[-1], count), whole[remaining], _CURED)
+            still = _unsettled(compute(whole.index[-1], count), whole[remaining], _CURED_BELOW)
             cured = [name for name in remaining if name not in still]
             _warn(cured, fault, f"Set startup_candle_count to {count}.")
             remaining, tried = still, count
@@ -131,7 +132,9 @@ def _unsettled(short: pd.DataFrame, whole: pd.DataFrame, share: float) -> list[s
     with np.errstate(invalid="ignore"):
         errors = np.nan_to_num(np.abs(ours - true), nan=0, posinf=0)
     deviations = _deviations(whole)[names].to_numpy()
-    limit = np.maximum(share * np.minimum(deviations, errors.max(axis=0)), _NOTICEABLE * deviations)
+    limit = np.maximum(
+        share * np.minimum(deviations, errors.max(axis=0)), _LEAST_ERROR * deviations
+    )
     is_off = (errors[-1] > limit) | (np.isfinite(ours[-1]) != np.isfinite(true[-1]))
     return [name for name, flag in zip(names, is_off, strict=True) if flag]
 

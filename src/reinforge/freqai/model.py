@@ -1,4 +1,4 @@
-"""The FreqAI model. It only translates between FreqAI and the core."""
+"""The FreqAI model. It checks the config, and translates between FreqAI's calls and the core."""
 
 import logging
 import tempfile
@@ -173,7 +173,7 @@ class Reinforge(BaseReinforcementLearningModel):
         return pd.DataFrame({dk.label_list[0]: predictions[inference.LABEL]}), dk.do_predict
 
     def shutdown(self) -> None:
-        """A subclass's `_on_stop` need not call ours."""
+        """Stop the bot here, since a subclass may override `_on_stop`."""
         try:
             super().shutdown()
         finally:

@@ -37,7 +37,8 @@ class StrategyData:
 
     data: PairData
     columns: ActionColumns
-    reads_earlier_actions: bool = False  # or INSIGHTS; so no table by action describes it
+    # Its signals depend on earlier actions or on the rl_* columns, so no SignalTable holds.
+    reads_earlier_actions: bool = False
 
 
 def read_pair(
@@ -47,12 +48,12 @@ def read_pair(
     pair: str,
     candles: pd.DataFrame,
     features_of: Callable[[pd.DataFrame], pd.DataFrame],
-    since: pd.Timestamp | None = None,
+    live_since: pd.Timestamp | None = None,
 ) -> StrategyData:
     """Run the strategy on a pair's `candles`, for training.
 
     `features_of` adds the features to the frame that the strategy passes to `freqai.start`. A bot
-    gives `since`, from when on it asks the exchange for funding.
+    gives `live_since`, from when on the exchange is asked for funding.
     """
     frames: list[pd.DataFrame] = []
 
@@ -66,12 +67,14 @@ def read_pair(
         raise DataError(f"The strategy does not pass {pair} to self.freqai.start.")
     (frame, returned, *_), rules = frames, rules_for(strategy, pair, settings.rl)
     tick = exchange_tick(strategy, pair)
-    prices = read_candles(frame, tick if since else infer_ticks(frame, tick), pair)
+    prices = read_candles(frame, tick if live_since else infer_ticks(frame, tick), pair)
     prices["cooldown"] = cooldowns(strategy, frame["date"])
-    funding = Funding(strategy, pair, since)
+    funding = Funding(strategy, pair, live_since)
     funding.add_to(prices, frame["date"])
     # The backtester drops a fixed number of rows, even from a pair that was listed late.
-    first_traded = 0 if since else strategy.dp.get_required_startup(strategy.config["timeframe"])
+    first_traded = (
+        0 if live_since else strategy.dp.get_required_startup(strategy.config["timeframe"])
+    )
     data = PairData(pair, frame, prices, rules, first_traded, funding.dates)
 
     label = next(name for name in returned if "&" in name)

@@ -19,7 +19,8 @@ from reinforge.sim.market import Rules, make_rules
 
 logger = logging.getLogger(__name__)
 
-_VAST_PRICE = 1e15
+_VAST_PRICE = 1e15  # at which the limit on an order's amount outweighs that on its cost
+_ANY_DAY = pd.Series(pd.date_range("2024-01-01", periods=24 * 60, freq="min", tz="UTC"))
 
 
 def rules_for(strategy: IStrategy, pair: str, rl: RLSettings) -> Rules:
@@ -51,6 +52,7 @@ def rules_for(strategy: IStrategy, pair: str, rl: RLSettings) -> Rules:
         leverage=rl.leverage,
         slippage=rl.slippage,
         sized=rl.sized,
+        cooldown_candles=int(cooldowns(strategy, _ANY_DAY).max()) if strategy.protections else 0,
         **extras,
     )
 

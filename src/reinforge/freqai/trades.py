@@ -26,7 +26,7 @@ _FIRST_FILL = "reinforge_first_fill"  # a key in a trade's custom data
 
 
 def trades_since(pair: str, since: pd.Timestamp) -> list[TradeRecord]:
-    """Return the trades that were open at any time after `since`. An unfilled order is none."""
+    """Return the trades that were open at any time after `since`, less those without a fill."""
     trades = Trade.get_trades_proxy(pair=pair, is_open=True)
     trades += Trade.get_trades_proxy(pair=pair, is_open=False, close_date=since.to_pydatetime())
     return [record for record in map(trade_record, trades) if record.fills]

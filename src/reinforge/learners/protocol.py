@@ -40,7 +40,7 @@ class Learner(Protocol):
 
     @classmethod
     def budget(cls, settings: Settings, n_rows: int, batched: bool) -> Budget:
-        """Divide the steps for `n_rows` training rows. `batched` environments are nearly free."""
+        """Choose the steps, environments and evaluations. More `batched` ones cost little."""
 
     @classmethod
     def memory(

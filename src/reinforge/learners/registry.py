@@ -42,7 +42,7 @@ def learner_for(settings: Settings) -> type[Learner]:
 
 
 def learner_of(job: Job) -> type[Learner]:
-    """Return the job's algorithm. An empty forecast leaves any with only the plan to be flat."""
+    """Return the job's algorithm. If its forecast found nothing, that is a Planner, and flat."""
     is_planned = job.forecast and job.forecast.model.planning
     return PlannerLearner if is_planned else learner_for(job.settings)
 

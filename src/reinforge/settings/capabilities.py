@@ -14,6 +14,7 @@ class Capabilities:
     policy_types: tuple[str, ...] = ("MlpPolicy",)
     vec_envs: tuple[str, ...] = ("auto", "dummy", "subproc")
     takes_user_env: bool = True
+    is_recurrent: bool = False  # its policy remembers earlier candles
     needs_random_starts: bool = False
     sets_n_envs: bool = False  # it has one environment for each candidate, whatever the config says
     rl_defaults: Mapping[str, Any] = field(default_factory=dict)  # its own, for `rl_config`

@@ -123,7 +123,8 @@ def _write_mask(batch: Batch, env: int, mask: np.ndarray, training: bool) -> Non
         waiting = strategy_exposure(float(side), account, seen)
         for action in range(1, N_ACTIONS):
             wanted = requested_exposure(action, side)
-            mask[action] &= strategy_exposure(wanted, account, seen) == wanted != waiting
+            is_carried_out = strategy_exposure(wanted, account, seen) == wanted
+            mask[action] &= is_carried_out and wanted != waiting
 
 
 @exact

@@ -1,6 +1,6 @@
 """The exits that happen within a candle: stoploss, trailing stop, liquidation and ROI.
 
-A new exit rule takes its parameters in `Rules`, and its place in `check_exits`.
+A new rule takes its place in `check_exits`. docs/architecture.md lists its other parts.
 """
 
 import math
@@ -61,7 +61,7 @@ def check_exits(account: np.void, step: np.void, candle: np.void, rules: Rules) 
 
 @inlined
 def _check_resting_exit(account: np.void, step: np.void, candle: np.void, rules: Rules) -> None:
-    """Such an order dates from the entry candle. Any other exit replaces it."""
+    """Fill or time out the trailing stop's order that the entry candle left unfilled."""
     price = account["resting_exit"]
     if account["age"] * rules.candle_minutes >= rules.exit_timeout_minutes:
         account["resting_exit"] = 0.0

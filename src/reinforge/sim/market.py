@@ -20,7 +20,7 @@ CANDLE = np.dtype(
         ("settles_funding", "?"),  # the backtester updates a trade's funding at this open
         ("usable", "?"),  # False where the agent may not act, as when a feature is missing
         # One bit for each of the five actions, as the strategy treats it at this candle's close.
-        ("blocked", "u1"),  # it gives no signal for it
+        ("blocked", "u1"),  # it gives no signal for it. NEUTRAL's bit forbids adding to a position
         ("forced", "u1"),  # it gives the signal even if the agent waits
     ],
     align=True,
@@ -54,6 +54,7 @@ class Rules(NamedTuple):
     slippage: float  # a cost for each fill that only lowers returns, as a ratio
     sized: bool  # an action is a wanted exposure, and not one of the five
     exit_timeout_minutes: float = np.inf  # after which an unfilled exit order is cancelled
+    cooldown_candles: int = 0  # the longest. The simulator reads each candle's own `cooldown`
 
 
 PAIR_RULES = Rules._fields[:5]
@@ -81,6 +82,7 @@ def make_rules(
     least_order: float = 0.1,
     least_amount: float = 0.0,
     exit_timeout_minutes: float = np.inf,
+    cooldown_candles: int = 0,
 ) -> Rules:
     """Rules from the settings of the same names in a freqtrade strategy."""
     steps = sorted((int(minutes), ratio) for minutes, ratio in (minimal_roi or {}).items())
@@ -105,6 +107,7 @@ def make_rules(
         least_order=float(least_order),
         least_amount=float(least_amount),
         exit_timeout_minutes=float(exit_timeout_minutes),
+        cooldown_candles=int(cooldown_candles),
     )
 
 

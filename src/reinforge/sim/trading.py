@@ -118,6 +118,7 @@ def strategy_exposure(wanted: float, account: np.void, seen: np.void) -> float:
         if has_bit(seen["forced"], exit_from(side)):
             return 0.0
         is_refused = wanted == 0 and has_bit(seen["blocked"], exit_from(side))
+        is_refused |= abs(wanted) > account["exposure"] and has_bit(seen["blocked"], NEUTRAL)
         return side * account["exposure"] if is_refused else wanted
     if account["cooldown"]:
         return 0.0

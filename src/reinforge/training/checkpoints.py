@@ -29,7 +29,7 @@ class CheckpointCallback(TrainingCallback):
         for path in reversed(self._files()):
             if saved := load_checkpoint(path):
                 training.learner.load_state_dict(saved)
-                if saved["judge"]:
+                if saved["judge"]:  # the stored name of the evaluation's state
                     self._evaluation.load_state_dict(saved["judge"], training)
                 logger.info("Resuming from %s.", path)
                 break

@@ -25,7 +25,8 @@ class MaskableEvalCallback(TrainingCallback):
     """Plays each evaluation environment once, with action masks, and keeps the best agent.
 
     It runs between an update and the next rollout, so it never scores an untrained network, and
-    it always scores the final one. The simulator keeps the account, whatever the reward.
+    it always scores the final one. The simulator keeps the account, whatever the reward. Unlike
+    sb3-contrib's class of this name it is no SB3 callback, so that it serves every `Learner`.
     """
 
     def __init__(self) -> None:

@@ -56,6 +56,7 @@ _HISTORY = TypeAdapter(TrainingHistory)
 
 
 def save_result(result: FitResult, path: Path) -> None:
+    # "course" is the stored name of the training's history.
     notes = {"course": _HISTORY.dump_python(result.history, mode="json")}
     save_agent(replace(result.agent, notes=notes), path)
 

@@ -22,6 +22,7 @@ _LEAST_SHARPE, _MOST_SHARPE = 1.0, 6.0  # annual; an expectation outside them is
 _PRIOR_SHARPE = 4.0  # the deviation of the true ratios, towards which short evidence is shrunk
 _PRIOR_DAYS, _REMEMBERED_DAYS = 10, 90  # for the deviation of a day's return
 _LARGEST_DAY = 3.0  # in deviations, so that one crash is no proof
+_OVERSHOOT = 1.166  # Siegmund's correction for a sum that moves in steps
 
 
 class PaperDay(NamedTuple):
@@ -39,7 +40,7 @@ PaperDays = dict[int, PaperDay]  # by the timestamp at which the day ends
 
 
 class Period(NamedTuple):
-    """The alarm holds for decisions after one midnight, up to and with another."""
+    """The alarm covers the decisions with `start < close <= end`. Both are midnights."""
 
     start: float
     end: float = math.inf
@@ -133,4 +134,4 @@ def _limit(sharpe: float) -> float:
     """Return the drawdown, in daily deviations, by Siegmund's approximation of the run length."""
     drift = np.clip(sharpe * _YEAR**0.5, _LEAST_SHARPE, _MOST_SHARPE) / _YEAR**0.5
     target = 2 * drift**2 * _DAYS_TO_A_FALSE_ALARM
-    return brentq(lambda b: math.exp(b) - b - 1 - target, 0, 50) / (2 * drift) - 1.166
+    return brentq(lambda b: math.exp(b) - b - 1 - target, 0, 50) / (2 * drift) - _OVERSHOOT

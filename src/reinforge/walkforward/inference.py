@@ -15,7 +15,7 @@ from reinforge.policy.policies import Choice
 from reinforge.policy.runners import Trajectory, make_runner
 from reinforge.rewards.forecast import EXPECTED_RETURN
 from reinforge.settings.root import Settings
-from reinforge.sim.actions import FLAT, NEUTRAL
+from reinforge.sim.actions import NEUTRAL
 from reinforge.sim.market import Rules
 from reinforge.sim.observations import Position
 from reinforge.sim.orders import side_after
@@ -43,7 +43,8 @@ class PredictionRequest:
     data: PairData  # with the rows before them
     rows: slice
     positions: Positions  # known up to the first of `rows`
-    # The simulator's ACCOUNT at that row. Without it, `positions` must know all of `rows`.
+    # If set, the simulator carries this ACCOUNT on from that row. Otherwise every row's position
+    # is read from `positions`.
     account: np.void | None = None
     edited_rows: pd.DataFrame | None = None  # in place of the frame's own `rows`
 
@@ -135,7 +136,7 @@ def entry_strength(
 
 
 def wanted_side(action: float, side: int, rules: Rules, orders: np.ndarray) -> int:
-    """Return the side that `action` asks for. `orders` are the actions' meanings."""
+    """Return the side that `action` asks for. `orders` has each action's order."""
     if rules.sized:
         return (action > 0) - (action < 0)
     return side_after(int(orders[int(action)]), side, rules.can_short) if action else side
@@ -164,6 +165,6 @@ def memory_rows(agent: Agent) -> int:
 def _replay_start(positions: Positions, row: int, agent: Agent) -> int:
     """Return a row at which no trade was under way, far enough before `row` to fill the memory."""
     start = max(row + 1 - memory_rows(agent), 0)
-    while start > 0 and FLAT != positions(start).side == positions(start + 1).side:
+    while start > 0 and (side := positions(start).side) and side == positions(start + 1).side:
         start -= 1
     return start

@@ -29,11 +29,13 @@ class SimulatedAccount:
             self.accounts[first_row + 1 - len(known) : first_row + 1] = known
             self._simulator.batch.accounts[0] = known[-1]
 
-    def place(self, rows: slice, predictions: pd.DataFrame, meanings: np.ndarray | None) -> None:
-        """Note the predicted actions as orders. `meanings` map any but the usual five to those."""
+    def place(
+        self, rows: slice, predictions: pd.DataFrame, action_orders: np.ndarray | None
+    ) -> None:
+        """Note the predicted actions as `orders`, through a MyRLEnv's table of `action_orders`."""
         orders = actions_of(predictions)
-        if meanings is not None:
-            orders = meanings[orders.astype(np.int64)]
+        if action_orders is not None:
+            orders = action_orders[orders.astype(np.int64)]
         np.copyto(self.orders[rows], orders, where=predictions["do_predict"].to_numpy() == 1)
 
     def advance_to(self, row: int) -> None:

@@ -30,7 +30,7 @@ _COSMETIC = {
     "verbose",
 }
 # A study goes on where it was after a change to these.
-_AROUND_A_STUDY = {
+_IGNORED_BY_STUDIES = {
     f"rl_config_optuna.{key}" for key in ("n_trials", "timeout_hours", "refit", "retune_every")
 }
 _KEYS = (
@@ -41,6 +41,7 @@ _KEYS = (
     "rl_config_optuna",
     "model_training_parameters",
     "data_split_parameters",
+    "feature_parameters.buffer_train_data_candles",
     "feature_parameters.principal_component_analysis",
     "feature_parameters.noise_standard_deviation",
 )
@@ -86,7 +87,7 @@ class Recipe(dict[str, str]):
         return sorted(changed)
 
     def study_digest(self) -> str:
-        return digest({name: self[name] for name in self.keys() - _AROUND_A_STUDY})
+        return digest({name: self[name] for name in self.keys() - _IGNORED_BY_STUDIES})
 
 
 def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

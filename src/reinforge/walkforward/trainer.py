@@ -31,6 +31,7 @@ from reinforge.training.result import FitResult, TrainingHistory, load_result, s
 from reinforge.training.seeds import derive_seed
 from reinforge.walkforward.fingerprint import digest, job_digest
 from reinforge.walkforward.model import TrainedModel
+from reinforge.walkforward.recipe import Recipe
 from reinforge.walkforward.recording import describe_forecast, describe_training
 from reinforge.walkforward.store import ModelFiles
 from reinforge.walkforward.training_data import TrainingData, TrainingRequest, prepare
@@ -73,7 +74,10 @@ class Trainer:
 
     def fit_job(self, job: Job, request: TrainingRequest) -> Agent:
         """As `fit`. It reads none of the request's rows."""
-        started, (job, held_back) = time.perf_counter(), self._completed(job, request)
+        started, (job, held_back) = (
+            time.perf_counter(),
+            self._with_forecast_and_hold_back(job, request),
+        )
         rows = job_digest(job.without_forecast())
         chosen = SearchResult(job)
         if self.settings.search.enabled:
@@ -82,7 +86,8 @@ class Trainer:
             chosen = replace(chosen, job=with_forecast(chosen.job))  # the winner's own
 
         inherited = chosen.job.start_from and chosen.job.start_from.weights
-        key = digest(request.recipe, rows, chosen.job.settings.model_dump(), inherited)
+        settings = Recipe.of(chosen.job.settings.model_dump(mode="json"))  # less the cosmetic ones
+        key = digest(request.recipe, rows, settings, inherited)
         checkpoints = self._root / "checkpoints" / pair_slug(request.name) / key[:16]
         results = [chosen.fit] if chosen.fit else []
         members = range(len(results), self.settings.rl.ensemble)
@@ -102,9 +107,13 @@ class Trainer:
 
     def job_for(self, data: TrainingData) -> tuple[Job, tuple[Market, ...]]:
         """Return the job, and the rows that `require_edge` holds back from it."""
-        return self._completed(data.job_on_features(self.settings, self.user_code), data.request)
+        return self._with_forecast_and_hold_back(
+            data.job_on_features(self.settings, self.user_code), data.request
+        )
 
-    def _completed(self, job: Job, request: TrainingRequest) -> tuple[Job, tuple[Market, ...]]:
+    def _with_forecast_and_hold_back(
+        self, job: Job, request: TrainingRequest
+    ) -> tuple[Job, tuple[Market, ...]]:
         job = with_forecast(job)
         if self.settings.activate_tensorboard:
             files = ModelFiles(self._root, request.name, request.train_end)

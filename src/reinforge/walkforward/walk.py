@@ -69,7 +69,7 @@ class WalkForward:
     predict: Callable[[PredictionRequest], pd.DataFrame]
     has_other_pairs: bool = False  # if so, one pair's bad data only costs that pair its window
     reward_columns: Sequence[str] = ()  # they count towards a model's fingerprint
-    orders: np.ndarray | None = None  # what each action means, if they are not the usual five
+    action_orders: np.ndarray | None = None  # each action's order, if they are not the usual five
     skipped: list[str] = field(default_factory=list)  # a message for each window left out
     _trained_ahead: set[str] = field(default_factory=set)  # fingerprints
 
@@ -138,7 +138,7 @@ class WalkForward:
             except Exception as error:
                 self.fail(data.pair, window, error)
                 continue
-            account.place(rows, predictions, self.orders)
+            account.place(rows, predictions, self.action_orders)
             predicted.append(PredictedWindow(rows, model, record, predictions))
         account.advance_to(len(data.candles) - 1)
         if not any(_traded_rows(data, window) for window in self.windows):
@@ -171,9 +171,9 @@ class WalkForward:
         logger.warning("Skipped, so the agent does not act there: %s", failure)
         self.skipped.append(failure)
 
-    def check_something_traded(self, n_predicted_windows: int) -> None:
-        """A fault in every pair's data is the run's fault."""
-        if self.skipped and not (n_predicted_windows or self.settings.rl.skip_failed_windows):
+    def check_something_traded(self, n_traded_pairs: int) -> None:
+        """Raise if every pair was skipped."""
+        if self.skipped and not (n_traded_pairs or self.settings.rl.skip_failed_windows):
             raise ReinforgeError(f"No pair could be traded. {self.skipped[0]}")
 
     def _request(
@@ -207,7 +207,7 @@ class WalkForward:
         """Return where the request's model belongs, and where else it may be."""
         name, end = request.name, request.train_end
         kept, cached = ModelFiles(self.root, name, end), ModelFiles(self.root / "cache", name, end)
-        # A bot traded a model that it trained, and that one cannot be made again.
+        # A model that a bot trained is never overwritten, so the backtest's goes to the cache.
         is_kept = self.settings.save_backtest_models and not kept.metadata().get("trained_live")
         return (kept, cached) if is_kept else (cached, kept)
 

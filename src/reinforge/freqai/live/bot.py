@@ -64,8 +64,10 @@ class LiveBot:
         warm_up()
         self._paper: PaperTrading | None = None
         if adapter.settings.rl.edge_alarm != "off":
-            meanings = None if adapter.settings.rl.sized else adapter.orders
-            self._paper = PaperTrading(adapter.root, self._predict, self._completed, meanings)
+            action_orders = None if adapter.settings.rl.sized else adapter.orders
+            self._paper = PaperTrading(
+                adapter.root, self._predict, self._with_funding_and_conditions, action_orders
+            )
         notify = partial(strategy.dp.send_msg, always_send=True)
         self._bot = Bot(
             adapter.settings, adapter.root, self._train, self._predict, notify, self._paper
@@ -152,7 +154,7 @@ class LiveBot:
         indicators = indicators_given(self._strategy, candles[OHLCV], data.pair, lambda _: waiting)
         signals_of(self._strategy, indicators, data.pair)  # which names a hook that returns nothing
 
-    def _completed(self, data: PairData) -> PairData:
+    def _with_funding_and_conditions(self, data: PairData) -> PairData:
         candles, n_actions = data.frame[OHLCV], len(self._adapter.orders)
         known = data.pair, candles, lambda _: data.frame, candles["date"].iloc[0]
         return read_pair(self._strategy, self._settings, n_actions, *known).data
@@ -175,7 +177,11 @@ class LiveBot:
             wanted = wanted_side(decision.action, side, data.rules, self._adapter.orders)
             if wanted != side:
                 hindrance = obstacle(self._strategy, pair, side, wanted, datetime.now(UTC))
-            if side == FLAT != wanted and isinstance(self._strategy, ReinforgeStrategyBase):
+            if (
+                side == FLAT
+                and wanted != FLAT
+                and isinstance(self._strategy, ReinforgeStrategyBase)
+            ):
                 self._strengths[pair] = entry_strength(
                     request, self._settings, self._adapter.user_env(pair)
                 )

@@ -13,6 +13,7 @@ from reinforge.data.pair import PairData
 from reinforge.errors import SettingsError
 from reinforge.freqai.adapter import Adapter
 from reinforge.learners.job import Job
+from reinforge.learners.registry import learner_for
 from reinforge.policy.actor import MEMORY_PERIOD
 from reinforge.settings.root import Settings
 from reinforge.sim.market import CANDLE, Market, make_rules
@@ -73,7 +74,7 @@ def warm_up() -> None:
 
 def _earlier_rows(settings: Settings) -> int:
     """Return how many rows before the latest one bear on an action."""
-    return settings.lookback + MEMORY_PERIOD * (settings.rl.model_type == "RecurrentPPO")
+    return settings.lookback + MEMORY_PERIOD * learner_for(settings).capabilities.is_recurrent
 
 
 def _request_history(strategy: IStrategy, earlier_rows: int, at_least: int) -> int:

@@ -101,7 +101,9 @@ class PPOLearner(OnPolicyLearner):
 
 class RecurrentPPOLearner(OnPolicyLearner):
     capabilities = Capabilities(
-        {"discrete": RecurrentPPOSettings}, policy_types=("MlpPolicy", "MlpLstmPolicy")
+        {"discrete": RecurrentPPOSettings},
+        policy_types=("MlpPolicy", "MlpLstmPolicy"),
+        is_recurrent=True,
     )
     model_class = RecurrentPPO
     policy_name = "MlpLstmPolicy"
