@@ -11,7 +11,13 @@ from reinforge.learners.registry import algorithms
 from reinforge.settings.algorithm import AlgorithmSettings
 from reinforge.settings.rl import RLSettings
 from reinforge.settings.spelling import dotted, sections
-from tests.support.algorithms import VARIANTS
+
+VARIANTS = {
+    name if space == "discrete" else f"{name} target": {"model_type": name, "action_space": space}
+    for name, capabilities in algorithms().items()
+    for space in capabilities.parameters
+    if name != "MaskablePPO"
+}
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 

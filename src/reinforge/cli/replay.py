@@ -29,6 +29,7 @@ from reinforge.offline.exchange import is_futures, loopback_exchange
 from reinforge.offline.feed import MOVES_IN_A_CANDLE, CandleSource, Feed
 from reinforge.offline.pairlists import listed_pairs, offline_pairlists
 from reinforge.offline.sources import generated_candles, stored_candles
+from reinforge.records.training import TrainingRecord, record_path
 from reinforge.walkforward.model import POOLED
 from reinforge.walkforward.store import stored_models
 
@@ -142,6 +143,9 @@ def _furnish(folder: Path, models: Path, pairs: Sequence[str], start: int) -> No
         if earlier and not any(files.train_end <= start for files in stored_models(own, name)):
             shutil.rmtree(copy := own / "copying", ignore_errors=True)  # a kill may have left it
             shutil.copytree(earlier[0].folder, copy)
+            if record := TrainingRecord.load(record_path(models, name, earlier[0].train_end)):
+                unused = record.model_copy(update={"out_of_sample": None})
+                unused.save(record_path(own, name, record.window))  # the alarm's expectation
             copy.rename(own / earlier[0].folder.name)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from reinforge.data.candles import timestamps
+from reinforge.data.candles import date_of, timestamps
 from reinforge.sim.market import Rules
 from reinforge.sim.observations import Position
 from reinforge.sim.prices import profit_ratio
@@ -135,8 +135,8 @@ def trade_table(pair: str, trades: Sequence[TradeRecord]) -> pd.DataFrame:
     rows = [
         (
             pair,
-            pd.Timestamp(trade.fills[0].time, unit="s", tz="UTC"),
-            pd.Timestamp(trade.closed if math.isfinite(trade.closed) else None, unit="s", tz="UTC"),
+            date_of(trade.fills[0].time),
+            date_of(trade.closed) if math.isfinite(trade.closed) else pd.NaT,
             trade.side < 0,
             trade.fills[0].price,
             *(
