@@ -28,6 +28,7 @@ def main(target):
                 for made in user.models.glob(name):
                     shutil.rmtree(made)
             user.backtest(DAY).succeeded()
+        _add_a_bots_files(user)
         with suppress(Stopped):
             fit(checkpointed_job(user.models / "checkpoint"), [EndAt(3000)])
         Unfinished(window=1704499200).save(user.models / "unfinished.json")
@@ -35,6 +36,13 @@ def main(target):
         for private in ("run_params.json", "config.json"):  # freqtrade's, with local paths
             (user.models / private).unlink(missing_ok=True)
         shutil.make_archive(target.removesuffix(".zip"), "zip", user.models)
+
+
+def _add_a_bots_files(user):
+    """They go into the folder `bot`, as an identifier of their own."""
+    user.configure(freqai={"rl_config": {"freeze_model": True}})
+    user.replay("20240106T0005-20240106T0601", strategy="ReinforgeStrategy").succeeded()
+    shutil.copytree(user.live_models / "records", user.models / "bot" / "records")
 
 
 if __name__ == "__main__":

@@ -75,7 +75,12 @@ def table(path):
         given = rl if section is RLSettings else {}
         schemas = section.model_json_schema()["properties"]
         schemas |= {"model_type": {"enum": list(algorithms())}} if given else {}
-        defaults = section.model_validate(given, context=algorithms()).model_dump(mode="json")
+        # An algorithm's defaults follow the `rl_config`.
+        is_algorithm = issubclass(section, AlgorithmSettings)
+        context = (
+            RLSettings.model_validate(rl, context=algorithms()) if is_algorithm else algorithms()
+        )
+        defaults = section.model_validate(given, context=context).model_dump(mode="json")
         for key, field in section.model_fields.items():
             if field.description:
                 value = field.default if key in given else defaults[key]

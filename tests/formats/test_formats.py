@@ -138,7 +138,7 @@ def test_a_truncated_or_foreign_file_is_set_aside(root, content, caplog):
 
 
 def test_a_report_never_leaves_out_a_window_whose_record_is_damaged(root):
-    for record in root.glob("**/records/*/*.json"):
+    for record in [*root.glob("records/*/*.json"), *root.glob("runs/*/records/*/*.json")]:
         record.write_bytes(record.read_bytes()[:100])
 
     with pytest.raises(ReinforgeError, match="are missing or damaged"):

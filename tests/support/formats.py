@@ -3,6 +3,7 @@ import json
 import numpy as np
 
 from reinforge.bot.bot import Unfinished
+from reinforge.bot.paper import PaperState
 from reinforge.data.scaling import scale_rows
 from reinforge.io.tables import load_table
 from reinforge.policy.runners import rollout
@@ -58,4 +59,9 @@ def observe(root):
         "checkpoint": load_checkpoint(next((root / "checkpoint").iterdir()))["model"]["counters"],
         "unfinished": Unfinished.load(root / "unfinished.json").window,
     }
+    if (root / "bot").exists():  # from format 2 on
+        live, paper = load_run(root / "bot"), PaperState.load(root / "bot/records/alarm.json")
+        seen["trades"] = [each.trades["profit_abs"].tolist() for each in (run, live)]
+        seen["live"] = [live.info.strategy, live.candles[PAIR]["action"].tolist()]
+        seen["paper"] = [paper.pairs[PAIR].close, paper.pairs[PAIR].accounts["side"]]
     return json.loads(json.dumps(seen))

@@ -1,0 +1,63 @@
+"""What the check of the features adds to a backtest, and what it says of real candles.
+
+python -m benchmarks.feature_check CANDLES
+"""
+
+import json
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.user_dir import UserDir
+from reinforge.cli.init import BASKET_CONFIG, template
+
+# It times the check from inside the backtest's process.
+TIMED = """
+import atexit, time
+import reinforge
+from reinforge.freqai import backtest
+
+check, spent = backtest.check_features, []
+
+
+def timed(*arguments):
+    started = time.process_time()
+    try:
+        return check(*arguments)
+    finally:
+        spent.append(time.process_time() - started)
+
+
+backtest.check_features = timed
+atexit.register(lambda: print("CPU", sum(spent), time.process_time()))
+
+
+class Timed(reinforge.Reinforge):
+    pass
+"""
+
+
+def measure(user, timerange, strategy):
+    user.write("freqaimodels/Timed.py", TIMED)
+    log = user.backtest(timerange, strategy=strategy, model="Timed").succeeded().log
+    check, whole = map(float, re.search(r"CPU (\S+) (\S+)", log).groups())
+    alarms = re.findall(r"(?:These|The) features .*", log)
+    print(f"{strategy}: {check:.2f} of {whole:.1f} CPU seconds, {check / (whole - check):+.1%}")
+    print(*alarms or ["No alarm."], sep="\n")
+
+
+def main(candles):
+    basket = json.loads(template(BASKET_CONFIG))
+    with tempfile.TemporaryDirectory() as folder:
+        user = UserDir(Path(folder, "example"), ["BTC/USDT", "ETH/USDT"], datadir=candles)
+        measure(user, "20240301-20240401", "ReinforgeStrategy")
+        user = UserDir(
+            Path(folder, "basket"), basket["exchange"]["pair_whitelist"][:4], "1h", candles
+        )
+        user.config["freqai"] = basket["freqai"]
+        measure(user, "20240101-20240301", "BasketStrategy")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
