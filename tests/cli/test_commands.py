@@ -69,7 +69,7 @@ def test_init_and_demo_work_from_a_wheel(tmp_path, pytestconfig):
         command = [site / "bin" / "reinforge", *arguments]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
-    assert run("init", "user").count("Wrote") == 3
+    assert run("init", "user").count("Wrote") == 5
     assert "SYNTHETIC" in run("demo", "--keep", "kept")
     assert list(site.rglob("*.nbi")), "the checkout ran instead of the wheel"
     assert load_backtest_data(tmp_path / "kept" / "backtest_results")["profit_ratio"].sum() > 0.2

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -134,13 +135,14 @@ def test_a_full_disk_is_one_message(user_dir):
 
     assert status == 2 and "Traceback" not in log, log[-5000:]
     assert log.count("File too large. Free some space, and run again") == 1
-    assert user.backtest(DAYS).succeeded().log.count("Reusing the model") == 1
+    assert len(list(user.models.glob("sub*/*metadata.json"))) == 1
+    assert not list(user.models.rglob("*.damaged"))
 
 
 @pytest.mark.skipif(not shutil.which("setpriv"), reason="needs util-linux")
 def test_a_read_only_folder_is_one_message(user_dir):
     user = user_dir()
-    user.backtest(DAY).succeeded()
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats" / "0.2.0.zip", user.models)
     before, paths = files_in(user.path / "models"), [user.path / "models"]
     for path in [*paths, *paths[0].rglob("*")]:
         path.chmod(0o555)

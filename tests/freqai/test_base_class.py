@@ -12,10 +12,11 @@ from freqtrade.freqai.freqai_interface import IFreqaiModel
 from freqtrade.freqai.RL.BaseReinforcementLearningModel import BaseReinforcementLearningModel
 from freqtrade.optimize.backtesting import Backtesting
 
+from reinforge import Reinforge
 from reinforge.cli.main import main
 from reinforge.errors import SettingsError
 from reinforge.freqai.internals import check_freqtrade
-from reinforge.freqai.overrides import NEVER_CALLED
+from reinforge.freqai.overrides import NEVER_CALLED, replaces
 from tests.support import models
 
 DAY = "20240106-20240107"
@@ -140,6 +141,27 @@ def test_what_a_subclass_sets_or_overrides_in_vain_is_named(user_dir, capsys):
     user.configure(freqai={"rl_config": {"my_bonus": 1}})
     shown = warnings_of(user, capsys, "--freqaimodel", "Mine", "--strategy", "Ordinary")
     assert not re.search("ignores|never calls|does not use|fill", shown)
+
+
+def test_super_is_found_behind_a_helper_or_a_decorator():
+    def logged(method):
+        return lambda *arguments: method(*arguments)
+
+    class Mine(Reinforge):
+        def timed(self, name, *arguments):
+            return getattr(super(), name)(*arguments)
+
+        def train(self, *arguments):
+            return self.timed("train", *arguments)
+
+        @logged
+        def predict(self, *arguments):
+            return Reinforge.predict(self, *arguments)
+
+        def fit(self, *arguments):
+            return self.MODELCLASS("MlpPolicy", self.train_env)
+
+    assert [replaces(Mine, name) for name in ("train", "predict", "fit")] == [False, False, True]
 
 
 def test_a_backtest_calls_what_is_not_named_and_sends_no_secret(user_dir):

@@ -117,11 +117,8 @@ def replaces(cls: type, method: str) -> bool:
     for ancestor in cls.__mro__:
         if ancestor.__module__.partition(".")[0] == "reinforge":
             break
-        if method in vars(ancestor):
-            # The call may stand in a helper: `super().fit(...)`, or `Reinforge.fit(self, ...)`.
-            calls = (set(_names(code)) for code in _functions(ancestor))
-            if not any(method in names and names & _parents(ancestor) for names in calls):
-                return True
+        if method in vars(ancestor) and not _reached_from(ancestor, method) & _parents(ancestor):
+            return True
     return False
 
 
@@ -161,6 +158,25 @@ def _names_in(cls: type, method: str | None = None) -> set[str]:
         for name in _names(code)
         if name != code.co_name
     }
+
+
+def _reached_from(cls: type, method: str) -> set[str]:
+    """Return the names that `method` uses, with those of its decorators and of its helpers."""
+    members = {name: each for owner in cls.__mro__[::-1] for name, each in vars(owner).items()}
+    helpers = {name for owner in own_classes(cls) for name in vars(owner)} - {
+        "fit",
+        "train",
+        "predict",
+    }
+    names: set[str] = set()
+    pending, seen = [members[method]], set()
+    while pending:
+        if inspect.isfunction(function := pending.pop()) and function not in seen:
+            seen.add(function)
+            names |= (own := set(_names(function.__code__)))
+            pending += [members[name] for name in own & helpers]
+            pending += [cell.cell_contents for cell in function.__closure__ or ()]
+    return names
 
 
 def _parents(cls: type) -> set[str]:
