@@ -52,9 +52,8 @@ def main(candles):
     with tempfile.TemporaryDirectory() as folder:
         user = UserDir(Path(folder, "example"), ["BTC/USDT", "ETH/USDT"], datadir=candles)
         measure(user, "20240301-20240401", "ReinforgeStrategy")
-        user = UserDir(
-            Path(folder, "basket"), basket["exchange"]["pair_whitelist"][:4], "1h", candles
-        )
+        pairs = ["BTC/USDT", "ETH/USDT", "XRP/USDT"]
+        user = UserDir(Path(folder, "basket"), pairs, "1h", candles)
         user.config["freqai"] = basket["freqai"]
         measure(user, "20240101-20240301", "BasketStrategy")
 

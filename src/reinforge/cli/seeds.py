@@ -40,7 +40,7 @@ def seeds(
     arguments = ["--userdir", home, "--datadir", datadir, "--timerange", timerange]
     arguments += ["--cache", "none", "--export", "none", *options]
 
-    rows = []
+    rows: list[dict[str, Any]] = []
     for seed in range(first := _first_seed(given), first + count):
         identifier = f"{models_folder(given, home).name}-seed-{seed}"
         own = {"identifier": identifier, "model_training_parameters": {"seed": seed}}

@@ -47,7 +47,8 @@ def check_features(strategy: IStrategy, data: PairData, n_sent: int | None = Non
     if len(complete) < _FEWEST_ROWS:
         return Findings([], [])
     features = pooled_features({data.pair: names}, ())
-    compute, leaks = partial(features_at, strategy, data.pair), []
+    compute = partial(features_at, strategy, data.pair)
+    leaks: list[str] = []
     try:
         leaks, random = _changed_by_later_candles(whole, compute, int(complete[0]))
         _warn(leaks, "see the future", _CURE_FOR_LEAKS)

@@ -46,7 +46,7 @@ def features_at(
     """
     now = last + pd.Timedelta(seconds=timeframe_to_seconds(strategy.timeframe))
     past, frames = copy.copy(strategy), []
-    past.dp = _PastProvider(strategy.dp, strategy.timeframe, now, count)  # type: ignore[assignment]
+    past.dp = _PastProvider(strategy.dp, strategy.timeframe, now, count)
     twin = twin_of(past)
 
     def answer(passed: pd.DataFrame) -> pd.DataFrame:
