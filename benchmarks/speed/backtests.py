@@ -36,14 +36,14 @@ class Timed({parent}):
 
     def train(self, *args, **kwargs):
         torch.set_num_threads({threads})  # the stock model would halve it
-        return self.timed("train", *args, **kwargs)
+        return self.timed("train", super().train, *args, **kwargs)
 
     def predict(self, *args, **kwargs):
-        return self.timed("predict", *args, **kwargs)
+        return self.timed("predict", super().predict, *args, **kwargs)
 
-    def timed(self, name, *args, **kwargs):
+    def timed(self, name, method, *args, **kwargs):
         started = time.{clock}()
-        result = getattr(super(), name)(*args, **kwargs)
+        result = method(*args, **kwargs)
         print(f"TIMED {{name}} {{time.{clock}() - started}}")
         return result
 """
