@@ -1,6 +1,7 @@
 """Whole trainings and predictions, timed inside the real `freqtrade backtesting`."""
 
 import inspect
+import math
 import re
 import statistics
 import tempfile
@@ -52,6 +53,7 @@ STOCK = ("freqtrade.freqai.prediction_models.ReinforcementLearner", "Reinforceme
 OURS = ("reinforge", "Reinforge", "")
 OURS_ON_STOCK_ENV = ("reinforge", "Reinforge", "MyRLEnv = stock.ReinforcementLearner.MyRLEnv")
 CYCLES = 25
+ROLLOUT = 2048  # both sides train whole rollouts, of this size with 30 days
 
 
 def time_backtest(workload, model, windows, train_days, **rl_config):
@@ -82,5 +84,5 @@ def time_backtest(workload, model, windows, train_days, **rl_config):
     def seconds(name):
         return statistics.median(map(float, re.findall(rf"TIMED {name} (\S+)", log)))
 
-    steps = rl["train_cycles"] * train_days * 288 * 0.75
+    steps = ROLLOUT * math.ceil(rl["train_cycles"] * train_days * 288 * 0.75 / ROLLOUT)
     return steps / seconds("train"), 30 * 288 / seconds("predict")
