@@ -92,6 +92,16 @@ def chance_of_luck(held: np.ndarray, returns: np.ndarray) -> float:
     return float(np.mean(totals >= totals[0] - 1e-12))
 
 
+def far_chance_of_luck(held: np.ndarray, returns: np.ndarray) -> float:
+    """As `chance_of_luck`, from a normal curve through the copies' totals.
+
+    Copies that are moved by less than a trade's length share its timing, so their count cannot
+    show a chance as small as many tries need.
+    """
+    totals = shifted_totals(held, returns)
+    return float(norm.sf(totals[0], totals.mean(), totals.std())) if totals.std() else 1.0
+
+
 def deflated_sharpe(
     sharpe: float, count: int, skew: float, kurtosis: float, n_trials: int, variance: float
 ) -> float:

@@ -34,7 +34,7 @@ class Verdict:
     buy_and_hold: float
     luck: float  # the share of random agents that do as well
     exposure: float  # the mean value of the open positions, as a share of the wallet
-    doubt: float  # the p-value of the return, by the days' spread
+    doubt: float  # the larger p-value, of the days' spread and of the random agents
     n_tried: int  # the distinct backtests on these candles, this one included
     leaks: tuple[str, ...]  # features that see the future
     cautions: tuple[str, ...]  # what the figures leave out
@@ -43,7 +43,7 @@ class Verdict:
     def of(cls, run: Run, n_tried: int = 1) -> "Verdict":
         days = statistics.daily(run.gains).to_numpy()
         fees = statistics.daily(run.shares("fees").sum(axis=1)).to_numpy()
-        returns = run.by_pair("market_return")
+        timing = run.by_pair("held").to_numpy(), run.by_pair("market_return").to_numpy()
         return cls(
             days=round((run.gains.index[-1] - run.gains.index[0]) / pd.Timedelta(days=1)),
             n_trades=len(run.trades),
@@ -53,9 +53,9 @@ class Verdict:
             fees=_estimate(fees, statistics.total),
             drawdown=float(-drawdowns(run).min()) + 0.0,
             buy_and_hold=float(holding(run).iloc[-1]),
-            luck=statistics.chance_of_luck(run.by_pair("held").to_numpy(), returns.to_numpy()),
+            luck=statistics.chance_of_luck(*timing),
             exposure=float(run.shares("held").abs().sum(axis=1).mean()),
-            doubt=statistics.chance_of_no_gain(days),
+            doubt=max(statistics.chance_of_no_gain(days), statistics.far_chance_of_luck(*timing)),
             n_tried=n_tried,
             leaks=tuple(run.info.leaks),
             cautions=tuple(_cautions(run)),
@@ -103,7 +103,7 @@ class Verdict:
                 "did as well: the market's own move explains it."
             )
         # The chance that the best of so many tries is as good by luck (Sidak's correction).
-        by_trying = 1 - (1 - max(self.luck, self.doubt)) ** self.n_tried
+        by_trying = 1 - (1 - self.doubt) ** self.n_tried
         if self.n_tried > 1 and by_trying > _LUCK:
             return NO_EVIDENCE, (
                 f"{made}. Alone that would pass, but {self.n_tried} different backtests were tried "
