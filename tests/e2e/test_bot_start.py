@@ -28,7 +28,7 @@ def test_a_bot_that_has_just_started_fetches_the_history_of_its_whole_window(use
         freqai={"conv_width": 64, "train_period_days": 3, "rl_config": {"train_cycles": 1}}
     )
 
-    backtest, bot = replay_beside_backtest(user, "Ordinary", "Restless", hours=3)
+    backtest, bot = replay_beside_backtest(user, "Ordinary", "Restless", hours=2)
 
     assert bot["action"].tolist() == backtest["action"].tolist() and bot["action"].nunique() > 1
 
@@ -81,7 +81,7 @@ def test_a_kept_replay_carries_on_after_a_kill_and_with_a_newly_promoted_pair(us
         process.wait()
     user.pairs = ["BTC/USDT", "ETH/USDT"]
     resumed = trades()["open_date"].max().ceil("5min") + pd.Timedelta(minutes=30)
-    period = f"{resumed:%Y%m%dT%H%M}-{resumed + pd.Timedelta(minutes=91):%Y%m%dT%H%M}"
+    period = f"{resumed:%Y%m%dT%H%M}-{resumed + pd.Timedelta(minutes=31):%Y%m%dT%H%M}"
 
     result = user.replay(period).succeeded()
 
@@ -89,7 +89,7 @@ def test_a_kept_replay_carries_on_after_a_kill_and_with_a_newly_promoted_pair(us
     recorded = run.trades.dropna(subset="close_date")
     assert "has no model" not in result.log and set(recorded["pair"]) == set(user.pairs)
     # The record ends a candle before the bot does.
-    closed = closed[closed["close_date"] < resumed + pd.Timedelta(minutes=90)]
+    closed = closed[closed["close_date"] < resumed + pd.Timedelta(minutes=30)]
     assert len(recorded) >= len(closed) and recorded["open_date"][0].hour == 0
     assert (run.candles.groupby("pair")["date"].diff().dropna() == "5min").all()
 

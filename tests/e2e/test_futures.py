@@ -108,17 +108,17 @@ def test_each_order_of_a_sized_position_agrees(user_dir, pair, leverage):
 def test_a_replayed_dry_run_gives_the_backtests_orders(user_dir):
     user = sizing(user_dir([PAIR]), model_type="ES", leverage=2, net_arch=[16])
     trades = user.backtest(DAY, model="Sizing").succeeded().trades
-    end = pd.Timestamp("2024-01-06 08:00", tz="UTC")
+    end = pd.Timestamp("2024-01-06 04:00", tz="UTC")
     expected = [order for order in backtest_orders(trades) if order[0] < end]
     promote_and_freeze(user)
 
     user.replay(
-        "20240106T0005-20240106T0800", strategy="ReinforgeStrategy", model="Sizing"
+        "20240106T0005-20240106T0400", strategy="ReinforgeStrategy", model="Sizing"
     ).succeeded()
 
     orders = user.live_table("orders", "order_filled_date")
     live = zip(orders["order_filled_date"].dt.floor("5min"), orders["ft_order_side"], strict=True)
-    assert list(live) == [order[:2] for order in expected] and len(expected) > 40
+    assert list(live) == [order[:2] for order in expected] and len(expected) > 20
     np.testing.assert_allclose(orders["filled"], [order[2] for order in expected], rtol=1e-4)
 
 

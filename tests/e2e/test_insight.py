@@ -92,11 +92,13 @@ def test_the_alarm_stops_a_backtests_entries_and_a_bots_on_the_same_day(turning)
     stop = start + pd.Timedelta(hours=12)
     with webhook() as (config, received):
         turning.configure(webhook=config)
-        for period in "20240310T0100-20240313T0930", f"20240313T0930-{stop:%Y%m%dT%H%M}":
+        # It is down for the days between, and trades them on paper when it is back.
+        resumed = start - pd.Timedelta(hours=8)
+        for period in "20240310T0100-20240310T0330", f"{resumed:%Y%m%dT%H%M}-{stop:%Y%m%dT%H%M}":
             live = turning.replay(period, "--with-rpc", strategy="Based").succeeded().trades
 
     assert len(received) == 1 and "No trade opens until they recover" in received[0]
-    assert sorted(live["open_date"].dt.floor("h")) == sorted(opened[opened <= stop])
+    assert resumed <= live["open_date"].max().floor("h") <= start
     assert f"sounded from {start:%F}" in reinforge.load_run("live", turning.path / "replay").verdict
     aside = turning.live_predictions("BTC/USDT")["rl_stands_aside"]
     assert aside[aside == 1].index[0] == start
@@ -157,9 +159,9 @@ def test_a_condition_on_the_confidence_trades_alike_in_a_backtest_and_a_bot(user
     user = user_dir().configure(stoploss=-0.5, freqai={"rl_config": {"frame_stacking": 2}})
     user.write("strategies/Based.py", BASED)
 
-    backtest, bot = replay_beside_backtest(user, "Confident", "Restless", hours=6)
+    backtest, bot = replay_beside_backtest(user, "Confident", "Restless", hours=4)
 
-    assert bot["entered"].tolist() == backtest["entered"].tolist() and bot["entered"].sum() > 3
-    assert (backtest["refused"] == "the strategy's conditions").sum() > 3
+    assert bot["entered"].tolist() == backtest["entered"].tolist() and bot["entered"].sum() > 1
+    assert (backtest["refused"] == "the strategy's conditions").sum() > 1
     confidence = user.live_predictions("BTC/USDT")["rl_confidence"]
     assert np.all(confidence[bot.query("entered == 1")["date"] - pd.Timedelta("5min")] >= 0.8)

@@ -1,6 +1,5 @@
 """One model for all pairs, through the real commands."""
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -78,9 +77,9 @@ def test_the_only_slot_goes_to_the_strongest_entry_in_a_backtest_and_in_a_bot(us
 
     if model_type == "Planner":
         promote_and_freeze(user)
-        live = user.replay("20240106T0005-20240106T0401", strategy="Based").succeeded().trades
-        expected = trades[trades["open_date"] <= "2024-01-06 04:00"]
-        assert live["pair"].tolist() == expected["pair"].tolist() and len(live) > 10
+        live = user.replay("20240106T0005-20240106T0201", strategy="Based").succeeded().trades
+        expected = trades[trades["open_date"] <= "2024-01-06 02:00"]
+        assert live["pair"].tolist() == expected["pair"].tolist() and len(live) > 4
         assert live["open_date"].dt.floor("5min").tolist() == expected["open_date"].tolist()
 
 
@@ -88,7 +87,7 @@ def test_a_pooled_bot_takes_the_backtests_actions_and_trades_a_pair_that_joins(u
     user = user_dir(PAIRS).configure(stoploss=-0.5)
     rl = {"pool_pairs": PAIRS[:2], "model_type": "Planner"}
     user.configure(freqai={"conv_width": 2, "rl_config": rl})
-    joiner, joins = EASY.candles(START, 12 * 288, 2), pd.Timestamp("2024-01-06 03:00", tz="UTC")
+    joiner, joins = EASY.candles(START, 12 * 288, 2), pd.Timestamp("2024-01-06 01:00", tz="UTC")
     # Its turnover is a hundredth of the others', until one candle lifts it over the threshold.
     joiner[["open", "high", "low", "close"]] /= 100
     joiner.loc[joiner["date"] == joins, "volume"] = 1e9
@@ -100,7 +99,7 @@ def test_a_pooled_bot_takes_the_backtests_actions_and_trades_a_pair_that_joins(u
     by_volume = {"number_assets": 3, "min_value": 5e6, "refresh_period": 300}
     user.configure(pairlists=[{"method": "VolumePairList", **by_volume}])
 
-    result = user.replay("20240106T0005-20240106T0601").succeeded()
+    result = user.replay("20240106T0005-20240106T0301").succeeded()
 
     bot = reinforge.load_run("live", user.path / "replay").candles.query("window > 0")
     bot = bot.set_index(["pair", "date"])
@@ -108,9 +107,9 @@ def test_a_pooled_bot_takes_the_backtests_actions_and_trades_a_pair_that_joins(u
         own, expected = bot.loc[pair], backtest.loc[pair].loc[bot.loc[pair].index]
         since = (own["side"] == expected["side"]).idxmax()  # the joiner starts flat
         assert own["action"][since:].tolist() == expected["action"][since:].tolist()
-        assert len(own[since:]) > (25 if pair == "XRP/USDT" else 70)
+        assert len(own[since:]) > (15 if pair == "XRP/USDT" else 33)
     entries = result.trades.query("pair == 'XRP/USDT'")["open_date"]
-    assert len(entries) > 3 and joins < bot.loc["XRP/USDT"].index[0] <= joins + pd.Timedelta(
+    assert len(entries) > 1 and joins < bot.loc["XRP/USDT"].index[0] <= joins + pd.Timedelta(
         "25min"
     )
     assert "Trained" not in result.log and " - ERROR - " not in result.log

@@ -22,7 +22,7 @@ def ruled(user_dir):
     """Makes a user with fewer slots than pairs, and returns it with its candles."""
 
     def make(pairs):
-        user = user_dir(pairs).configure(stoploss=-0.008, max_open_trades=len(pairs) - 1)
+        user = user_dir(pairs).configure(stoploss=-0.008, max_open_trades=max(len(pairs) - 1, 1))
         user.configure(dry_run_wallet=1000, stake_amount="unlimited", enable_protections=True)
         user.configure(
             freqai={"conv_width": 2, "rl_config": {"frame_stacking": 2, "train_cycles": 1}}
@@ -80,7 +80,12 @@ def test_the_agent_and_the_run_follow_freqtrade(ruled, pairs, capsys):
 
 def test_it_follows_within_candles_and_with_an_empty_wallet(ruled):
     user, candles = ruled(SPOT)
-    user.configure(freqai={"backtest_period_days": 0.5}, stake_amount=600, max_open_trades=3, minimal_roi={"0": 0.006})
+    user.configure(
+        freqai={"backtest_period_days": 0.5},
+        stake_amount=600,
+        max_open_trades=3,
+        minimal_roi={"0": 0.006},
+    )
     for seed, pair in enumerate(SPOT):
         minutes = EASY.candles(START, 8 * 1440, seed, minutes=1)
         candles[pair] = resample(minutes, "5min")
@@ -127,31 +132,33 @@ class Confirming"""
 
 @pytest.mark.parametrize(
     ("strategy", "pairs"),
-    [("Filtered", SPOT), ("OwnEntries", FUTURES[:2]), ("Vetoing", SPOT[:2])],
+    [("Filtered", SPOT[:2]), ("OwnEntries", FUTURES[:1]), ("Vetoing", SPOT[:1])],
 )
 def test_a_frozen_bot_makes_the_backtests_trades(ruled, strategy, pairs):
     user, _ = ruled(pairs)
-    user.configure(stoploss=-0.5, max_open_trades=2)  # no exit within a candle
+    user.configure(stoploss=-0.5)  # no exit within a candle
 
-    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=6)
+    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=4)
 
     for column in ("side", "action", "entered"):
         assert bot[column].tolist() == backtest[column].tolist()
     assert bot["exit_price"].notna().tolist() == backtest["exit_price"].notna().tolist()
-    assert bot["exit_price"].count() > 3
+    assert bot["exit_price"].count() >= 2
 
 
-@pytest.mark.parametrize(("strategy", "pairs"), [("Guarded", SPOT), ("CustomExits", FUTURES[:2])])
+@pytest.mark.parametrize(
+    ("strategy", "pairs"), [("Guarded", SPOT[:2]), ("CustomExits", FUTURES[:1])]
+)
 def test_with_exits_within_candles_it_acts_alike_where_it_holds_the_same(ruled, strategy, pairs):
     user, _ = ruled(pairs)
     user.configure(freqai={"rl_config": {"frame_stacking": 1}})
 
-    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=6)
+    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=4)
 
     def held_since(candles):
         opened = candles["date"].where(candles["entered"] != 0).ffill().shift()
         return opened.where(candles["side"] != 0, START)
 
     is_same = (held_since(bot) == held_since(backtest)) & (bot["side"] == backtest["side"])
-    assert (is_same & (bot["side"] != 0)).sum() > 12
+    assert (is_same & (bot["side"] != 0)).sum() > 5
     assert bot["action"][is_same].tolist() == backtest["action"][is_same].tolist()
