@@ -1,4 +1,4 @@
-"""A freqtrade backtest: the walk forward of each pair, and the record of the trades that follow."""
+"""A freqtrade backtest: the walk forward of each pair, and the loop that then follows it."""
 
 import logging
 from collections.abc import Iterator
@@ -13,14 +13,12 @@ from freqtrade.enums import RunMode
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.loggers import error_console
 from freqtrade.optimize.backtesting import Backtesting
-from freqtrade.persistence import Trade
-from freqtrade.util import get_dry_run_wallet
 
-from reinforge.bot.record import DecisionRow
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.backtest_loop import following
+from reinforge.freqai.backtest_record import describe_backtest, save_backtest
 from reinforge.freqai.errors import as_freqtrade_errors
 from reinforge.freqai.feature_check import check_features
 from reinforge.freqai.follower import PairFollower, PairPlan
@@ -33,19 +31,15 @@ from reinforge.freqai.frames import (
     without_features,
 )
 from reinforge.freqai.pair_data import StrategyData, read_pair
-from reinforge.freqai.rules import full_stake, warn_of_another_fee
+from reinforge.freqai.rules import warn_of_another_fee
 from reinforge.freqai.signals import indicators_given
-from reinforge.freqai.trades import trade_record
 from reinforge.io.files import locked, pair_slug
-from reinforge.records.run import Run, RunInfo
-from reinforge.records.trades import join_trades, lived_candles, trade_table
+from reinforge.records.run import RunInfo
 from reinforge.training.progress import tracked
-from reinforge.walkforward.alarm import alarm_periods
 from reinforge.walkforward.inference import CONFIDENCE, INSIGHTS, PredictionRequest
 from reinforge.walkforward.jobs import Chain, train_chains, trains_in_parallel
 from reinforge.walkforward.model import POOLED, TrainedModel
-from reinforge.walkforward.runs import begin_run, save_run
-from reinforge.walkforward.simulated_run import last_models_of, records_of
+from reinforge.walkforward.runs import begin_run
 from reinforge.walkforward.training_data import TrainingData, TrainingRequest
 from reinforge.walkforward.walk import WalkForward, WindowModel, pool_members
 from reinforge.walkforward.windows import Window
@@ -58,11 +52,8 @@ class Backtest:
         self, adapter: Adapter, backtesting: Backtesting | None, dk: FreqaiDataKitchen
     ) -> None:
         """Without `backtesting`, as when a script calls the strategy, no loop follows."""
-        self._adapter, self._strategy, self._config = (
-            adapter,
-            adapter.strategy,
-            adapter.strategy.config,
-        )
+        self._adapter, self._strategy = adapter, adapter.strategy
+        self._config = adapter.strategy.config
         periods = zip(dk.training_timeranges, dk.backtesting_timeranges, strict=True)
         self._walk = WalkForward(
             adapter.settings,
@@ -88,7 +79,7 @@ class Backtest:
         if backtesting is None:
             return
         if self._config["runmode"] == RunMode.BACKTEST:
-            self._info = self._describe()
+            self._info = describe_backtest(adapter)
             begin_run(adapter.root, self._info)
         is_pickled = self._config["runmode"] == RunMode.HYPEROPT
         if is_pickled and adapter.has_own_predict:
@@ -223,17 +214,6 @@ class Backtest:
         """A second run on this identifier waits, and then finds the windows cached."""
         return locked(self._adapter.root / "locks" / f"{pair_slug(name)}.lock")
 
-    def _describe(self) -> RunInfo:
-        return RunInfo.starting(
-            self._strategy.get_strategy_name(),
-            timerange=self._config["timerange"],
-            settings=self._adapter.settings.model_dump(mode="json", exclude_unset=True),
-            pairs=self._strategy.dp.current_whitelist(),
-            wallet=get_dry_run_wallet(self._config),  # as in freqtrade's total profit
-            stake=full_stake(self._config),
-            currency=self._config["stake_currency"],
-        )
-
     def _run(
         self,
         backtesting: Backtesting,
@@ -258,52 +238,18 @@ class Backtest:
                     pair: max(backtesting.required_startup, frame["date"].searchsorted(start_date))
                     for pair, frame in candles.items()
                 }
-                self._save(self._info, candles, first_rows, followers)
+                unfollowed = sum(
+                    self._count_unfollowed(each, candles[pair]) for pair, each in followers.items()
+                )
+                facts = {"skipped": self._walk.skipped, "unfollowed_candles": unfollowed}
+                info = self._info.model_copy(update=facts)
+                save_backtest(self._adapter, info, candles, first_rows, followers)
         self._plans.clear()
         self._returned.clear()
         return result
 
-    def _save(
-        self,
-        info: RunInfo,
-        frames: dict[str, pd.DataFrame],
-        first_rows: dict[str, int],
-        followers: dict[str, PairFollower],
-    ) -> None:
-        candles, tables = {}, []
-        for pair, frame in sorted(frames.items()):
-            columns = (
-                followers[pair].decisions() if pair in followers else DecisionRow._field_defaults
-            )
-            decisions = frame[["date", "close"]].assign(**columns).iloc[first_rows[pair] :]
-            if len(decisions) > 1:
-                trades = [trade_record(trade) for trade in Trade.get_trades_proxy(pair=pair)]
-                candles[pair] = lived_candles(decisions, trades, self._adapter.host.base_tf_seconds)
-                tables.append(trade_table(pair, trades))
-
-        unfollowed = sum(
-            self._count_unfollowed(each, frames[pair]) for pair, each in followers.items()
-        )
-        if unfollowed:
-            logger.warning(
-                "On %d candles a bot would have given other signals than this backtest, because "
-                "the strategy reads the actions of earlier candles.",
-                unfollowed,
-            )
-        windows = {pair: plan.windows for pair, plan in self._plans.items() if pair in candles}
-        periods = alarm_periods({pair: plan.paper_days for pair, plan in self._plans.items()})
-        stood_aside = self._adapter.settings.rl.edge_alarm == "stand_aside"
-        for alarm in (alarms := [period.describe(stood_aside) for period in periods]):
-            logger.warning(alarm)
-        facts = {"skipped": self._walk.skipped, "unfollowed_candles": unfollowed, "alarms": alarms}
-        info = info.model_copy(update=facts)
-        records = records_of([window for own in windows.values() for window in own])
-        run = Run(self._adapter.root.name, info, candles, join_trades(tables), records)
-        save_run(self._adapter.root, run, last_models_of(windows, self._adapter.settings))
-        logger.info("This backtest is the run %s. See it with `reinforge report`.", info.id)
-
     def _count_unfollowed(self, follower: PairFollower, candles: pd.DataFrame) -> int:
-        source = self._plans[follower.pair].source
+        source = follower.plan.source
         if not (follower.has_diverged and source.reads_earlier_actions):
             return 0
         real = self._returned[follower.pair].assign(

@@ -73,7 +73,7 @@ class PairFollower:
         `aside` marks the rows on which the edge alarm allows no entry.
         """
         self._aside = aside
-        self._plan, self._strategy, self._analysed = plan, strategy, analysed
+        self.plan, self._strategy, self._analysed = plan, strategy, analysed
         self._stake, self._own_predict = stake, own_predict
         data, n_rows = plan.data, len(plan.data.frame)
         self.pair, self._rules, self._label = data.pair, data.rules, plan.source.columns.label
@@ -126,10 +126,10 @@ class PairFollower:
 
         if window != self._window:
             self.close()
-            request = self._request(window, slice(row, self._plan.windows[window].rows.stop))
+            request = self._request(window, slice(row, self.plan.windows[window].rows.stop))
             self._window, self._predictor = (
                 window,
-                Predictor(request, self._plan.settings, self._plan.user_env),
+                Predictor(request, self.plan.settings, self.plan.user_env),
             )
         assert self._predictor is not None
         action, confidence = self._predictor.decide(row, position)
@@ -145,11 +145,11 @@ class PairFollower:
         if is_corrected := abs(action - self.actions[row]) > _SAME_ACTION:
             self._last_corrected = row
         may_matter = is_other or row - self._last_corrected <= _ROWS_AFTER_A_CORRECTION
-        if is_corrected or (may_matter and self._plan.source.reads_earlier_actions):
+        if is_corrected or (may_matter and self.plan.source.reads_earlier_actions):
             self._replace(row, action)
         if self.usable[row]:
             self.wanted[row] = wanted_side(
-                float(action), position.side, self._rules, self._plan.orders
+                float(action), position.side, self._rules, self.plan.orders
             )
         return True
 
@@ -176,7 +176,7 @@ class PairFollower:
 
     def decisions(self) -> dict[str, np.ndarray]:
         """Return the columns that `lived_candles` wants, for every row."""
-        ends = np.array([*(window.model.train_end for window in self._plan.windows), 0])
+        ends = np.array([*(window.model.train_end for window in self.plan.windows), 0])
         return {
             "window": ends[self._window_of],
             "usable": self.usable,
@@ -205,16 +205,16 @@ class PairFollower:
         return self._trade[1]
 
     def _request(self, window: int, rows: slice) -> PredictionRequest:
-        model = self._plan.windows[window].model
-        return PredictionRequest(model, self._plan.data, rows, self._positions.__getitem__)
+        model = self.plan.windows[window].model
+        return PredictionRequest(model, self.plan.data, rows, self._positions.__getitem__)
 
     def _replace(self, row: int, action: float) -> None:
         self.actions[row], self.has_diverged = action, True
-        columns = self._plan.source.columns
+        columns = self.plan.source.columns
         index = columns.actions.index(np.sign(action) if self._rules.sized else int(action))
         cells = {name: column.iat[row] for name, column in columns.derived[index].items()}
         self._write(row, {self._label: action, **cells})
-        if self._plan.source.reads_earlier_actions:
+        if self.plan.source.reads_earlier_actions:
             recent = self._analysed.iloc[max(row - _RECENT_ROWS, 0) : row + 1][
                 self._indicators.columns
             ]
