@@ -87,7 +87,9 @@ def test_a_kept_replay_carries_on_after_a_kill_and_with_a_newly_promoted_pair(us
 
     run, closed = reinforge.load_run("live", user.path / "replay"), trades().query("is_open == 0")
     recorded = run.trades.dropna(subset="close_date")
-    assert "has no model" not in result.log and set(recorded["pair"]) == set(user.pairs)
+    assert "has no model" not in result.log and set(run.candles.query("usable")["pair"]) == set(
+        user.pairs
+    )
     # The record ends a candle before the bot does.
     closed = closed[closed["close_date"] < resumed + pd.Timedelta(minutes=30)]
     assert len(recorded) >= len(closed) and recorded["open_date"][0].hour == 0

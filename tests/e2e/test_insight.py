@@ -150,7 +150,7 @@ class Moody(Reinforge):
         hours = (self.training_timerange.stopts - 1709596800) / 3600
         assert not 0 < hours < 12, "my own bug"
         if 12 <= hours < 18:
-            frame = frame.assign(**{"%-volume": np.random.default_rng(0).random(len(frame))})
+            frame = frame.assign(**{"%-volume": np.arange(len(frame)) % 2, "%-change": 0.0})
         return super().train(frame, pair, dk)
 """
 

@@ -12,7 +12,9 @@ DAYS = "20240106-20240109"
 def test_two_jobs_lose_no_finished_window_to_a_kill_and_make_one_jobs_trades(user_dir):
     user = user_dir(["BTC/USDT", "ETH/USDT", "NEW/USDT"])
     user.store("NEW/USDT", EASY.candles(START + pd.Timedelta(days=5), 3 * 288, 2))
-    user.configure(freqai={"rl_config": {"my_bonus": 1, "train_cycles": 1}})
+    user.configure(
+        freqai={"rl_config": {"my_bonus": 1, "train_cycles": 6, "best_checkpoint": "final"}}
+    )
     user.write("freqaimodels/Mine.py", models.REWARD_ONLY_ENV)
     names = {"strategy": "Ordinary", "model": "Mine"}
     one = user.backtest(DAYS, **names).succeeded()

@@ -35,7 +35,7 @@ def test_the_bot_acts_as_the_backtest_did(user_dir, pairs):
     if ":" in pairs[0]:
         user.write("freqaimodels/Restless.py", BOTH_SIDES)
 
-    trades = assert_replay_equals_backtest(user, "Restless", candles=120 if ":" in pairs[0] else 72)
+    trades = assert_replay_equals_backtest(user, "Restless", candles=240 // len(pairs))
 
     assert set(trades["exit_reason"]) == {"exit_signal", "stop_loss"}
     assert set(trades["is_short"]) == {False, ":" in pairs[0]}

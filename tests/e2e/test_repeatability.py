@@ -18,6 +18,7 @@ def summary(result):
 
 def test_trials_and_trades_depend_on_the_seed_and_not_on_identifier_or_pair_order(user_dir):
     search = {"enabled": True, "n_trials": 6, "n_startup_trials": 2, "search_space": QUICK}
+    search["retune_every"] = 1
     noise = {"noise_standard_deviation": 0.05}
     user = user_dir(PAIRS, cold=True)
     user.configure(freqai={"rl_config_optuna": search, "feature_parameters": noise})

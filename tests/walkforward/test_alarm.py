@@ -9,7 +9,7 @@ from reinforge.bot.bot import Bot
 from reinforge.bot.paper import PaperTrading
 from reinforge.config import load_settings
 from reinforge.data.candles import date_of
-from reinforge.walkforward.alarm import PaperDay, Period, alarm_periods
+from reinforge.walkforward.alarm import Alarm, PaperDay, Period, alarm_periods
 from reinforge.walkforward.positions import SimulatedAccount
 from reinforge.walkforward.walk import WalkForward
 from reinforge.walkforward.windows import DAY, plan_windows
@@ -87,14 +87,16 @@ def test_a_bot_that_restarts_sounds_and_ends_it_on_the_walk_forwards_days(given,
     windows = plan_windows(core.settings, FIRST + 60 * DAY, FIRST + 130 * DAY)
     walk = WalkForward(core.settings, tmp_path, core.recipe, windows, core.train, core.predict)
     models = list(walk.models("pooled", core.pairs))
-    (period,) = alarm_periods({d.pair: walk.run(d, models).paper_days() for d in core.pairs})
+    paper_days = {data.pair: walk.run(data, models).paper_days() for data in core.pairs}
+    (period,) = alarm_periods(paper_days)
     messages, entries = [], {}
 
     for row in range(60 * 24 - 1, 125 * 24):
-        if row % 251 == 0 or not entries:
+        if row % 251 == 0 or row == 67 * 24 or not entries:
             paper = PaperTrading(tmp_path, core.predict, lambda data: data, None)
             bot = Bot(core.settings, tmp_path, None, core.predict, messages.append, paper)
-        if row % 24 in (23, 0, 9):  # it is down for the rest, and catches up
+        # It misses the other hours and some whole days, and catches up.
+        if row % 24 in (23, 0, 9) and not 62 * 24 < row < 67 * 24:
             for data in core.pairs:
                 seen = data.take(slice(row - 300, row + 1))
                 decision = bot.decide(seen, lambda row: Position(), core.recipe, seen.closes[-1])
@@ -103,4 +105,8 @@ def test_a_bot_that_restarts_sounds_and_ends_it_on_the_walk_forwards_days(given,
     aside = [close for (_, close), each in entries.items() if each.insights["rl_stands_aside"]]
     assert [date_of(min(aside) - 3600), date_of(max(aside))] == [*map(date_of, period)]
     assert {each.action for (_, close), each in entries.items() if close in aside} == {0}
+    whole = Alarm()
+    for end in range(FIRST + 61 * DAY, FIRST + 124 * DAY + 1, DAY):
+        whole = whole.after(end, [days[end] for days in paper_days.values()])
+    assert paper.alarm.variance == pytest.approx(whole.variance)
     assert len(messages) == 2 and "may be gone" in messages[0] and "recovered" in messages[1]

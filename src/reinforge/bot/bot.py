@@ -242,10 +242,10 @@ class Bot:
 
     def _announce(self, name: str, model: TrainedModel, previous: TrainedModel | None) -> None:
         self._notify(f"{_title(name)} is new, trained up to {date_of(model.train_end):%F %R}.")
-        if model.agent.stands_aside != bool(previous and previous.agent.stands_aside):
+        if model.stands_aside != bool(previous and previous.stands_aside):
             self._notify(
                 f"{_title(name)} stands aside: its training found no edge."
-                if model.agent.stands_aside
+                if model.stands_aside
                 else f"{_title(name)} trades again: its training found an edge."
             )
 

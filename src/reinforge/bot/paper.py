@@ -46,6 +46,7 @@ class PaperTrading:
         self._root, self._predict, self._complete = root, predict, complete
         self._action_orders, self._path = action_orders, root / "records" / "alarm.json"
         self._state = PaperState.load(self._path) or PaperState()
+        self._close = 0.0  # of the latest candle of any pair
         self._models: dict[str, TrainedModel] = {}  # that each pair's pending candles belong to
 
     @property
@@ -53,9 +54,14 @@ class PaperTrading:
         return self._state.alarm
 
     def count_days(self, close: float) -> None:
-        """Count the days that ended before `close`, by when every pair has reported."""
+        """At the first call for a new `close`, count the days that every pair has traded."""
         state = self._state
-        ends = sorted({end for own in state.pairs.values() for end in own.days if end < close})
+        if close <= self._close:
+            return
+        # After a restart, the pairs have yet to catch up.
+        reported = self._close or min((own.close for own in state.pairs.values()), default=0)
+        self._close, last = close, min(reported, close - 1)
+        ends = sorted({end for own in state.pairs.values() for end in own.days if end <= last})
         if not ends:
             return
         alarm, in_order = state.alarm, [state.pairs[pair] for pair in sorted(state.pairs)]

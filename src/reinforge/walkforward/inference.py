@@ -121,7 +121,7 @@ def predict(
             CONFIDENCE: np.where(predictor.usable, confidences, np.nan),
             EXPECTED: np.where(predictor.usable, predictor.expected_returns, np.nan),
             MODEL_AGE: (request.data.closes[rows] - model.train_end) / 3600,
-            STANDS_ASIDE: float(model.agent.stands_aside),
+            STANDS_ASIDE: float(model.stands_aside),
         }
     )
 

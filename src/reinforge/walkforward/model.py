@@ -38,6 +38,11 @@ class TrainedModel:
     train_end: int = 0  # a timestamp
     trained_live: bool = False
 
+    @property
+    def stands_aside(self) -> bool:
+        """Whether it opens no trade: `require_edge` forbids it, or its forecast found nothing."""
+        return self.agent.stands_aside or bool(self.agent.forecast and self.agent.forecast.is_empty)
+
     def market(
         self,
         data: PairData,
