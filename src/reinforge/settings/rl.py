@@ -21,7 +21,7 @@ from reinforge.settings.reward import RewardName, RewardSettings
 PolicyType = Literal["MlpPolicy", "MlpLstmPolicy", "LinearPolicy"]
 Network = Literal["mlp", "conv1d", "lstm"]
 ActionSpace = Literal["discrete", "target"]
-VecEnvKind = Literal["auto", "dummy", "subproc"]
+VecEnvKind = Literal["auto", "dummy", "subproc", "tensor"]
 CheckpointChoice = Literal["net_return", "reward", "final"]
 EdgeAlarm = Literal["warn", "stand_aside", "off"]
 
@@ -82,13 +82,13 @@ class RLSettings(Section):
     forecast: ForecastSettings = ForecastSettings()
 
     vec_env: Annotated[VecEnvKind, in_any_case(*get_args(VecEnvKind))] = "auto"
-    """`auto` is the batched simulator, or for a `MyRLEnv` what `multiprocessing` says. The others
-    are SB3's DummyVecEnv and SubprocVecEnv."""
+    """`auto` is the batched simulator, or for a `MyRLEnv` what `multiprocessing` says. `dummy` and
+    `subproc` are SB3's VecEnvs. `tensor` simulates on the device, as `auto` does on CUDA."""
     multiprocessing: bool = False
     """Run a `MyRLEnv` in worker processes, if there are several environments."""
     check_envs: bool = False
     """Run Gymnasium's checker on the environment before each training."""
-    n_envs: Annotated[Count, Field(le=4096)] | None = None
+    n_envs: Annotated[Count, Field(le=2**20)] | None = None
     """Training environments. By default it follows `vec_env`, `n_steps` and the budget."""
     rollout_steps: Annotated[Count, Field(ge=2)] | None = None
     """Steps of all environments together between updates, unless `n_steps` is set. By default
