@@ -33,14 +33,15 @@ class Result:
 
 
 class UserDir:
-    """It starts from the example config, less `require_edge`, with a wallet that never binds."""
+    """It starts from the example config, less `require_edge` and the search, with ample funds."""
 
     def __init__(self, path, pairs, timeframe="5m", datadir=None):
         self.path, self.pairs, self.timeframe = Path(path), list(pairs), timeframe
         self.datadir = datadir or self.path / "data"
         write_templates(self.path)
         self.config = json.loads(template(CONFIG)) | market_config(self.pairs, timeframe)
-        self.config["freqai"]["rl_config"].pop("require_edge", None)
+        del self.config["freqai"]["rl_config"]["require_edge"]
+        del self.config["freqai"]["rl_config_optuna"]
         self.configure(
             dry_run_wallet=1e9,
             stake_amount=10_000,

@@ -285,7 +285,7 @@ def test_a_reload_and_a_stop_during_a_search_lose_nothing(user_dir):
         ({}, ["replay", "--timerange", "20240106-"], "both ends"),
         ({}, ["replay", "--timerange", "20250106-20250107", "--datadir", "data"], "within them"),
         ({}, ["replay", "--timerange", DAY, "--keep", "data"], "holds other files"),
-        ({}, ["promote", "live"], "has no model for BTC/USDT"),
+        ({}, ["promote", "live"], "has no record of a backtest"),
         ({}, ["promote", "../up"], "cannot name a folder"),
     ],
 )

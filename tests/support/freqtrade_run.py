@@ -51,6 +51,7 @@ class UserDir:
         write_templates(path)
         self.config = json.loads(template(CONFIG)) | market_config(self.pairs, timeframe)
         del self.config["freqai"]["rl_config"]["require_edge"]
+        del self.config["freqai"]["rl_config_optuna"]
         self.configure(
             dry_run_wallet=1e9,
             stake_amount=10_000,
