@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.signal import lfilter
 
 from reinforge.errors import DataError
 
@@ -93,6 +92,8 @@ def trailing_sum(values: np.ndarray, count: int) -> np.ndarray:
 
 def _recent_variance(returns: np.ndarray) -> np.ndarray:
     """An exponential average of the squared returns before each row, plus the floor."""
+    from scipy.signal import lfilter  # it would add a third to the start of `reinforge report`
+
     # The cap stops one wild candle from silencing the weeks after it.
     squares = np.minimum(np.where(np.isfinite(returns), returns, 1.0) ** 2, 100.0)
     average, _ = lfilter([0, 1 - _VARIANCE_DECAY], [1, -_VARIANCE_DECAY], squares, zi=[1.0])

@@ -22,7 +22,7 @@ from freqtrade.strategy import IStrategy
 from stable_baselines3.common.callbacks import BaseCallback
 
 from reinforge.config import check_startable, load_settings, setting_notices
-from reinforge.data.scaling import default_pipeline
+from reinforge.data.pipelines import default_pipeline
 from reinforge.envs.user_env import UserEnvClass, orders_of
 from reinforge.errors import SettingsError
 from reinforge.freqai import model_class

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import ttest_1samp
 
 from reinforge.errors import ReinforgeError
 from reinforge.records.run import Run
@@ -101,6 +100,8 @@ class Comparison:
                 f"that: judging the configs needs {_FEWEST_TRAININGS} trainings in which they "
                 f"differ, and there are {count}. Backtest more windows."
             )
+        from scipy.stats import ttest_1samp  # slow to import, and a single report needs none of it
+
         won = f"{winner} won {int((self.leads * lead.value > 0).sum())} of {count} trainings"
         if not ttest_1samp(self.leads, 0.0).pvalue <= 1 - LEVEL:
             return NO_DIFFERENCE, (

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
-from scipy.stats import t as student
+from scipy.special import ndtr, ndtri, stdtr, stdtrit  # scipy.stats is slow to import
 
 DAYS_A_YEAR = 365
 _RESAMPLES = 4000
@@ -55,14 +54,14 @@ def expanded_tail(tail: float, n_days: int) -> float:
     percentile interval as Student's t widens a normal one.
     """
     widening, freedom = _few_blocks(n_days)
-    return float(norm.cdf(widening * student.ppf(tail, freedom)))
+    return float(ndtr(widening * stdtrit(freedom, tail)))
 
 
 def chance_of_no_gain(days: np.ndarray) -> float:
     """Return the one-sided p-value of the total, also beyond the resamples' reach."""
     widening, freedom = _few_blocks(len(days))
     error = widening * total(_resampled(days)).std()
-    return float(student.sf(days.sum() / error, freedom)) if error else float(days.sum() <= 0)
+    return float(stdtr(freedom, -days.sum() / error)) if error else float(days.sum() <= 0)
 
 
 def _few_blocks(n_days: int) -> tuple[float, float]:
@@ -99,7 +98,7 @@ def far_chance_of_luck(held: np.ndarray, returns: np.ndarray) -> float:
     show a chance as small as many tries need.
     """
     totals = shifted_totals(held, returns)
-    return float(norm.sf(totals[0], totals.mean(), totals.std())) if totals.std() else 1.0
+    return float(ndtr((totals.mean() - totals[0]) / totals.std())) if totals.std() else 1.0
 
 
 def deflated_sharpe(
@@ -112,10 +111,10 @@ def deflated_sharpe(
     """
     lucky = 0.0
     if n_trials > 1:
-        quantiles = norm.ppf([1 - 1 / n_trials, 1 - 1 / (n_trials * np.e)])
+        quantiles = ndtri([1 - 1 / n_trials, 1 - 1 / (n_trials * np.e)])
         lucky = np.sqrt(variance) * quantiles @ [1 - np.euler_gamma, np.euler_gamma]
     spread = np.sqrt(max(1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2, 1e-12) / (count - 1))
-    return float(norm.cdf((sharpe - lucky) / spread))
+    return float(ndtr((sharpe - lucky) / spread))
 
 
 def variance_of_trials(sharpes: Sequence[float], count: int) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reinforge.data.scaling import ArrayScaler, unpickle_scaler
+from reinforge.data.scaling import ArrayScaler, Scaler
 from reinforge.errors import DamagedFileError, ReinforgeError
 from reinforge.io.files import atomic_write, pair_slug, quarantine, refuse_newer_format
 from reinforge.policy.storage import load_agent, save_agent, version_1_volatility
@@ -114,12 +114,9 @@ class ModelFiles:
         agent_file = self._file("model.zip")
         if metadata["format"] == 1:
             metadata["volatilities"] = {self.name: version_1_volatility(agent_file)}
-        is_pickle = scaler_file.name.endswith(_PICKLE)
         return TrainedModel(
             agent=load_agent(agent_file),
-            scaler=unpickle_scaler(scaler_file, metadata.get("scaled_features"))
-            if is_pickle
-            else ArrayScaler.load(scaler_file),
+            scaler=_load_scaler(scaler_file, metadata),
             features=metadata["training_features_list"],
             volatilities=metadata["volatilities"],
             rules={
@@ -177,3 +174,11 @@ def purge_models(root: Path, name: str, current: TrainedModel, keep: bool | floa
     for files in alike[2 if keep is True else max(int(keep), 1) :]:
         shutil.rmtree(files.folder)
         shutil.rmtree(files.tensorboard, ignore_errors=True)  # there may be none
+
+
+def _load_scaler(path: Path, metadata: dict[str, Any]) -> Scaler:
+    if not path.name.endswith(_PICKLE):
+        return ArrayScaler.load(path)
+    from reinforge.data.pipelines import unpickle_scaler  # scikit-learn is slow to import
+
+    return unpickle_scaler(path, metadata.get("scaled_features"))

@@ -21,11 +21,10 @@ from reinforge.data.features import (
 )
 from reinforge.data.funding import check_funding_coverage
 from reinforge.data.pair import PairData
+from reinforge.data.pipelines import default_pipeline, fit_scaler
 from reinforge.data.scaling import (
     FEATURE_LIMIT,
     Scaler,
-    default_pipeline,
-    fit_scaler,
     scale_rows,
     with_blank_rows,
 )
