@@ -10,6 +10,7 @@ from reinforge.settings.notices import notices
 from reinforge.settings.root import Settings
 from reinforge.sim.observations import ObservationSpec
 from reinforge.training.memory import check_memory
+from reinforge.training.planning import choose_simulation
 
 
 def load_settings(
@@ -26,9 +27,10 @@ def check_startable(settings: Settings, user_env: bool = False, callbacks: bool 
     check_searchable(settings, user_env)
     # The features are not known yet, so this is the least that training could need.
     least = ObservationSpec(1, settings.conv_width, rl.frames, state_size=0)
-    batched = rl.vec_env == "auto" and not user_env
+    settings, device, _ = choose_simulation(settings, least.size, user_env)
+    batched = rl.vec_env in ("auto", "tensor") and not user_env
     budget = learner.budget(settings, 1, batched)
-    check_memory(settings, least.size, budget, batched, compiled=batched and not callbacks)
+    check_memory(settings, least.size, budget, batched, batched and not callbacks, device)
 
 
 def setting_notices(

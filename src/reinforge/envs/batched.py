@@ -13,9 +13,38 @@ from reinforge.sim.actions import N_ACTIONS
 from reinforge.sim.batch import step_and_restart
 
 
-class BatchedVecEnv(VecEnv):
+class WholeBatchVecEnv(VecEnv):
+    """A VecEnv whose environments are not objects of their own."""
+
     def __init__(self, spec: EnvSpec, n_envs: int) -> None:
         self.render_mode = None
+        super().__init__(n_envs, spec.observation_space(), spec.action_space())
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise NotImplementedError(
+            f"Batched environments have no attributes of their own, so {attr_name} cannot be set. "
+            'Set rl_config.vec_env to "dummy".'
+        )
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        """Call a method that answers for the whole batch, and share out its answer."""
+        answers = getattr(self, method_name)(*args, **kwargs)
+        return [answers[env] for env in self._get_indices(indices)]
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gymnasium.Wrapper], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+class BatchedVecEnv(WholeBatchVecEnv):
+    def __init__(self, spec: EnvSpec, n_envs: int) -> None:
+        super().__init__(spec, n_envs)
         self.simulator = spec.simulator(n_envs)
         self.reward = spec.reward(n_envs)
         self._actions = np.zeros(n_envs, dtype=np.float64)
@@ -26,7 +55,6 @@ class BatchedVecEnv(VecEnv):
         self._step = TypedCall(step_and_restart)
         # Making these anew would cost as much as the step. SB3 writes only to an episode's last.
         self._no_infos: list[dict[str, Any]] = [{} for _ in range(n_envs)]
-        super().__init__(n_envs, spec.observation_space(), spec.action_space())
 
     def reset(self) -> np.ndarray:
         if seeds := [seed for seed in self._seeds if seed is not None]:
@@ -67,24 +95,3 @@ class BatchedVecEnv(VecEnv):
 
     def close(self) -> None:
         """Nothing to release: the batch is only arrays."""
-
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
-
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise NotImplementedError(
-            f"Batched environments have no attributes of their own, so {attr_name} cannot be set. "
-            'Set rl_config.vec_env to "dummy".'
-        )
-
-    def env_method(
-        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
-    ) -> list[Any]:
-        """Call a method that answers for the whole batch, and share out its answer."""
-        answers = getattr(self, method_name)(*args, **kwargs)
-        return [answers[env] for env in self._get_indices(indices)]
-
-    def env_is_wrapped(
-        self, wrapper_class: type[gymnasium.Wrapper], indices: VecEnvIndices = None
-    ) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]

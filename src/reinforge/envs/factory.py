@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import gymnasium
+import torch
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from reinforge.envs.batched import BatchedVecEnv
 from reinforge.envs.single import TradingEnv
 from reinforge.envs.spec import EnvSpec
+from reinforge.envs.tensor.vec_env import TensorVecEnv
 from reinforge.envs.user_env import PooledUserEnv, UserEnv
 from reinforge.envs.workers import EnvMaker, EnvWorkers
 from reinforge.errors import SettingsError
@@ -32,11 +34,13 @@ def open_environments(
     n_envs: int,
     seed: int,
     workers: EnvWorkers | None = None,
+    device: torch.device | str = "cpu",
 ) -> Iterator[Environments]:
     """Yield the training VecEnv and the evaluation ones, each seeded and in a VecMonitor.
 
     Training environment i has the seed `seed + i`. Frames are stacked inside each environment.
     All are closed on the way out, whatever happened, but for the processes that `workers` keeps.
+    `device` is the tensor simulator's, which only trains: the compiled one evaluates.
     """
     if train.settings.rl.check_envs:
         _check(train)
@@ -47,7 +51,7 @@ def open_environments(
             (env := opened.enter_context(source)).seed(first_seed)
             return VecMonitor(env)
 
-        train_env = keep(_for_training(train, n_envs, workers), seed)
+        train_env = keep(_for_training(train, n_envs, workers, device), seed)
         evaluation_envs = [
             keep(closing(_for_evaluation(spec)), seed + EVALUATION_SEED_OFFSET)
             for spec in (evaluation.by_pair() if evaluation else ())
@@ -64,11 +68,13 @@ def make_env(spec: EnvSpec, start_share: float = 0.0, one_pass: bool = False) ->
 
 
 def _for_training(
-    spec: EnvSpec, n_envs: int, workers: EnvWorkers
+    spec: EnvSpec, n_envs: int, workers: EnvWorkers, device: torch.device | str
 ) -> AbstractContextManager[VecEnv]:
+    rl = spec.settings.rl
+    if rl.vec_env == "tensor":
+        return closing(TensorVecEnv(spec, n_envs, device))
     if spec.is_batched:
         return closing(BatchedVecEnv(spec, n_envs))
-    rl = spec.settings.rl
     makers: list[EnvMaker] = [partial(make_env, spec, env / n_envs) for env in range(n_envs)]
     if rl.vec_env == "subproc" or (rl.vec_env == "auto" and rl.multiprocessing and n_envs > 1):
         return workers.hosting(makers)

@@ -28,7 +28,7 @@ class EnvSpec:
 
     @property
     def is_batched(self) -> bool:
-        return self.settings.rl.vec_env == "auto" and self.user_env is None
+        return self.settings.rl.vec_env in ("auto", "tensor") and self.user_env is None
 
     def by_pair(self) -> list["EnvSpec"]:
         return [replace(self, markets=(market,)) for market in self.markets]

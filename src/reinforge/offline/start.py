@@ -30,8 +30,6 @@ from reinforge.freqai.live.startup import check_history, prepare_to_trade
 from reinforge.freqai.model import warn_of_ignored_attributes
 from reinforge.freqai.rules import rules_for
 from reinforge.learners.job import Job
-from reinforge.learners.registry import learner_for
-from reinforge.learners.sb3.callbacks import needs_every_step
 from reinforge.offline.backtest import first_job, last_stored_day, offline_backtest
 from reinforge.offline.dataset import read_pair
 from reinforge.offline.real_exchange import (
@@ -42,7 +40,7 @@ from reinforge.offline.real_exchange import (
 )
 from reinforge.offline.sources import generated_candles
 from reinforge.settings.root import Settings
-from reinforge.training.memory import check_memory
+from reinforge.training.planning import plan_training
 from reinforge.walkforward.store import stored_models, stored_names
 
 _SYNTHETIC_START = datetime(2024, 6, 1, tzinfo=UTC)
@@ -163,11 +161,8 @@ def _try_job(adapter: Adapter, job: Job) -> None:
     settings = job.settings
     if settings.rl.require_edge:
         job.holding_back()
-    batched = job.train_spec().is_batched
-    budget = learner_for(settings).budget(settings, job.n_rows, batched)
     callbacks = make(job.train[0].pair) if (make := adapter.trainer.user_code.callbacks) else ()
-    compiled = batched and not any(map(needs_every_step, callbacks))
-    check_memory(settings, job.layout.size, budget, batched, compiled)
+    plan_training(job, callbacks)
     if job.user_env or job.user_reward:
         _try_steps(job)
 

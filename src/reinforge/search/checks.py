@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 
+from reinforge.envs.tensor.rewards import TENSOR_REWARDS
 from reinforge.errors import SettingsError
 from reinforge.search.space import SearchSpace
 from reinforge.search.storage import database_url
@@ -12,7 +13,13 @@ def check_searchable(settings: Settings, user_env: bool = False) -> None:
     search, rl = settings.search, settings.rl
     if not search.enabled:
         return
-    SearchSpace.of(settings)
+    space = SearchSpace.of(settings)
+    rewards = getattr(space.distributions.get("reward"), "choices", [space.settings.reward])
+    if rl.vec_env == "tensor" and (lacking := sorted(set(rewards) - TENSOR_REWARDS.keys())):
+        raise SettingsError(
+            f'The search would try the reward "{lacking[0]}", which the tensor simulator cannot '
+            'run. Take it out, or set freqai.rl_config.vec_env to "auto".'
+        )
     if search.storage == "database":
         database_url(search)
     if not search.dask_scheduler:

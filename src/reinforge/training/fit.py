@@ -1,9 +1,11 @@
 """The training loop that every learner runs under."""
 
+import logging
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
 from stable_baselines3.common.callbacks import BaseCallback
 
@@ -12,17 +14,20 @@ from reinforge.envs.workers import EnvWorkers
 from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
 from reinforge.learners.protocol import LearnerSetup
-from reinforge.learners.registry import budget_of, learner_of
-from reinforge.learners.sb3.callbacks import needs_every_step
+from reinforge.learners.registry import learner_of
+from reinforge.learners.sb3.devices import train_on
 from reinforge.parallel.stopping import Stop
 from reinforge.parallel.threads import threads
+from reinforge.policy.agent import Agent
 from reinforge.training.callbacks import Training, TrainingCallback
 from reinforge.training.checkpoints import CheckpointCallback
 from reinforge.training.evaluation import MaskableEvalCallback
-from reinforge.training.memory import check_memory
+from reinforge.training.planning import TrainingPlan, plan_training
 from reinforge.training.progress import ExpectedTimeCallback
 from reinforge.training.result import FitResult, TrainingHistory
 from reinforge.training.tensorboard import LoggingCallback, make_logger
+
+logger = logging.getLogger(__name__)
 
 
 def fit(
@@ -37,9 +42,9 @@ def fit(
     """Train one agent, and return the weights that did best on the validation split."""
     started, stop = time.perf_counter(), stop or Stop()
     job = with_forecast(job)
-    budget, spec = budget_of(job), job.train_spec()
-    compiled = spec.is_batched and not any(map(needs_every_step, sb3_callbacks))
-    check_memory(job.settings, job.layout.size, budget, spec.is_batched, compiled)
+    plan = plan_training(job, sb3_callbacks)
+    if plan.simulation.notice:
+        logger.info("Training %s: %s.", job.name, plan.simulation.notice)
 
     evaluation = eval_callback or MaskableEvalCallback()
     every = [
@@ -49,29 +54,48 @@ def fit(
         ExpectedTimeCallback(),
         *callbacks,
     ]
-    with ExitStack() as opened:
-        opened.enter_context(threads(job.settings.rl.cpu_count))
-        envs = opened.enter_context(
-            open_environments(spec, job.validation_spec(), budget.n_envs, job.seed, env_workers)
-        )
-        metrics = opened.enter_context(closing(make_logger(job)))
-        setup = LearnerSetup(job, budget, envs.train, metrics, sb3_callbacks, stop)
-        learner = opened.enter_context(closing(learner_of(job)(setup)))
-        _loop(Training(job, budget, learner, envs.evaluation, metrics), every, stop)
+    train = partial(_train, plan, sb3_callbacks, every, evaluation, stop, env_workers)
+    agent, steps = train_on(plan.simulation.device, job.settings, train)
 
-    agent = evaluation.best_agent or learner.agent()
+    # The stored settings are the user's, whichever simulator was chosen.
+    agent = replace(agent, settings=job.settings.model_dump(mode="json", exclude_unset=True))
     if job.forecast:
         agent = replace(agent, forecast=job.forecast.model)
-    if job.settings.continues_training:
-        agent = replace(agent, experience=learner.experience())
     history = TrainingHistory(
-        learner.steps,
+        steps,
         time.perf_counter() - started,
         tuple(evaluation.history),
         evaluation.best,
         evaluation.stopped_early,
     )
     return FitResult(agent, history)
+
+
+def _train(
+    plan: TrainingPlan,
+    sb3_callbacks: Sequence[BaseCallback],
+    callbacks: Sequence[TrainingCallback],
+    evaluation: MaskableEvalCallback,
+    stop: Stop,
+    env_workers: EnvWorkers | None,
+) -> tuple[Agent, int]:
+    """Return the agent and the steps taken. The learner, and its memory, end with this call."""
+    job, budget, simulation = plan
+    specs = job.train_spec(), job.validation_spec()
+    with ExitStack() as opened:
+        opened.enter_context(threads(job.settings.rl.cpu_count))
+        envs = opened.enter_context(
+            open_environments(*specs, budget.n_envs, job.seed, env_workers, simulation.device)
+        )
+        metrics = opened.enter_context(closing(make_logger(job)))
+        setup = LearnerSetup(job, budget, envs.train, metrics, sb3_callbacks, stop)
+        learner = opened.enter_context(closing(learner_of(job)(setup)))
+        _loop(Training(job, budget, learner, envs.evaluation, metrics), callbacks, stop)
+
+    agent = evaluation.best_agent or learner.agent()
+    if job.settings.continues_training:
+        agent = replace(agent, experience=learner.experience())
+    return agent, learner.steps
 
 
 def _loop(training: Training, callbacks: Sequence[TrainingCallback], stop: Stop) -> None:

@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 from torch.nn.utils import parameters_to_vector
 
+from reinforge.envs.tensor.vec_env import TensorVecEnv, check_rewards, episode_records
 from reinforge.learners.budget import Budget, make_budget
 from reinforge.learners.protocol import log_range
 from reinforge.learners.sb3.learner import PolicyModules, SB3Learner
@@ -34,7 +35,7 @@ from reinforge.settings.root import Settings
 class PopulationSettings(AlgorithmSettings):
     DEFAULTS = {"gamma": 1.0, "learning_rate": 0.1}
 
-    n_delta: Annotated[Count, Field(le=2048)] = 32
+    n_delta: Annotated[Count, Field(le=2**15)] = 32
     """Directions tried in each generation, each by a mirrored pair of candidates."""
     delta_std: Positive = 0.1
     """The deviation of the noise on each weight."""
@@ -83,8 +84,44 @@ class BatchedARS(ARS):
         """Mirrored candidates play the same episode, and score by how they differ on it."""
         env = cast(VecEnv, self.env)
         env.unwrapped._seeds = 2 * np.random.randint(2**31, size=self.n_delta).tolist()
+        if isinstance(env.unwrapped, TensorVecEnv):
+            returns = self._returns_on_tensors(env.unwrapped, candidate_weights)
+        else:
+            returns = self._returns(env, candidate_weights)
+        by_pair = returns.reshape(2, -1)
+        return torch.as_tensor(by_pair - by_pair.mean(axis=0)).flatten().to(candidate_weights)
+
+    @torch.no_grad()
+    def play(self, env: TensorVecEnv, candidates: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """Return each candidate's discounted return, and its episode's total and length.
+
+        Nothing is read back from the device, so all play for as long as any episode can last.
+        """
+        layers, is_sized = self._layers(candidates), isinstance(self.action_space, spaces.Box)
+        returns = torch.zeros(env.num_envs, dtype=torch.float64, device=env.device)
+        episodes, plays = returns.expand(2, -1), returns == 0
+        for candle in range(env.simulator.longest_episode):
+            outputs = self._outputs(layers, env.simulator.observe())
+            if self.use_masks and not is_sized:
+                outputs = outputs.masked_fill(~env.masks, -math.inf)
+            step = env.advance(outputs if is_sized else outputs.argmax(dim=1))
+            returns.add_(torch.where(plays, step.rewards, 0.0), alpha=self.gamma**candle)
+            episodes = torch.where(plays, step.episodes, episodes)
+            plays = plays & ~step.dones
+        return returns, episodes
+
+    def _returns_on_tensors(self, env: TensorVecEnv, candidates: torch.Tensor) -> np.ndarray:
+        env.begin()
+        returns, episodes = self.play(env, candidates)
+        self.num_timesteps += self.pop_size * env.simulator.longest_episode
+        check_rewards(returns)
+        assert self.ep_info_buffer is not None
+        self.ep_info_buffer.extend(episode_records(episodes, self.ep_info_buffer.maxlen))
+        return returns.cpu().numpy()
+
+    def _returns(self, env: VecEnv, candidates: torch.Tensor) -> np.ndarray:
         observations: Any = env.reset()
-        layers = self._layers(candidate_weights)
+        layers = self._layers(candidates)
         returns, weights = np.zeros(self.pop_size), np.ones(self.pop_size)
         while weights.any():
             observations, rewards, dones, infos = env.step(self._act(layers, observations))
@@ -92,8 +129,7 @@ class BatchedARS(ARS):
             self._update_info_buffer([infos[index] for index in np.flatnonzero(dones * weights)])
             returns += weights * rewards
             weights *= self.gamma * ~dones
-        by_pair = returns.reshape(2, -1)
-        return torch.as_tensor(by_pair - by_pair.mean(axis=0)).flatten().to(candidate_weights)
+        return returns
 
     def _generation(self, callback: BaseCallback) -> None:
         before = self.weights
@@ -112,11 +148,15 @@ class BatchedARS(ARS):
                 layers.append(module)
         return layers
 
-    def _act(self, layers: list[Any], observations: np.ndarray) -> np.ndarray:
-        values = torch.as_tensor(observations, device=self.device).reshape(self.pop_size, -1, 1)
+    def _outputs(self, layers: list[Any], observations: torch.Tensor) -> torch.Tensor:
+        values = observations.reshape(self.pop_size, -1, 1)
         for layer in layers:
             values = layer(values)
-        outputs = values[..., 0].cpu().numpy()
+        return values[..., 0]
+
+    def _act(self, layers: list[Any], observations: np.ndarray) -> np.ndarray:
+        inputs = torch.as_tensor(observations, device=self.device)
+        outputs = self._outputs(layers, inputs).cpu().numpy()
         if isinstance(self.action_space, spaces.Box):
             return outputs
         if self.use_masks:
@@ -155,7 +195,7 @@ class ARSLearner(SB3Learner):
         {"discrete": ARSSettings},
         networks=("mlp",),
         policy_types=("MlpPolicy", "LinearPolicy"),
-        vec_envs=("auto", "dummy"),
+        vec_envs=("auto", "dummy", "tensor"),
         takes_user_env=False,  # candidates are compared on short episodes that start alike
         needs_random_starts=True,
         sets_n_envs=True,

@@ -8,20 +8,28 @@ from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from reinforge.learners.budget import Budget
 from reinforge.learners.sb3.compiled_ppo import CompiledPPO
-from reinforge.learners.sb3.learner import PolicyModules
+from reinforge.learners.sb3.learner import FLOAT_BYTES, PolicyModules
 from reinforge.learners.sb3.on_policy import (
     BatchSize,
     GAESettings,
     OnPolicyLearner,
     PolicyGradientSettings,
 )
+from reinforge.learners.sb3.tensor_ppo import SizedTensorPPO, TensorPPO
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.fields import Count, Positive
 from reinforge.settings.network import RecurrentSettings, SizedPolicySettings
 from reinforge.settings.root import Settings
+from reinforge.sim.observations import STATE_SIZE
 
 logger = logging.getLogger(__name__)
+
+_TENSOR_STEP_BYTES = 96  # in a rollout, with its advantages and its order, and without positions
+# What an encoder keeps of each candle for the backward pass: for each unit, and in all.
+_LSTM_FLOATS, _CONVOLUTION_FLOATS = 16, 96
+_SIZES = ("batch_size", "rollout_steps")
 
 
 class PPOSettings(PolicyGradientSettings, GAESettings):
@@ -67,13 +75,33 @@ class RecurrentPPOSettings(PPOSettings):
 class PPOLearner(OnPolicyLearner):
     """sb3-contrib's MaskablePPO, compiled where it can be. Sized positions take SB3's PPO."""
 
-    capabilities = Capabilities({"discrete": PPOSettings, "target": SizedPPOSettings})
+    capabilities = Capabilities(
+        {"discrete": PPOSettings, "target": SizedPPOSettings},
+        vec_envs=("auto", "dummy", "subproc", "tensor"),
+    )
     modules = PolicyModules(masked=())  # it has masks of its own
 
     @classmethod
     def copies_observations(cls, settings: Settings, compiled: bool) -> bool:
         rl, on_cpu = settings.rl, settings.algo.device in ("auto", "cpu")
         return not (compiled and on_cpu and rl.network == "mlp" and not rl.sized)
+
+    @classmethod
+    def memory(
+        cls, settings: Settings, observation_size: int, budget: Budget, compiled: bool
+    ) -> dict[str, float]:
+        rl, needs = settings.rl, super().memory(settings, observation_size, budget, compiled)
+        if rl.vec_env != "tensor":
+            return needs
+        step = _TENSOR_STEP_BYTES + 2 * FLOAT_BYTES * rl.frames * STATE_SIZE
+        needs["a rollout (n_steps, n_envs)"] = budget.n_envs * budget.n_steps * step
+        if rl.network != "mlp":
+            kept = _LSTM_FLOATS * rl.encoder_size if rl.network == "lstm" else _CONVOLUTION_FLOATS
+            sample = FLOAT_BYTES * (settings.conv_width * kept + 2 * observation_size)
+            shared = cast(PPOSettings, settings.algo).policy_kwargs.share_features_extractor
+            samples = max(budget.batch_size, budget.n_envs) * (1 if shared else 2)
+            needs["the encoder (batch_size, n_envs, encoder_size)"] = samples * sample
+        return needs
 
     @classmethod
     def search_space(cls, settings: Settings) -> dict[str, Any]:
@@ -83,14 +111,20 @@ class PPOLearner(OnPolicyLearner):
         if settings.rl.sized:
             del space["ent_coef"]  # a bonus would only widen the Gaussian
             space["log_std_init"] = {"low": -2.0, "high": 0.0}
+        on_cuda = settings.rl.vec_env == "auto" and settings.algo.device.startswith("cuda")
+        if on_cuda or settings.rl.vec_env == "tensor":  # there they follow the budget
+            return {name: space[name] for name in space if name not in _SIZES}
         return space
 
     def chosen_model_class(self) -> type[BaseAlgorithm]:
+        if self.settings.rl.vec_env == "tensor":
+            return SizedTensorPPO if self.settings.rl.sized else TensorPPO
         return PPO if self.settings.rl.sized else CompiledPPO
 
     def setup_model(self) -> None:
         super().setup_model()
-        if reason := getattr(self.model, "why_uncompiled", None):
+        is_logged = (self.settings.rl.vec_env, self.model.device.type) == ("auto", "cuda")
+        if (reason := getattr(self.model, "why_uncompiled", None)) and not is_logged:
             logger.info("Training on SB3's uncompiled path, because %s.", reason)
 
     def collect_rollout(self, **options: Any) -> bool:

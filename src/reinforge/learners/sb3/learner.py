@@ -16,6 +16,7 @@ from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
+from reinforge.envs.tensor.vec_env import TensorVecEnv
 from reinforge.errors import DivergedError, SettingsError
 from reinforge.learners.budget import Budget
 from reinforge.learners.protocol import Learner, LearnerSetup, log_range
@@ -77,7 +78,10 @@ class SB3Learner(Learner):
         )
         self._shrunk_updates = 0
         total = setup.budget.total_steps
-        self.model._setup_learn(total, self.callback)
+        if on_tensors := isinstance(env := setup.env.unwrapped, TensorVecEnv):
+            env.begin()
+            self.model._last_obs = np.empty(0)  # or SB3 would fetch all windows from the device
+        self.model._setup_learn(total, self.callback, reset_num_timesteps=not on_tensors)
         self.callback.on_training_start({"self": self.model, "total_timesteps": total}, {})
 
     # What a subclass supplies or adjusts.
@@ -268,13 +272,12 @@ class SB3Learner(Learner):
         for callback in (self.callback, *self.callback.callbacks):
             callback.locals = {}
             callback.parent = None
+        if self.settings.rl.vec_env == "tensor":  # a user's callback may keep the model
+            self.model.rollout_buffer = None
 
     def _build_model(self, setup: LearnerSetup) -> Any:
         settings, env = self.settings, setup.env
         device = choose_device(settings, spaces.flatdim(env.observation_space))
-        if device.type == "cuda" and (fraction := settings.algo.gpu_memory_fraction):
-            torch.cuda.set_per_process_memory_fraction(fraction, device.index)
-
         masked = self.modules.masked if settings.rl.action_masking else ()
         policy = self.policy_arguments(spaces.flatdim(env.action_space) if masked else 0)
         arguments = self.model_arguments(setup.budget) | {"seed": self.job.seed, "device": device}

@@ -17,7 +17,7 @@ from torch import nn
 
 from reinforge.envs.batched import BatchedVecEnv
 
-_MASKED_LOGIT = -1e8  # finite, so that a probability of 0 times its logarithm is 0
+MASKED_LOGIT = -1e8  # finite, so that a probability of 0 times its logarithm is 0
 
 
 def masks_of(env: VecEnv) -> np.ndarray:
@@ -69,6 +69,6 @@ def mask_outputs(extractor: Any, last_layer: nn.Module) -> None:
     def hook(layer: nn.Module, inputs: Any, outputs: torch.Tensor) -> torch.Tensor:
         rows, n_actions = extractor.forbidden.shape
         by_action = outputs.view(rows, -1, n_actions)
-        return by_action.masked_fill(extractor.forbidden[:, None], _MASKED_LOGIT).view_as(outputs)
+        return by_action.masked_fill(extractor.forbidden[:, None], MASKED_LOGIT).view_as(outputs)
 
     last_layer.register_forward_hook(hook)

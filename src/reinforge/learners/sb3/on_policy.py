@@ -22,6 +22,11 @@ BatchSize = Annotated[Count, Field(ge=2)]
 
 _SHORTEST_ROLLOUT = 256
 _FEWEST_UPDATES = 64
+# On tensors a step costs little more for many environments than for few, so rollouts grow with
+# the budget. They stay numerous, and each has as many batches as one of 2,048 steps.
+_FEWEST_LARGE_ROLLOUTS = 256
+_LARGEST_ROLLOUT = 2**18
+_BATCHES_IN_A_ROLLOUT = 4
 _STEP_RECORD_BYTES = 300
 _WAITING_LOGIT = 2.0  # an untrained agent then holds a trade for about eight candles
 
@@ -77,8 +82,13 @@ class OnPolicyLearner(SB3Learner):
         batch_size = getattr(algo, "batch_size", math.inf)
         affordable = max(rl.train_cycles * n_rows / _FEWEST_UPDATES, _SHORTEST_ROLLOUT)
         rollout = min(2 ** int(math.log2(affordable)), cls.longest_rollout)
+        if rl.vec_env == "tensor":
+            large = min(rl.train_cycles * n_rows / _FEWEST_LARGE_ROLLOUTS, _LARGEST_ROLLOUT)
+            rollout = 2 ** int(math.log2(max(rollout, large)))
         if algo.is_set("batch_size"):
             rollout = max(rollout, batch_size)
+        elif rl.vec_env == "tensor":
+            batch_size = max(batch_size, rollout // _BATCHES_IN_A_ROLLOUT)
         rollout = rl.rollout_steps or rollout
         if n_envs is None:
             # SB3 counts `n_steps` for each environment, so a long one means few environments.

@@ -1,5 +1,6 @@
 """Everything that a model and its environments need in order to go on exactly where they were."""
 
+import logging
 from collections import deque
 from typing import Any
 
@@ -8,8 +9,11 @@ import torch
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.vec_env import VecMonitor, unwrap_vec_wrapper
 
-from reinforge.envs.batched import BatchedVecEnv
+from reinforge.envs.batched import BatchedVecEnv, WholeBatchVecEnv
+from reinforge.envs.tensor.vec_env import TensorVecEnv
 from reinforge.learners.sb3.replay_buffer import BUFFER_ARRAYS
+
+logger = logging.getLogger(__name__)
 
 _COUNTERS = (
     "num_timesteps",
@@ -39,6 +43,7 @@ def capture(model: Any) -> dict[str, Any]:
         "lstm": [list(pair) for pair in getattr(model, "_last_lstm_states", None) or ()],
         "log_ent_coef": getattr(model, "log_ent_coef", None),
         "buffer": [buffer.pos, buffer.full] if buffer else None,
+        **_tensor_state(model),
     }
 
 
@@ -46,12 +51,13 @@ def restore(model: Any, state: dict[str, Any]) -> None:
     """Load `state` into a model that was built alike and is set up to learn."""
     model.set_parameters(state["parameters"])
     vars(model).update(state["counters"])
-    for name, array in _arrays(model).items():
-        array[...] = _from_bytes(state["arrays"][name].numpy(), array)
+    _restore_arrays(model, state)
     episodes = [{"r": reward, "l": length} for reward, length in state["episodes"]]
     model.ep_info_buffer = deque(episodes, model.ep_info_buffer.maxlen)
     np.random.set_state(state["numpy"])
     torch.set_rng_state(state["torch"])
+    if "cuda" in state and model.device.type == "cuda":
+        torch.cuda.set_rng_state(state["cuda"], model.device)
     if state["lstm"]:
         pairs = [tuple(part.to(model.device) for part in pair) for pair in state["lstm"]]
         model._last_lstm_states = RNNStates(*pairs)
@@ -59,15 +65,35 @@ def restore(model: Any, state: dict[str, Any]) -> None:
         model.log_ent_coef.data.copy_(state["log_ent_coef"])
     if state["buffer"]:
         model.replay_buffer.pos, model.replay_buffer.full = state["buffer"]
-    if not isinstance(model.env.unwrapped, BatchedVecEnv):
+    if not isinstance(model.env.unwrapped, WholeBatchVecEnv):
         # Their episodes are not saved, and must not be the first ones over again.
         model.env.seed(int(np.random.randint(2**31)))
         model._last_obs = model.env.reset()
         model._last_episode_starts = np.ones(model.n_envs, dtype=np.bool_)
 
 
+def _tensor_state(model: Any) -> dict[str, Any]:
+    if not isinstance(env := model.env.unwrapped, TensorVecEnv):
+        return {}
+    generator = {"cuda": torch.cuda.get_rng_state(env.device)} if env.device.type == "cuda" else {}
+    return {"tensor_env": env.state_dict(), **generator}
+
+
+def _restore_arrays(model: Any, state: dict[str, Any]) -> None:
+    on_tensors = isinstance(env := model.env.unwrapped, TensorVecEnv)
+    if on_tensors != ("tensor_env" in state):  # `device: auto` has gained or lost its GPU
+        logger.info("The checkpoint is of the other simulator, so episodes start afresh.")
+    elif on_tensors:
+        env.load_state_dict(state["tensor_env"])
+    else:
+        for name, array in _arrays(model).items():
+            array[...] = _from_bytes(state["arrays"][name].numpy(), array)
+
+
 def _arrays(model: Any) -> dict[str, np.ndarray]:
     """Return the arrays that are restored in place."""
+    if isinstance(model.env.unwrapped, TensorVecEnv):
+        return {}
     arrays = {"observations": model._last_obs, "episode_starts": model._last_episode_starts}
     if isinstance(env := model.env.unwrapped, BatchedVecEnv):
         batch, monitor = env.simulator.batch, unwrap_vec_wrapper(model.env, VecMonitor)
