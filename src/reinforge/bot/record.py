@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reinforge.data.candles import date_of
+from reinforge.data.impact import fill_columns
 from reinforge.data.pair import PairData
 from reinforge.records.live import (
     append_live,
@@ -33,6 +34,10 @@ class DecisionRow(NamedTuple):
     action: float = np.nan
     wanted: int = 0
     obstacle: str = ""
+    # Of the candle itself: see `records.candles`.
+    open: float = np.nan
+    volume: float = np.nan
+    impact: float = 0.0
 
 
 class LiveRecord:
@@ -77,7 +82,8 @@ class LiveRecord:
 
     def _missed_rows(self, data: PairData) -> list[DecisionRow]:
         """Return the candles since the last saved one, so that a kill or a pause loses no trade."""
-        earlier = data.frame[["date", "close"]].iloc[:-1]
+        market = fill_columns(data, data.stake or 1.0)
+        earlier = data.frame[["date", "close"]].assign(**market).iloc[:-1]
         now = data.frame["date"].iloc[-1]
         month = f"{now - pd.Timedelta(days=62):%Y-%m}"
         stored = load_live_candles(pair_folder(self._root, data.pair), self._info.stake, month)
@@ -85,5 +91,5 @@ class LiveRecord:
         if stored and len(before := stored[1][stored[1]["date"] < now]):
             since, close, window = before[["date", "close", "window"]].iloc[-1]
             rows.append(DecisionRow(since, close, window))
-        missed = earlier[earlier["date"] > since].itertuples(index=False)
-        return rows + [DecisionRow(date, close, window) for date, close in missed]
+        missed = earlier[earlier["date"] > since].to_dict("records")
+        return rows + [DecisionRow(window=window, **row) for row in missed]

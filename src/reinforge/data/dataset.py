@@ -1,5 +1,6 @@
 """The candles, features and trading rules of one or more pairs."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -8,6 +9,7 @@ import pandas as pd
 
 from reinforge.data.candles import infer_ticks, read_candles
 from reinforge.data.frames import candle_length, clean_frame, with_gaps_filled
+from reinforge.data.impact import with_impact
 from reinforge.data.pair import PairData
 from reinforge.data.rules import StrategyRules
 from reinforge.errors import DataError, SettingsError
@@ -41,6 +43,7 @@ class Dataset:
         trailing_stop_positive_offset: float = 0.0,
         trailing_only_offset_is_reached: bool = False,
         cooldown_candles: int = 0,
+        stake_amount: float | None = None,
     ) -> "Dataset":
         """Build a dataset from one DataFrame for each pair.
 
@@ -49,6 +52,7 @@ class Dataset:
 
         `fee` is the ratio charged on each fill, for all pairs or by pair. `cooldown_candles` is a
         CooldownPeriod's `stop_duration_candles`. The other arguments are a freqtrade strategy's.
+        Market impact needs `stake_amount`, and a `volume` column in the base currency.
         """
         if not isinstance(frames, Mapping) or not frames:
             raise DataError('Give the frames by pair, as in {"BTC/USDT": frame}.')
@@ -58,6 +62,10 @@ class Dataset:
             shown = ", ".join(f"{pair} {length}" for pair, length in lengths.items())
             raise DataError(f"The date columns differ in timeframe: {shown}. Resample them to one.")
 
+        if stake_amount is not None and not (
+            isinstance(stake_amount, Real) and 0 < stake_amount < math.inf
+        ):
+            raise SettingsError(f"stake_amount is {stake_amount!r}. Give a positive number.")
         given = StrategyRules.checked(
             can_short=can_short,
             stoploss=stoploss,
@@ -71,7 +79,7 @@ class Dataset:
         pairs = []
         for pair, length in lengths.items():
             rules = given.for_pair(_fee_of(fee, pair), length.total_seconds() / 60)
-            pairs.append(_with_candles(pair, cleaned[pair], rules))
+            pairs.append(_with_candles(pair, cleaned[pair], rules, stake_amount or 0.0))
         return cls(pairs)
 
     @property
@@ -103,7 +111,7 @@ class Dataset:
                 slippage=float(rl.slippage),
                 least_order=max(data.rules.least_order, rl.dead_band),
             )
-            pairs.append(replace(data, rules=rules))
+            pairs.append(with_impact(replace(data, rules=rules), rl))
         return pairs
 
 
@@ -112,17 +120,17 @@ def pair_data(pair: str, frame: pd.DataFrame, rules: Rules) -> PairData:
     frame, minutes = clean_frame(frame, pair), rules.candle_minutes
     if len(frame) > 1 and (length := candle_length(frame, pair)) != pd.Timedelta(minutes=minutes):
         raise DataError(f"{pair}'s date column has steps of {length}, not of {minutes:g} minutes.")
-    return _with_candles(pair, frame, rules)
+    return _with_candles(pair, frame, rules, rules.stake)
 
 
-def _with_candles(pair: str, frame: pd.DataFrame, rules: Rules) -> PairData:
+def _with_candles(pair: str, frame: pd.DataFrame, rules: Rules, stake: float) -> PairData:
     frame = with_gaps_filled(frame, pd.Timedelta(minutes=rules.candle_minutes), pair)
     candles = read_candles(frame, infer_ticks(frame), pair)
     candles["cooldown"] = rules.cooldown_candles
     if "funding_rate" in frame:
         candles["funding"] = frame["funding_rate"].fillna(0.0) * frame["open"]
         candles["settles_funding"] = True
-    return PairData(pair, frame, candles, rules)
+    return PairData(pair, frame, candles, rules, stake=stake)
 
 
 def _fee_of(fee: float | Mapping[str, float], pair: str) -> float:

@@ -22,6 +22,7 @@ class PairData:
     rules: Rules
     first_traded_row: int = 0  # the backtester keeps earlier ones for indicators and training
     funding_dates: pd.Series | None = None  # when funding is known; None where there is none
+    stake: float = 0.0  # a whole position's margin, in the stake currency; 0 if it is unknown
 
     @cached_property
     def closes(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from freqtrade.persistence import Trade
 from freqtrade.util import get_dry_run_wallet
 
 from reinforge.bot.record import DecisionRow
+from reinforge.data.impact import traded_values
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.follower import PairFollower
 from reinforge.freqai.rules import full_stake
@@ -44,7 +45,8 @@ def save_backtest(
     """Store the trades that freqtrade has just made. It traded `frames` from their `first_rows`."""
     candles, tables = {}, []
     for pair, frame in sorted(frames.items()):
-        columns = followers[pair].decisions() if pair in followers else DecisionRow._field_defaults
+        columns = DecisionRow._field_defaults | {"volume": traded_values(frame)}
+        columns |= followers[pair].decisions() if pair in followers else {}
         decisions = frame[["date", "close"]].assign(**columns).iloc[first_rows[pair] :]
         if len(decisions) > 1:
             trades = [trade_record(trade) for trade in Trade.get_trades_proxy(pair=pair)]

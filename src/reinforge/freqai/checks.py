@@ -115,6 +115,7 @@ def unknown_to_training(
     if has_user_env:  # it trains in freqtrade's environment
         found += [
             "stoploss",
+            *["impact"] * bool(rl.impact),
             *(key for key in ("minimal_roi", "trailing_stop") if getattr(strategy, key)),
         ]
         found += ["the strategy's conditions"] * has_own_signals(strategy)

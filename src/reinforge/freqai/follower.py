@@ -10,6 +10,7 @@ from freqtrade.persistence import Trade
 from freqtrade.strategy import IStrategy
 
 from reinforge.data.candles import timestamps
+from reinforge.data.impact import fill_columns
 from reinforge.data.pair import PairData
 from reinforge.envs.user_env import UserEnvClass
 from reinforge.freqai.internals import SIGNALS, TAGS
@@ -184,6 +185,7 @@ class PairFollower:
             "action": self.actions,
             "wanted": self.wanted,
             "obstacle": self.obstacles,
+            **fill_columns(self.plan.data, self._stake),
         }
 
     def count_other_signals(self, indicators: pd.DataFrame) -> int:

@@ -12,11 +12,12 @@ from freqtrade.strategy import IStrategy
 
 from reinforge.data.candles import infer_ticks, read_candles
 from reinforge.data.features import feature_columns, feature_values, usable_rows
+from reinforge.data.impact import with_impact
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.freqai.frames import add_targets, label_of, with_predictions
 from reinforge.freqai.funding import Funding
-from reinforge.freqai.rules import cooldowns, exchange_tick, rules_for
+from reinforge.freqai.rules import cooldowns, exchange_tick, full_stake, rules_for
 from reinforge.freqai.signals import (
     SIZED_ACTIONS,
     ActionColumns,
@@ -75,7 +76,9 @@ def read_pair(
     first_traded = (
         0 if live_since else strategy.dp.get_required_startup(strategy.config["timeframe"])
     )
-    data = PairData(pair, frame, prices, rules, first_traded, funding.dates)
+    stake = full_stake(strategy.config)
+    data = PairData(pair, frame, prices, rules, first_traded, funding.dates, stake)
+    data = with_impact(data, settings.rl)
 
     label = next(name for name in returned if "&" in name)
     actions: Sequence[float] = SIZED_ACTIONS if rules.sized else range(n_actions)
@@ -96,7 +99,8 @@ def read_pair(
     noisy = partial(given, **dict(zip(INSIGHTS, insights, strict=True)))
     is_local = table.holds_for_any_order(strategy, pair, actions, noisy)
     if is_local and n_actions == N_ACTIONS:
-        prices["blocked"], prices["forced"] = table.constraints(rules.can_short, rules.sized)
+        constraints = table.constraints(rules.can_short, rules.sized)
+        data.candles["blocked"], data.candles["forced"] = constraints
     elif not is_local:
         _warn_of_unknown_conditions(strategy.get_strategy_name())
     return StrategyData(data, columns, reads_earlier_actions=not is_local)

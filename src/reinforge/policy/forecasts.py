@@ -61,7 +61,9 @@ class ForecastModel:
         """As `observed`, for given `forecasts`, (rows, horizons), and expected `funding`."""
         volatility, rules = market.candles["volatility"], market.rules
         planning, scale = self.planning or Planning(), self.plan.scale or 1.0
-        cost = planning.cost_multiple * max(rules.fee + rules.slippage, 0.0) / volatility
+        # The next candle's impact is not known, so the last one's stands in for it.
+        fill = max(rules.fee + rules.slippage, 0.0) + market.candles["impact"]
+        cost = planning.cost_multiple * fill / volatility
         funding = funding / volatility
         margins = self.plan.margins(forecasts, cost, funding)
         if self.planning:

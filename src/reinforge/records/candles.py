@@ -28,11 +28,18 @@ COLUMNS = [
     "exit_price",  # NaN, like the next, unless a trade was closed
     "trade_profit",  # as a ratio
 ]
+# Earlier releases neither wrote nor read these, so they may be NaN, and the format is the same.
+FILL_COLUMNS = [
+    "open",
+    "traded",  # the value of the fills in the candle
+    "volume",  # the value of all that the market traded in it
+    "impact",  # fills of the value v are modelled to cost impact * v ** 1.5
+]
 _MONEY = ["held", "gain", "fees"]  # in the stake currency; format 1 counted them in stakes
 
 
 def save_candles(path: Path, pair: str, candles: pd.DataFrame) -> None:
-    frame = candles[COLUMNS].astype({"date": "datetime64[ms, UTC]"}).reset_index(drop=True)
+    frame = _stored_columns(candles).astype({"date": "datetime64[ms, UTC]"}).reset_index(drop=True)
     save_table(path, frame, FORMAT_VERSION, {"pair": pair})
 
 
@@ -45,7 +52,11 @@ def load_candles(path: Path, stake: float = 1.0) -> tuple[str, pd.DataFrame] | N
         is_open = (frame["held"] != 0) & frame["exit_price"].isna()
         side = (np.sign(frame["held"]) * is_open).shift(fill_value=0).astype(np.int8)
         frame = frame.assign(side=side, action=np.nan, refused="", **(frame[_MONEY] * stake))
-    return notes["pair"], frame[COLUMNS]
+    return notes["pair"], _stored_columns(frame)
+
+
+def _stored_columns(candles: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([candles[COLUMNS], candles.reindex(columns=FILL_COLUMNS)], axis=1)
 
 
 def add_out_of_sample(root: Path, name: str, candles: pd.DataFrame, stake: float) -> None:

@@ -81,10 +81,11 @@ def lived_candles(
 
     `decisions` has each candle's `date` and `close`, and what was decided at that close: `window`,
     `usable`, `side`, `action`, the side that it `wanted`, and the `obstacle` to it if one is known.
+    Its `open`, `volume` and `impact` are passed on.
     """
     closes, count = timestamps(decisions["date"]) + seconds, len(decisions)
     prices = decisions["close"].to_numpy(dtype=np.float64)
-    gain, fees, held, entered = np.zeros((4, count + 1))  # the last is for whatever is later
+    gain, fees, held, traded, entered = np.zeros((5, count + 1))  # the last is for all later
     entry_price, exit_price, trade_profit = np.full((3, count + 1), np.nan)
     for trade in trades:
         first, last = closes.searchsorted([trade.fills[0].time, trade.closed], side="right")
@@ -97,6 +98,7 @@ def lived_candles(
                 abs(fill.amount) * fill.price * trade.fee,
             )
             fees[row] += fee
+            traded[row] += abs(fill.amount) * fill.price
             value[row - first :] += trade.side * fill.amount * (prices[row:last] - fill.price) - fee
             if row < last:
                 cost[row - first :] = math.prod(trade.holding_at(closes[row]))
@@ -112,12 +114,13 @@ def lived_candles(
         "held": held,
         "gain": gain,
         "fees": fees,
+        "traded": traded,
         "entered": entered.astype(np.int8),
         "entry_price": entry_price,
         "exit_price": exit_price,
         "trade_profit": trade_profit,
     }
-    lived = decisions[["date", "close"]].assign(
+    lived = decisions[["date", "close", "open", "volume", "impact"]].assign(
         market_return=decisions["close"].pct_change(),
         **{name: values[:-1] for name, values in columns.items()},
     )

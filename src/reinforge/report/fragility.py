@@ -7,6 +7,7 @@ import pandas as pd
 
 from reinforge.records.run import Run
 from reinforge.report import statistics
+from reinforge.report.volume import impact_costs
 
 TREND_DAYS = 20
 _USUAL_FEE = 0.001  # for the trend rule, beside a run that opened no trade
@@ -32,6 +33,8 @@ def scenarios(run: Run) -> list[Scenario]:
         Scenario.of("At twice the fees", gains - run.shares("fees").sum(axis=1)),
         Scenario.of("With every fill one candle late", gains - missed.sum(axis=1)),
     ]
+    if (impact := impact_costs(run)).any():
+        found.append(Scenario.of("After the modelled impact", gains - impact))
     if len(run.candles) > 1:
         by_pair = run.shares("gain")
         best = by_pair.sum().idxmax()

@@ -10,6 +10,7 @@ import pandas as pd
 from reinforge.records.run import Run
 from reinforge.records.training import SearchRecord, TrainingRecord
 from reinforge.report import statistics
+from reinforge.report.volume import VolumeShare
 
 EDGE, NO_EVIDENCE, TOO_LITTLE = "An edge", "No evidence of an edge", "Too little data"
 LEAK = "No verdict: a feature sees the future"
@@ -38,12 +39,16 @@ class Verdict:
     n_tried: int  # the distinct backtests on these candles, this one included
     leaks: tuple[str, ...]  # features that see the future
     cautions: tuple[str, ...]  # what the figures leave out
+    notes: tuple[str, ...] = ()  # on the fills
 
     @classmethod
     def of(cls, run: Run, n_tried: int = 1) -> "Verdict":
         days = statistics.daily(run.gains).to_numpy()
         fees = statistics.daily(run.shares("fees").sum(axis=1)).to_numpy()
         timing = run.by_pair("held").to_numpy(), run.by_pair("market_return").to_numpy()
+        cautions, notes = list(_cautions(run)), list[str]()
+        if share := VolumeShare.of(run):
+            (cautions if share.is_large else notes).append(share.summary())
         return cls(
             days=round((run.gains.index[-1] - run.gains.index[0]) / pd.Timedelta(days=1)),
             n_trades=len(run.trades),
@@ -58,7 +63,8 @@ class Verdict:
             doubt=max(statistics.chance_of_no_gain(days), statistics.far_chance_of_luck(*timing)),
             n_tried=n_tried,
             leaks=tuple(run.info.leaks),
-            cautions=tuple(_cautions(run)),
+            cautions=tuple(cautions),
+            notes=tuple(notes),
         )
 
     @property
@@ -71,7 +77,7 @@ class Verdict:
 
     @property
     def text(self) -> str:
-        return " ".join([f"{self.headline}.", self.reason, *self.cautions])
+        return " ".join([f"{self.headline}.", self.reason, *self.cautions, *self.notes])
 
     def _judgement(self) -> tuple[str, str]:
         gain = self.net_return

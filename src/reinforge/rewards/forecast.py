@@ -19,6 +19,7 @@ class ForecastParams(NamedTuple):
     expected: np.ndarray
     funding: np.ndarray  # what a long that is held into the next candle pays
     cost: np.ndarray  # of a fill
+    impact: np.ndarray  # of filling a whole stake in the next candle
 
     scale: float
     leverage: float
@@ -43,6 +44,7 @@ def forecast_params(settings: Settings, markets: Sequence[Market]) -> ForecastPa
         expected,
         joined([np.r_[funding_rates(market.candles)[1:], 0.0] for market in markets]),
         joined([np.full(len(m.candles), m.rules.fee + m.rules.slippage) for m in markets]),
+        joined([np.r_[market.candles["impact"][1:], 0.0] for market in markets]),
         settings.rl.reward_scale / typical,
         markets[0].rules.leverage,
         given.drawdown_penalty,
@@ -69,7 +71,8 @@ def forecast_reward(
 
             scale = given.scale / volatility
             paid[0] = scale * held * given.expected[row]
-            paid[1] = -scale * step["turnover"] * given.cost[row]
+            cost = given.cost[row] + given.impact[row] * np.sqrt(step["turnover"])
+            paid[1] = -scale * step["turnover"] * cost
             paid[2] = -scale * (held - step["order_size"]) * given.funding[row]
             # The penalties mean what they do for `pnl`.
             paid[3] = -scale / given.leverage * given.drawdown_penalty * deepening

@@ -42,6 +42,10 @@ def conflicts(settings: Settings, capabilities: Capabilities) -> Iterator[str]:
                 )
     if rl.network != "mlp" and settings.conv_width == 1:
         yield f'{_RL}.network "{rl.network}" reads a window. Set freqai.conv_width above 1.'
+    if rl.vec_env == "tensor" and rl.reads_volume:
+        yield (
+            f'{_RL}.vec_env "tensor" knows neither impact nor max_volume_share. Set it to "auto".'
+        )
     if rl.sized and settings.reward == "shaped":
         yield f'The reward "shaped" knows no partial positions. Set {_RL}.reward to "pnl".'
 
@@ -59,6 +63,8 @@ def user_env_conflicts(settings: Settings, capabilities: Capabilities) -> Iterat
             'A MyRLEnv has its own observations and rewards. Use neither the reward "forecast" '
             "nor the Planner with it."
         )
+    if rl.max_volume_share:
+        yield f"A MyRLEnv decides which actions are possible. Remove {_RL}.max_volume_share."
     if not capabilities.takes_user_env:
         yield f"{rl.model_type} cannot train on a MyRLEnv. Use PPO, or write a reward function."
     for key, needed in {"network": "mlp", "action_space": "discrete"}.items():

@@ -64,6 +64,11 @@ class RLSettings(Section):
     """For futures. `ReinforgeStrategyBase` trades with it too."""
     slippage: Annotated[NonNegative, Field(le=0.1)] = 0.0
     """A cost for each fill in training and evaluation, as a ratio of its value."""
+    impact: Annotated[NonNegative, Field(le=100)] = 0.0
+    """Market impact in training and evaluation. A fill costs this, times a candle's volatility,
+    times the square root of its share of the candle's volume. 0 is off."""
+    max_volume_share: Annotated[Positive, Field(le=1)] | None = None
+    """The largest order, as a share of the last closed candle's volume."""
 
     add_state_info: bool = True
     """Show the agent its profit, side and trade duration, in backtests too."""
@@ -175,6 +180,10 @@ class RLSettings(Section):
     @property
     def sized(self) -> bool:
         return self.action_space == "target"
+
+    @property
+    def reads_volume(self) -> bool:
+        return bool(self.impact or self.max_volume_share)
 
     @property
     def has_forecast(self) -> bool:

@@ -18,6 +18,7 @@ from reinforge.sim.observations import (
 from reinforge.sim.segments import rules_of
 from reinforge.sim.trading import (
     allowed_exposure,
+    may_act,
     requested_exposure,
     strategy_exposure,
     trade_candle,
@@ -117,8 +118,9 @@ def write_masks(batch: Batch, masks: np.ndarray, training: bool) -> None:
 def _write_mask(batch: Batch, env: int, mask: np.ndarray, training: bool) -> None:
     account, seen = batch.accounts[env], batch.candles[batch.rows[env]]
     side = account["side"]
+    usable = may_act(side, seen, batch.rules)
     for action in range(N_ACTIONS):
-        mask[action] = is_allowed(action, side, seen["usable"], batch.rules.can_short)
+        mask[action] = is_allowed(action, side, usable, batch.rules.can_short)
     if training and (seen["blocked"] or seen["forced"] or account["cooldown"]):
         waiting = strategy_exposure(float(side), account, seen)
         for action in range(1, N_ACTIONS):
@@ -150,5 +152,6 @@ def signal_for(batch: Batch, action: float, may_enter: bool) -> float:
         wanted = allowed_exposure(action, account, seen, rules)
         grows = abs(wanted) > account["exposure"]
         return account["side"] * account["exposure"] if grows and not may_enter else wanted
-    allowed = is_allowed(int(action), account["side"], seen["usable"], rules.can_short)
-    return action if allowed and (may_enter or account["side"] != FLAT) else NEUTRAL
+    side = account["side"]
+    allowed = is_allowed(int(action), side, may_act(side, seen, rules), rules.can_short)
+    return action if allowed and (may_enter or side != FLAT) else NEUTRAL

@@ -16,6 +16,9 @@ CANDLE = np.dtype(
         ("funding", "f8"),  # what a long pays for each unit, at this very open
         ("earlier_funding", "f8"),  # the same, strictly between the last open and this one
         ("volatility", "f8"),  # the unit of observed profits and of rewards
+        # The next two are 0 unless the settings ask for them: see `data.impact`.
+        ("volume", "f8"),  # the value that the market traded, in levered stakes
+        ("impact", "f8"),  # what filling a whole stake in this candle costs, as a ratio
         ("cooldown", "i4"),  # for how many closes an exit in this candle locks the pair
         ("settles_funding", "?"),  # the backtester updates a trade's funding at this open
         ("usable", "?"),  # False where the agent may not act, as when a feature is missing
@@ -55,6 +58,8 @@ class Rules(NamedTuple):
     sized: bool  # an action is a wanted exposure, and not one of the five
     exit_timeout_minutes: float = np.inf  # after which an unfilled exit order is cancelled
     cooldown_candles: int = 0  # the longest. The simulator reads each candle's own `cooldown`
+    stake: float = 0.0  # in its currency, if the candles' `volume` and `impact` are made from it
+    max_volume_share: float = 0.0  # of the last closed candle, that an order may be; 0 for any
 
 
 PAIR_RULES = Rules._fields[:5]

@@ -32,6 +32,18 @@ from reinforge.sim.prices import rounded_profit
 
 
 @inlined
+def largest_order(seen: np.void, rules: Rules) -> float:
+    """Return the cap as a share of the stake. The next candle's own volume is not yet known."""
+    return rules.max_volume_share * seen["volume"] if rules.max_volume_share else math.inf
+
+
+@inlined
+def may_act(side: int, seen: np.void, rules: Rules) -> bool:
+    """With five actions an order cannot be split, so the cap refuses an entry, and no exit."""
+    return seen["usable"] and (side != FLAT or largest_order(seen, rules) >= 1)
+
+
+@inlined
 def allowed_exposure(wanted: float, account: np.void, seen: np.void, rules: Rules) -> float:
     """Return a wanted exposure after the dead band and the limits. NaN keeps the position."""
     held = account["side"] * account["exposure"]
@@ -40,8 +52,21 @@ def allowed_exposure(wanted: float, account: np.void, seen: np.void, rules: Rule
     least = max(rules.least_order, rules.least_amount * seen["close"])
     wanted = min(max(wanted, -1.0 if rules.can_short else 0.0), 1.0)
     if abs(wanted) < least or wanted * held < 0:  # a reversal closes first
-        return 0.0
-    return wanted if abs(wanted - held) >= least else held
+        wanted = 0.0
+    elif abs(wanted - held) < least:
+        return held
+    most = largest_order(seen, rules)
+    return wanted if abs(wanted - held) <= most else _capped(wanted, held, most, least)
+
+
+@inlined
+def _capped(wanted: float, held: float, most: float, least: float) -> float:
+    """Move from `held` towards `wanted` by `most`. The least order may always reduce a position."""
+    least *= 1 + 1e-9  # so that the result passes the dead band when it is carried out
+    if abs(wanted) > abs(held):
+        return held + math.copysign(most, wanted) if most >= least else held
+    left = max(abs(held) - max(most, least), least)
+    return math.copysign(left, held) if abs(held) - left >= least * (1 - 1e-10) else wanted
 
 
 @inlined
@@ -84,6 +109,9 @@ def trade_candle(
         account["cooldown"] = candle["cooldown"]
         step["log_return"] = log_growth(step["realized_profit"]) - log_profit_before
     step["log_return"] -= rules.slippage * rules.leverage * step["turnover"]
+    if candle["impact"]:
+        share = step["turnover"]
+        step["log_return"] -= candle["impact"] * rules.leverage * share * math.sqrt(share)
     account["log_equity"] += step["log_return"]
     account["log_peak"] = max(account["log_peak"], account["log_equity"])
     step["log_drawdown"] = account["log_peak"] - account["log_equity"]
@@ -105,7 +133,7 @@ def _read_action(
         elif side != FLAT and wanted == 0:
             step["action"] = exit_from(side)
         return wanted
-    valid = is_allowed(int(action), side, seen["usable"], rules.can_short)
+    valid = is_allowed(int(action), side, may_act(side, seen, rules), rules.can_short)
     step["action"], step["valid"] = action, valid
     return requested_exposure(int(action) if valid else NEUTRAL, side)
 

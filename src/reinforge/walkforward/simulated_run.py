@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from reinforge.data.impact import fill_columns
 from reinforge.records.run import Run, RunInfo
 from reinforge.records.trades import join_trades, trades_in_candles
 from reinforge.records.training import TrainingRecord
@@ -75,8 +76,10 @@ def _lived_candles(result: PairResult) -> tuple[pd.DataFrame, list[str]]:
     if is_forced:
         reasons[-1] = "force_exit"
 
-    lived = frame[["date", "close"]].assign(market_return=frame["close"].pct_change()).iloc[1:]
-    lived = lived.assign(
+    lived = frame[["date", "close"]].assign(
+        market_return=frame["close"].pct_change(), **fill_columns(result.data, stake=1.0)
+    )
+    lived = lived.iloc[1:].assign(
         window=windows[:-1],
         usable=usable[:-1],
         side=steps["position"],
@@ -103,6 +106,7 @@ def _account_columns(steps: np.ndarray, rules: Rules) -> dict[str, np.ndarray]:
         "held": held * rules.leverage,
         "gain": closed_value + np.diff(open_value, prepend=0.0),
         "fees": steps["turnover"] * rules.leverage * rules.fee,
+        "traded": steps["turnover"] * rules.leverage,
         "entered": entered,
         "entry_price": np.where(entered, steps["fill_price"], np.nan),
         "exit_price": np.where(exited, steps["exit_price"], np.nan),

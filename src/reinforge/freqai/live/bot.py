@@ -21,6 +21,7 @@ from reinforge.bot.bot import ACTED, NO_MODEL, Bot, Decision
 from reinforge.bot.paper import PaperTrading
 from reinforge.bot.record import DecisionRow, LiveRecord
 from reinforge.data.candles import date_of, read_candles
+from reinforge.data.impact import fill_columns, with_impact
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError, SettingsError
 from reinforge.freqai.adapter import Adapter
@@ -129,9 +130,9 @@ class LiveBot:
             frame = host.cache_corr_pairlist_dfs(frame, dk)
         dk.label_list = [label_of(frame)]
         rules = rules_for(strategy, pair, self._settings.rl)
-        data = PairData(
-            pair, frame, read_candles(frame, exchange_tick(strategy, pair), pair), rules
-        )
+        prices = read_candles(frame, exchange_tick(strategy, pair), pair)
+        data = PairData(pair, frame, prices, rules, stake=self._stake)
+        data = with_impact(data, self._settings.rl)
         if pair not in self._kitchens:
             self._check_first_candle(data, candles)
         self._kitchens[pair] = dk
@@ -194,6 +195,7 @@ class LiveBot:
             action=decision.action,
             wanted=wanted,
             obstacle=hindrance,
+            **{name: values[-1] for name, values in fill_columns(data, self._stake).items()},
         )
         self._record.note(data, row)
 

@@ -9,6 +9,7 @@ from freqtrade.strategy import IStrategy
 
 from reinforge.config import load_settings
 from reinforge.data.features import describe_gaps, feature_columns, feature_values, usable_rows
+from reinforge.data.impact import IMPACT_CANDLES
 from reinforge.data.pair import PairData
 from reinforge.errors import SettingsError
 from reinforge.freqai.adapter import Adapter
@@ -44,7 +45,10 @@ def prepare_to_trade(adapter: Adapter) -> int:
                     model.agent, settings.rl.sized, bool(adapter.trainer.user_code.env)
                 )
     _warn_of_resting_orders(strategy)
-    return _request_history(strategy, earlier_rows, VOLATILITY_CANDLES * settings.rl.pooled)
+    at_least = VOLATILITY_CANDLES * settings.rl.pooled
+    if settings.rl.impact:
+        at_least = max(at_least, IMPACT_CANDLES + earlier_rows + 1)
+    return _request_history(strategy, earlier_rows, at_least)
 
 
 def check_history(data: PairData, settings: Settings, strategy: IStrategy, requested: int) -> None:
