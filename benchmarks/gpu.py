@@ -105,7 +105,7 @@ def training_rate(data, name, n_envs, device, seconds):
     if n_envs and name == "ES":
         parameters["n_delta"] = n_envs // 2
     elif n_envs:
-        n_steps = min(max(2**18 // n_envs, 8), 32)
+        n_steps = min(max(2**18 // n_envs, 2), 32)
         rl["n_envs"] = n_envs
         parameters |= {"n_steps": n_steps, "batch_size": n_envs * n_steps // 4}
     watch = Stopwatch(device or torch.device("cpu"), seconds)
