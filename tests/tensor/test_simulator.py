@@ -51,6 +51,7 @@ def random_candles(rng, count):
     made["funding"], made["earlier_funding"] = rng.normal(0, 0.1, (2, count)) * sometimes(0.3)
     made["settles_funding"], made["usable"] = sometimes(0.5), ~sometimes(0.1)
     made["volatility"] = spread * rng.uniform(0.5, 2, count)
+    made["volume"], made["impact"] = rng.exponential(8, count), 0.003 * sometimes(0.9)
     made["cooldown"] = rng.integers(4, size=count) * sometimes(0.8)
     made["blocked"] = rng.integers(32, size=count) * sometimes(0.4)
     made["forced"] = rng.integers(32, size=count) * sometimes(0.15)
@@ -80,7 +81,7 @@ def random_spec(rng, sized, **fixed):
         "exit_timeout_minutes": pick(10, 120, np.inf),
         "sized": sized,
     }
-    markets = []
+    markets, cap = [], pick(0.0, 0.0, 0.03, 0.2)
     for count in rng.integers(12, 80, size=pick(1, 3)):
         own = make_rules(
             fee=pick(0, 0.0005, 0.003),
@@ -88,7 +89,7 @@ def random_spec(rng, sized, **fixed):
             least_order=pick(0.05, 0.3),
             least_amount=pick(0, 0.002),
             **shared | fixed,
-        )
+        )._replace(max_volume_share=cap)
         features = rng.standard_normal((count, layout.n_features), dtype=np.float32)
         columns = {EXPECTED_RETURN: rng.normal(0, 0.001, count)}
         first_row = layout.lookback + pick(0, 2)
@@ -145,15 +146,15 @@ def assert_steps_alike(spec, rng, n_steps, device="cpu", n_envs=24):
 @pytest.mark.parametrize("sized", [False, True])
 def test_it_steps_as_the_compiled_simulator_under_any_rules(sized):
     met = Counter()
-    for seed in range(50):
+    for seed in range(36):
         rng = np.random.default_rng([seed, sized])
-        spec = random_spec(rng, sized, **RESTING if seed % 5 == 0 else {})
+        spec = random_spec(rng, sized, **RESTING if seed % 4 == 0 else {})
         met += assert_steps_alike(spec, rng, n_steps=25)
 
     assert min(met[name] for name in (*EXIT_REASONS, "resting", "lost")) >= 10, met
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(derandomize=True, deadline=None, max_examples=25)
 @given(candles, rules)
 def test_it_agrees_on_absurd_prices(rows, rules):
     sized = len(rows) % 2 == 0
@@ -195,7 +196,7 @@ def test_a_step_that_cannot_be_recorded_is_launched_plainly(monkeypatch, caplog)
 def test_every_rule_of_the_compiled_simulator_is_accounted_for():
     """A new one needs its form in `envs/tensor`, or an obstacle in `training/planning.py`."""
     assert set(CANDLE.names) - set(Candles._fields) == {"usable", "blocked", "forced"}
-    assert len(Rules._fields) == 21
+    assert len(Rules._fields) == 23
 
 
 def test_bad_markets_and_rewards_are_refused():

@@ -16,7 +16,7 @@ from reinforge.sim.market import Market
 _WORKER_PROCESS = 300e6
 _CUDA_CONTEXT = 500e6  # of each process, on the device
 _TENSOR_ENVIRONMENT = 2000  # its state, and a step's intermediate results
-_FORECAST_ROW = 24  # that reward's three columns
+_FORECAST_ROW = 32  # that reward's four columns
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 

@@ -79,8 +79,10 @@ def choose_simulation(
 def _obstacle(
     settings: Settings, device: torch.device, user_env: bool, user_reward: bool, per_step: bool
 ) -> str | None:
+    space = settings.rl.action_space
     obstacles = {
         settings.rl.model_type: "tensor" not in learner_for(settings).capabilities.vec_envs,
+        f'the action space "{space}"': space not in ("discrete", "target"),
         "a MyRLEnv": user_env,
         "your reward function": user_reward,
         f'the reward "{settings.reward}"': settings.reward not in TENSOR_REWARDS,

@@ -23,6 +23,8 @@ class Candles(NamedTuple):
     funding: Tensor
     earlier_funding: Tensor
     volatility: Tensor
+    volume: Tensor
+    impact: Tensor
     cooldown: Tensor
     settles_funding: Tensor
 
@@ -31,6 +33,7 @@ class Conditions(NamedTuple):
     """What the strategy makes of an action at a close."""
 
     usable: Tensor  # (envs,) of bool
+    may_enter: Tensor  # with the whole stake, under `max_volume_share`
     blocked: Tensor  # (actions, envs) of bool
     forced: Tensor
 
@@ -50,7 +53,7 @@ class PairRules(NamedTuple):
     shared: Rules
 
 
-ROW_BYTES = 8 * len(Candles._fields) + 1 + 2 * N_ACTIONS  # of a row, besides its features
+ROW_BYTES = 8 * len(Candles._fields) + 2 + 2 * N_ACTIONS  # of a row, besides its features
 
 
 def to_device(values: np.ndarray, device: torch.device) -> Tensor:
@@ -70,7 +73,13 @@ class TensorMarket:
         columns = [candles[name] for name in Candles._fields]
         self._candles = to_device(np.array(columns, dtype=np.float64), device)
         bits = 1 << np.arange(N_ACTIONS, dtype=np.uint8)[:, None]
-        flags = [candles["usable"], *candles["blocked"] & bits, *candles["forced"] & bits]
+        may_enter = (rules.max_volume_share * candles["volume"] >= 1) | (not rules.max_volume_share)
+        flags = [
+            candles["usable"],
+            may_enter,
+            *candles["blocked"] & bits,
+            *candles["forced"] & bits,
+        ]
         self._conditions = to_device(np.array(flags, dtype=np.bool_), device)
         self._pair_rules = to_device(np.array([segments[name] for name in PAIR_RULES]), device)
         self._leverage = torch.tensor(rules.leverage, dtype=torch.float64, device=device)
@@ -83,7 +92,7 @@ class TensorMarket:
 
     def conditions(self, rows: Tensor) -> Conditions:
         flags = self._conditions.index_select(1, rows)
-        return Conditions(flags[0], flags[1 : 1 + N_ACTIONS], flags[1 + N_ACTIONS :])
+        return Conditions(flags[0], flags[1], flags[2 : 2 + N_ACTIONS], flags[2 + N_ACTIONS :])
 
     def rules_of(self, segments: Tensor) -> PairRules:
         own = dict(zip(PAIR_RULES, self._pair_rules.index_select(1, segments), strict=True))

@@ -50,14 +50,15 @@ class _ForecastReward(TensorReward):
         super().__init__(settings, markets, device)
         params = forecast_params(settings, markets)
         self._scale = params.scale
-        self._columns = to_device(np.array([params.expected, params.cost, params.funding]), device)
+        columns = params.expected, params.cost, params.impact, params.funding
+        self._columns = to_device(np.array(columns), device)
 
     def parts(self, steps: Steps, memory: Tensor) -> list[Tensor]:
         trades, scale = steps.trades, self._scale / steps.volatility
-        expected, cost, funding = self._columns.index_select(1, steps.row).unbind()
+        expected, cost, impact, funding = self._columns.index_select(1, steps.row).unbind()
         return [
             scale * trades.held * expected,
-            -scale * trades.turnover * cost,
+            -scale * trades.turnover * (cost + impact * trades.turnover.sqrt()),
             -scale * (trades.held - trades.order_size) * funding,
             *self._penalties(steps, -scale / self._leverage, memory),
             -self._scale * self._given.risk_aversion * trades.held.square(),

@@ -72,7 +72,8 @@ def trade_candle(
     price = torch.where(by_signal, candle.open, torch.where(by_limit, exits.price, candle.close))
     account.log_profit = (1 + whole_profit(account, price, rules).clamp(min=_WORST_PROFIT)).log()
     slippage = shared.slippage * shared.leverage * turnover
-    log_return = account.log_profit - log_profit_before - slippage
+    impact = candle.impact * shared.leverage * turnover * turnover.sqrt()
+    log_return = account.log_profit - log_profit_before - slippage - impact
 
     closed = by_signal | by_limit
     account.age = account.age + 1
@@ -92,9 +93,9 @@ def action_masks(account: Accounts, conditions: Conditions, can_short: bool) -> 
     wanted = torch.stack([side, zero + 1, zero, zero - 1, zero])  # by each action
     outcomes = _strategy_exposure(wanted, account, conditions)
     has_effect = (outcomes == wanted) & (wanted != outcomes[NEUTRAL]) & conditions.usable
-    is_flat = side == 0
-    allowed = torch.stack([is_flat, side > 0, is_flat & can_short, side < 0]) & has_effect[1:]
-    return torch.stack([torch.ones_like(is_flat), *allowed.unbind()], dim=1)
+    enters = (side == 0) & conditions.may_enter
+    allowed = torch.stack([enters, side > 0, enters & can_short, side < 0]) & has_effect[1:]
+    return torch.stack([torch.ones_like(enters), *allowed.unbind()], dim=1)
 
 
 def _allowed_exposure(
@@ -105,7 +106,19 @@ def _allowed_exposure(
     wanted = wanted.clamp(-1.0 if rules.shared.can_short else 0.0, 1.0)
     closes = (wanted.abs() < least) | (wanted * held < 0)  # a reversal closes first
     wanted = torch.where(closes, 0.0, torch.where((wanted - held).abs() >= least, wanted, held))
+    if share := rules.shared.max_volume_share:
+        wanted = _capped(wanted, held, share * seen.volume, least)
     return torch.where(conditions.usable, wanted, held)
+
+
+def _capped(wanted: Tensor, held: Tensor, most: Tensor, least: Tensor) -> Tensor:
+    """Move from `held` towards `wanted` by at most `most`. The least order may always reduce."""
+    least, size = least * (1 + 1e-9), held.abs()
+    grown = torch.where(most >= least, held + most.copysign(wanted), held)
+    left = (size - most.maximum(least)).maximum(least)
+    reduced = torch.where(size - left >= least * (1 - 1e-10), left.copysign(held), wanted)
+    capped = torch.where(wanted.abs() > size, grown, reduced)
+    return torch.where((wanted - held).abs() <= most, wanted, capped)
 
 
 def _nearest_action(wanted: Tensor, side: Tensor) -> Tensor:
@@ -120,13 +133,13 @@ def _requested_exposure(
     """Return the exposure that each of the five actions asks for. An impossible one waits."""
     entry = (actions == ENTER_LONG).double() - ((actions == ENTER_SHORT) & can_short).double()
     leaves = torch.where(side > 0, actions == EXIT_LONG, actions == EXIT_SHORT)
-    wanted = torch.where(side == 0, entry, torch.where(leaves, 0.0, side))
+    wanted = torch.where(side == 0, entry * conditions.may_enter, torch.where(leaves, 0.0, side))
     return torch.where(conditions.usable, wanted, side)
 
 
 def _strategy_exposure(wanted: Tensor, account: Accounts, conditions: Conditions) -> Tensor:
     """Return what the strategy's conditions and the cooldown make of `wanted`, (..., envs)."""
-    _, blocked, forced = conditions
+    blocked, forced = conditions.blocked, conditions.forced
     side, is_long, is_zero = account.side, account.side > 0, wanted == 0
     is_refused = is_zero & torch.where(is_long, blocked[EXIT_LONG], blocked[EXIT_SHORT])
     is_refused = is_refused | ((wanted.abs() > account.exposure) & blocked[NEUTRAL])
