@@ -8,7 +8,7 @@ from freqtrade.data.btanalysis import load_backtest_data
 from reinforge.cli.init import write_templates
 from reinforge.cli.main import main
 from reinforge.offline.datadir import store_candles
-from tests.support.freqtrade_run import REINFORGE
+from tests.support.freqtrade_run import REINFORGE, files_in
 from tests.support.markets import EASY, START
 
 
@@ -51,25 +51,33 @@ def test_demo_goes_long_and_short_on_futures(tmp_path):
     store_candles(tmp_path, "ETH/USDT:USDT", "1h", EASY.candles(START, 50 * 24, 0, minutes=60))
     arguments = ["--datadir", tmp_path, "--pairs", "ETH/USDT:USDT", "--keep", tmp_path / "kept"]
 
-    subprocess.run([REINFORGE, "demo", *arguments, "--timerange", "20240208-20240218"], check=True)
+    assert main(["demo", *map(str, arguments), "--timerange", "20240208-20240218"]) == 0
 
     trades = load_backtest_data(tmp_path / "kept" / "backtest_results")
     assert set(trades["is_short"]) == {False, True}
 
 
-def test_init_and_demo_work_from_a_wheel(tmp_path, pytestconfig):
-    site = tmp_path / "site"
-    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
+def test_the_demo_finds_its_planted_edge(tmp_path):
+    # The variable would stop the run, were it let through to freqtrade.
+    environment = os.environ | {"FREQTRADE__STAKE_AMOUNT": "-1"}
+
+    shown = subprocess.check_output([REINFORGE, "demo", "--keep", tmp_path], env=environment)
+
+    assert b"SYNTHETIC" in shown
+    assert load_backtest_data(tmp_path / "backtest_results")["profit_ratio"].sum() > 0.2
+
+
+def test_a_wheel_has_every_file_and_the_command(tmp_path, pytestconfig):
+    site, source = tmp_path / "site", pytestconfig.rootpath / "src"
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
     install += ["--no-build-isolation", "--target", site, pytestconfig.rootpath]
     subprocess.run(install, check=True)
-    # The variable would stop the run, were it let through to freqtrade.
-    environment = os.environ | {"PYTHONPATH": str(site), "FREQTRADE__STAKE_AMOUNT": "-1"}
 
-    def run(*arguments):
-        command = [site / "bin" / "reinforge", *arguments]
-        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    def shipped(root):
+        files = files_in(root / "reinforge")
+        return {path: files[path] for path in files if "__pycache__" not in path.parts}
 
-    assert run("init", "user").count("Wrote") == 5
-    assert "SYNTHETIC" in run("demo", "--keep", "kept")
-    assert list(site.rglob("*.nbi")), "the checkout ran instead of the wheel"
-    assert load_backtest_data(tmp_path / "kept" / "backtest_results")["profit_ratio"].sum() > 0.2
+    assert shipped(site) == shipped(source)
+    command = [site / "bin" / "reinforge", "init", tmp_path / "user"]
+    shown = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(site)})
+    assert shown.count(b"Wrote") == 5

@@ -37,7 +37,7 @@ def test_trades_agree_across_windows(user_dir, pairs, options):
     for seed, (pair, decimals) in enumerate(zip(pairs, (4, 2), strict=True)):
         user.store(pair, rough_candles(seed, decimals))
 
-    user.backtest("20240106-20240112", strategy="Ordinary", model="Restless").succeeded()
+    user.backtest("20240106-20240110", strategy="Ordinary", model="Restless").succeeded()
 
     futures = ":" in pairs[0]
     trades, _ = assert_simulator_agrees(user, "Ordinary")
@@ -123,7 +123,7 @@ def test_trailing_stops_and_cooldowns_agree(user_dir, suffix, leverage):
     user.write("freqaimodels/Restless.py", BOTH_SIDES)
     for seed, (pair, decimals) in enumerate(zip(pairs, (4, 2), strict=True)):
         user.store(pair, rough_candles(seed, decimals))
-    arguments = ["--timerange", "20240106-20240112", "--strategy-list", *strategies]
+    arguments = ["--timerange", "20240106-20240110", "--strategy-list", *strategies]
 
     result = user.run("backtesting", *arguments, strategy="Trailing", model="Restless")
 

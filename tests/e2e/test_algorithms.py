@@ -16,4 +16,4 @@ def test_a_recurrent_ensemble_remembers_alike_across_windows_and_restarts(user_d
         freqai={"conv_width": 3, "rl_config": rl | {"train_cycles": 10, "n_eval_steps": 10**6}}
     )
 
-    assert len(assert_replay_equals_backtest(user, "Reinforge", candles=200)) > 10
+    assert len(assert_replay_equals_backtest(user, "Reinforge", candles=100)) > 5

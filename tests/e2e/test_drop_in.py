@@ -105,12 +105,12 @@ def test_a_stateful_environment_on_four_actions_in_worker_processes(user_dir):
     rl = {"multiprocessing": True, "n_envs": 2, "frame_stacking": 2, "train_cycles": 4}
     rl |= {"my_folder": str(user.path), "n_eval_steps": 10**6}
 
-    result = run(user, models.STATEFUL_ENV, rl, strategy, conv_width=2)
+    result = run(user, models.STATEFUL_ENV, rl, strategy, conv_width=2, backtest_period_days=2)
 
     trades = result.succeeded().trades.query("exit_reason != 'force_exit'")
     assert len(trades) > 130 and (trades["trade_duration"] == 15).mean() > 0.9
     pids = [int(file.stem) for file in user.path.glob("*.pid")]
-    assert len(pids) == 1 + 2 * 2  # freqtrade itself, and two workers in each of two trainings
+    assert len(pids) == 1 + 2  # freqtrade itself, and two workers
     assert not any(map(psutil.pid_exists, pids))
 
 

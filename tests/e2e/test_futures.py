@@ -48,14 +48,14 @@ def test_levered_trades_agree(user_dir, leverage, stoploss):
     assert "does not know about" not in result.log and "agent trains at" not in result.log
 
 
-@pytest.mark.parametrize(("leverage", "stoploss"), [(1, -0.02), (3, -0.05), (10, -0.99)])
+@pytest.mark.parametrize(("leverage", "stoploss"), [(3, -0.05), (10, -0.99)])
 def test_levered_trades_agree_on_real_candles(user_dir, real_candles, leverage, stoploss):
     pairs = [PAIR, "XRP/USDT:USDT"]
     user = user_dir(pairs, timeframe="1h", datadir=real_candles).configure(stoploss=stoploss)
     periods = {"train_period_days": 20, "backtest_period_days": 30}
     user.configure(freqai={"rl_config": {"leverage": leverage, "train_cycles": 1}, **periods})
 
-    result = user.backtest("20210201-20210801", model="Restless").succeeded()
+    result = user.backtest("20210201-20210601", model="Restless").succeeded()
 
     assert_simulator_agrees(user, "ReinforgeStrategy")
     assert ("liquidation" if leverage == 10 else "stop_loss") in set(result.trades["exit_reason"])

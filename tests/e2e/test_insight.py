@@ -117,7 +117,7 @@ def test_a_bot_tells_of_its_models_once_and_serves_the_columns(turning):
     with webhook() as (config, received):
         turning.configure(webhook=config)
         names = {"strategy": "Based", "model": "Moody"}
-        with turning.replaying("20240305-20240306T0700", "--with-rpc", **names) as (process, log):
+        with turning.replaying("20240305-20240306T0300", "--with-rpc", **names) as (process, log):
             client = FtRestClient(f"http://127.0.0.1:{port}", "me", "a password")
             wait_for(lambda: "'exit_reason': 'exit_signal'" in log.read_text())
             served, plots = client.pair_candles("BTC/USDT", "1h"), client._get("plot_config")

@@ -6,15 +6,16 @@ from tests.support.cluster import wait_for
 from tests.support.markets import EASY, START
 from tests.support.processes import alive
 
-DAYS = "20240106-20240109"
+DAYS = "20240106-20240108"
 
 
 def test_two_jobs_lose_no_finished_window_to_a_kill_and_make_one_jobs_trades(user_dir):
     user = user_dir(["BTC/USDT", "ETH/USDT", "NEW/USDT"])
     user.store("NEW/USDT", EASY.candles(START + pd.Timedelta(days=5), 3 * 288, 2))
-    user.configure(
-        freqai={"rl_config": {"my_bonus": 1, "train_cycles": 6, "best_checkpoint": "final"}}
-    )
+    rl = {"my_bonus": 1, "train_cycles": 2, "add_state_info": False}
+    eager = {"batch_size": 64, "n_epochs": 8}
+    user.configure(freqai={"rl_config": rl, "model_training_parameters": eager})
+    user.configure(freqai={"data_split_parameters": {"test_size": 0}})
     user.write("freqaimodels/Mine.py", models.REWARD_ONLY_ENV)
     names = {"strategy": "Ordinary", "model": "Mine"}
     one = user.backtest(DAYS, **names).succeeded()

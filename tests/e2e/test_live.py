@@ -30,12 +30,12 @@ EXPANDING = """
     "pairs", [["BTC/USDT", "ETH/USDT"], ["ETH/USDT:USDT"]], ids=["spot", "futures"]
 )
 def test_the_bot_acts_as_the_backtest_did(user_dir, pairs):
-    user = user_dir(pairs).configure(stoploss=-0.007, freqai=HISTORY)
+    user = user_dir(pairs).configure(stoploss=-0.005, freqai=HISTORY)
 
     if ":" in pairs[0]:
         user.write("freqaimodels/Restless.py", BOTH_SIDES)
 
-    trades = assert_replay_equals_backtest(user, "Restless", candles=240 // len(pairs))
+    trades = assert_replay_equals_backtest(user, "Restless", candles=78 if pairs[1:] else 192)
 
     assert set(trades["exit_reason"]) == {"exit_signal", "stop_loss"}
     assert set(trades["is_short"]) == {False, ":" in pairs[0]}

@@ -9,6 +9,7 @@ from tests.support import own_rules
 from tests.support.live import replay_beside_backtest
 from tests.support.markets import EASY, START, rough_candles
 from tests.support.real_trades import assert_follows_freqtrade, exported, stored_run
+from tests.support.searches import QUICK
 from tests.support.strategies import BOTH_SIDES
 
 DAYS = "20240106-20240108"
@@ -102,6 +103,8 @@ def test_it_follows_within_candles_and_with_an_empty_wallet(ruled):
 
 def test_a_cached_rerun_and_hyperopts_workers_follow_too(ruled):
     user, _ = ruled(SPOT)
+    search = {"enabled": True, "n_trials": 2, "search_space": QUICK}
+    user.configure(freqai={"rl_config_optuna": search})
     first = user.backtest(DAYS, strategy="Vetoing", model="Restless").succeeded()
 
     again = user.backtest(DAYS, strategy="Vetoing", model="Restless").succeeded()
@@ -153,7 +156,7 @@ def test_with_exits_within_candles_it_acts_alike_where_it_holds_the_same(ruled, 
     user, _ = ruled(pairs)
     user.configure(freqai={"rl_config": {"frame_stacking": 1}})
 
-    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=4)
+    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=3)
 
     def held_since(candles):
         opened = candles["date"].where(candles["entered"] != 0).ffill().shift()

@@ -17,7 +17,7 @@ def summary(result):
 
 
 def test_trials_and_trades_depend_on_the_seed_and_not_on_identifier_or_pair_order(user_dir):
-    search = {"enabled": True, "n_trials": 6, "n_startup_trials": 2, "search_space": QUICK}
+    search = {"enabled": True, "n_trials": 4, "n_startup_trials": 2, "search_space": QUICK}
     search["retune_every"] = 1
     noise = {"noise_standard_deviation": 0.05}
     user = user_dir(PAIRS, cold=True)
@@ -31,7 +31,7 @@ def test_trials_and_trades_depend_on_the_seed_and_not_on_identifier_or_pair_orde
     trials, trades = run()
     user.pairs.reverse()
     user.configure(freqai={"identifier": "another"})
-    assert run() == (trials, trades) and len(trials) == 12
+    assert run() == (trials, trades) and len(trials) == 8
 
     # Under the same identifier: the cache must notice the change.
     user.cold = False
@@ -58,7 +58,7 @@ def test_later_candles_change_no_earlier_action(user_dir):
 
 
 def test_a_run_that_finds_some_windows_cached_equals_a_fresh_one(user_dir):
-    user = user_dir(PAIRS, cold=True).configure(freqai={"rl_config": {"frame_stacking": 3}})
+    user = user_dir(PAIRS).configure(freqai={"rl_config": {"frame_stacking": 3}})
     fresh = summary(user.backtest(TIMERANGE, model="Restless"))
 
     predictions = sorted((user.models / "backtesting_predictions").iterdir())

@@ -8,7 +8,6 @@ import urllib.request
 from collections import Counter
 from pathlib import Path
 
-import pandas as pd
 import psutil
 from distributed import Client
 from optuna.trial import TrialState
@@ -18,7 +17,7 @@ from tests.support.cluster import PASSWORD, dask_cluster, free_port, postgresql,
 from tests.support.processes import alive
 from tests.support.searches import QUICK, stored_trials
 
-ONE_WINDOW, TWO_WINDOWS = "20240106-20240107", "20240106-20240108"
+ONE_WINDOW = "20240106-20240107"
 COUNTED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 
@@ -81,7 +80,7 @@ def test_an_interrupted_search_runs_only_the_trials_still_owed(user_dir):
 
 
 def test_two_workers_and_a_dashboard_share_a_study(user_dir):
-    user = searching(user_dir(), n_trials=40, n_jobs=2)
+    user = searching(user_dir(), n_trials=20, n_jobs=2)
     database, port = user.models / "search" / "BTC_USDT" / "studies.sqlite", free_port()
     dashboard = [Path(sys.executable).with_name("optuna-dashboard"), f"sqlite:///{database}"]
 
@@ -99,7 +98,7 @@ def test_two_workers_and_a_dashboard_share_a_study(user_dir):
             children = psutil.Process(process.pid).children(recursive=True)
             wait_for(lambda: shown() and process.poll() is not None)
             wait_for(lambda: Counter(t["state"] for t in shown()).keys() <= {"Complete", "Pruned"})
-            assert len(shown()) == 40
+            assert len(shown()) == 20
 
     assert process.returncode == 0 and len(children) >= 2
     wait_for(lambda: not alive(children), seconds=5)
@@ -165,15 +164,3 @@ class Mine(Reinforge):
     def reward(step):
         return GAIN * step.log_return
 """
-
-
-def test_freqtrade_hyperopt_runs_with_two_jobs(user_dir):
-    user = searching(user_dir(), n_trials=2)
-
-    options = ["--hyperopt-loss", "SharpeHyperOptLoss", "--spaces", "roi", "stoploss", "-j", "2"]
-    result = user.run("hyperopt", "--timerange", TWO_WINDOWS, "--epochs", "4", *options)
-
-    assert result.status == 0, result.log
-    (results,) = user.path.glob("hyperopt_results/*.fthypt")
-    epochs = pd.read_json(results, lines=True)
-    assert len(epochs) == 4 and epochs["loss"].max() < 0

@@ -5,6 +5,7 @@ starts its processes cold.
 """
 
 import atexit
+import gc
 import importlib
 import json
 import os
@@ -25,6 +26,7 @@ LIBRARIES = [
     "optuna",
     "pandas",
     "reinforge.api.training",
+    "reinforge.freqai.model",
     "sb3_contrib",
     "scipy.stats",
     "sqlalchemy.orm",
@@ -54,6 +56,8 @@ def _launcher():
 def _serve():
     for name in LIBRARIES:
         importlib.import_module(name)
+    sys.modules["numba.core.registry"].cpu_target.target_context.refresh()  # as a first kernel does
+    gc.freeze()
     for line in sys.stdin:
         if not (child := os.fork()):
             return _become(*json.loads(line))

@@ -1,6 +1,8 @@
 """The `reinforge` command's arguments."""
 
 import argparse
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -117,6 +119,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     name = arguments.pop("command")
     # As an exception, a termination also stops the children and removes temporary files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if argv is None:  # the process is ours
+        # Most objects are the libraries' and never garbage. Searching them, while they are
+        # imported and again at the exit, would take a quarter of a short command.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         # Imported late, since freqtrade and PyTorch take seconds to load.
         return getattr(import_module(f"reinforge.cli.{name}"), name)(**arguments)
