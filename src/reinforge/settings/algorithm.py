@@ -21,7 +21,8 @@ class AlgorithmSettings(Section):
     verbose: Annotated[Whole, Field(le=2)] = 0
     """From 1, print SB3's table of figures during training."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
-    """`auto`, `cpu`, `cuda`, `cuda:N` or `mps`. `auto` takes a GPU only for large networks."""
+    """`auto`, `cpu`, `cuda`, `cuda:N` or `mps`. `auto` takes a GPU only for large networks, and
+    for `vec_env: tensor`."""
     gpu_memory_fraction: Annotated[Share, Field(gt=0)] | None = None
     """The share of a CUDA device's memory that this process may take."""
     policy_kwargs: PolicySettings = PolicySettings()

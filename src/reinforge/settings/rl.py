@@ -97,7 +97,7 @@ class RLSettings(Section):
     """Training environments. By default it follows `vec_env`, `n_steps` and the budget."""
     rollout_steps: Annotated[Count, Field(ge=2)] | None = None
     """Steps of all environments together between updates, unless `n_steps` is set. By default
-    256 to 2,048, following the budget."""
+    256 to 2,048, following the budget, and on tensors up to 262,144."""
     randomize_starting_position: bool = True
     """Episodes start at seeded random rows. With `false`, environments are spaced evenly and each
     walks through all the rows in order."""

@@ -1,8 +1,14 @@
 """sb3-contrib's maskable policy, with a faster step for rollouts that cannot be compiled."""
 
+from collections.abc import Callable
+from functools import cached_property, partial
+
 import numpy as np
 import torch
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from torch import nn
+
+Layer = Callable[[torch.Tensor], torch.Tensor]
 
 _MASKED_LOGIT = -1e8
 
@@ -18,15 +24,35 @@ class LeanMaskablePolicy(MaskableActorCriticPolicy):
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         if deterministic or not self.share_features_extractor:
             return super().forward(obs, deterministic, action_masks)
-        latent_pi, latent_vf = self.mlp_extractor(self.features_extractor(obs))
-        logits = _normalised(self.action_net(latent_pi))
+        extractor, actor, critic = self._layers
+        features = extractor(obs)
+        logits = _normalised(_through(actor, features))
         if action_masks is not None:
             allowed = torch.as_tensor(action_masks, dtype=torch.bool, device=logits.device)
             logits = logits.where(allowed, _MASKED_LOGIT)
         logits = _normalised(logits)
         # What `torch.multinomial` does for one draw, without its checks.
-        actions = (logits.softmax(-1) / torch.empty_like(logits).exponential_()).argmax(-1, True)
-        return actions.flatten(), self.value_net(latent_vf), logits.gather(-1, actions).flatten()
+        actions = logits.softmax(-1).div_(torch.empty_like(logits).exponential_()).argmax(-1, True)
+        return actions.view(-1), _through(critic, features), logits.gather(-1, actions).view(-1)
+
+    @cached_property
+    def _layers(self) -> tuple[Layer, list[Layer], list[Layer]]:
+        """On a few rows, finding and calling a module costs more than its arithmetic."""
+        hidden = self.mlp_extractor
+        actor, critic = [*hidden.policy_net, self.action_net], [*hidden.value_net, self.value_net]
+        return self.features_extractor.forward, [*map(_plain, actor)], [*map(_plain, critic)]
+
+
+def _plain(layer: nn.Module) -> Layer:
+    if isinstance(layer, nn.Linear):
+        return partial(nn.functional.linear, weight=layer.weight, bias=layer.bias)
+    return layer.forward
+
+
+def _through(layers: list[Layer], values: torch.Tensor) -> torch.Tensor:
+    for layer in layers:
+        values = layer(values)
+    return values
 
 
 def _normalised(logits: torch.Tensor) -> torch.Tensor:
