@@ -1,6 +1,7 @@
 """The compiled path against sb3-contrib's own MaskablePPO."""
 
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,9 +10,10 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import LinearSchedule
-from stable_baselines3.common.vec_env import VecMonitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
 from reinforge.envs.batched import BatchedVecEnv
+from reinforge.envs.factory import make_env
 from reinforge.learners.sb3.compiled_ppo import CompiledPPO
 from reinforge.policy.actor import NetworkSpec
 from reinforge.policy.agent import Agent
@@ -29,8 +31,10 @@ def make_job(activation="relu"):
     return job_of(rl, ppo, planted(can_short=True), freqai={"conv_width": 2})
 
 
-def make(algorithm, activation="relu", optimizer=torch.optim.Adam, policy=None, **options):
-    env = VecMonitor(BatchedVecEnv(make_job().train_spec(), 4))
+def make(
+    algorithm, activation="relu", optimizer=torch.optim.Adam, policy=None, env=None, **options
+):
+    env = VecMonitor(env or BatchedVecEnv(make_job().train_spec(), 4))
     policy = {
         "activation_fn": ACTIVATIONS[activation],
         "optimizer_class": optimizer,
@@ -134,6 +138,22 @@ def test_a_compiled_rollout_equals_sb3s_given_its_actions(monkeypatch):
     for key in "rl":
         episodes = [[info[key] for info in model.ep_info_buffer] for model in (ours, reference)]
         np.testing.assert_allclose(*episodes, atol=1e-4)
+
+
+@pytest.mark.parametrize("use_masking", [True, False])
+def test_rollouts_on_python_environments_equal_sb3s_to_the_bit(use_masking):
+    def trained(callback):
+        env = DummyVecEnv([partial(make_env, make_job().train_spec())] * 4)
+        return make(CompiledPPO, env=env).learn(600, callback, use_masking=use_masking)
+
+    ours, reference = trained(None), trained(Count())  # which makes it collect with SB3's code
+
+    for name in ("observations", "actions", "rewards", "action_masks", "advantages"):
+        buffers = ours.rollout_buffer, reference.rollout_buffer
+        np.testing.assert_array_equal(*(getattr(each, name) for each in buffers), err_msg=name)
+    np.testing.assert_array_equal(ours.actor_critic.parameters, reference.actor_critic.parameters)
+    lengths = [[info["l"] for info in model.ep_info_buffer] for model in (ours, reference)]
+    assert lengths[0] == lengths[1] and min(lengths[0]) < max(lengths[0]) == 12
 
 
 def test_compiled_rollouts_draw_actions_at_the_policys_probabilities():

@@ -54,7 +54,7 @@ class CompiledA2C(A2C):
         self._samples = rollout.samples
         self.num_timesteps += len(rollout.samples.actions)
         monitor = cast(VecMonitor, unwrap_vec_wrapper(env, VecMonitor))
-        record_episodes(rollout, monitor, self.ep_info_buffer)
+        record_episodes(rollout.rewards, rollout.dones, monitor, self.ep_info_buffer)
         callback.on_rollout_end()
         return True
 

@@ -8,7 +8,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import explained_variance
-from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from reinforge.envs.batched import BatchedVecEnv
 from reinforge.errors import DivergedError
@@ -20,6 +20,7 @@ from reinforge.learners.kernels.update import LOSSES, Objective, run_epoch
 from reinforge.learners.sb3.callbacks import needs_every_step
 from reinforge.learners.sb3.episodes import record_episodes
 from reinforge.learners.sb3.lean_policy import LeanMaskablePolicy
+from reinforge.learners.sb3.lean_rollout import collect_in_process
 
 
 class CompiledPPO(MaskablePPO):
@@ -44,23 +45,30 @@ class CompiledPPO(MaskablePPO):
         use_masking: bool = True,
     ) -> bool:
         self._samples = None
+        inner = env.venv if isinstance(env, VecMonitor) else None
         if (
             self.actor_critic is None
             or needs_every_step(callback)
-            or not (isinstance(env, VecMonitor) and isinstance(env.venv, BatchedVecEnv))
+            or not isinstance(inner, BatchedVecEnv | DummyVecEnv)
         ):
             return super().collect_rollouts(
                 env, callback, rollout_buffer, n_rollout_steps, use_masking
             )
+        assert isinstance(env, VecMonitor)
         callback.on_rollout_start()
+        if isinstance(inner, DummyVecEnv):
+            if not collect_in_process(self, env, use_masking, callback.on_step):
+                return False
+            callback.on_rollout_end()
+            return True
         if not callback.on_step():
             return False
         rollout = collect(
-            self.actor_critic, env.venv, n_rollout_steps, use_masking, self.gamma, self.gae_lambda
+            self.actor_critic, inner, n_rollout_steps, use_masking, self.gamma, self.gae_lambda
         )
         self.num_timesteps += rollout.rewards.size
         self._samples = rollout.samples
-        record_episodes(rollout, env, self.ep_info_buffer)
+        record_episodes(rollout.rewards, rollout.dones, env, self.ep_info_buffer)
         callback.on_rollout_end()
         return True
 

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from torch import nn
 
 Layer = Callable[[torch.Tensor], torch.Tensor]
@@ -40,13 +41,16 @@ class LeanMaskablePolicy(MaskableActorCriticPolicy):
         """On a few rows, finding and calling a module costs more than its arithmetic."""
         hidden = self.mlp_extractor
         actor, critic = [*hidden.policy_net, self.action_net], [*hidden.value_net, self.value_net]
-        return self.features_extractor.forward, [*map(_plain, actor)], [*map(_plain, critic)]
+        extractor = self.features_extractor
+        if isinstance(extractor, FlattenExtractor):
+            extractor = extractor.flatten
+        return extractor.forward, [*map(_plain, actor)], [*map(_plain, critic)]
 
 
 def _plain(layer: nn.Module) -> Layer:
     if isinstance(layer, nn.Linear):
         return partial(nn.functional.linear, weight=layer.weight, bias=layer.bias)
-    return layer.forward
+    return torch.relu if isinstance(layer, nn.ReLU) else layer.forward
 
 
 def _through(layers: list[Layer], values: torch.Tensor) -> torch.Tensor:
