@@ -37,10 +37,22 @@ def permutation_importance(
         return policy.probabilities(flat, allowed, first_candle=0)  # where an LSTM's state is reset
 
     order = np.random.default_rng(seed).permutation(len(observations))
-    usual, found = probabilities(), {}
+    usual, found = probabilities(), dict.fromkeys(market.feature_names, 0.0)
+    is_read = _read_features(agent)
     for feature, name in enumerate(market.feature_names):
+        if not is_read[feature]:
+            continue
         kept = observations[..., feature].copy()
         observations[..., feature] = kept[order]
         found[name] = float(np.abs(probabilities() - usual).sum(axis=1).mean() / 2)
         observations[..., feature] = kept
     return found
+
+
+def _read_features(agent: Agent) -> np.ndarray:
+    """Return which features can bear on an action. Shrinkage removes most of a wide set."""
+    spec, width = agent.network_spec, agent.layout.n_features + agent.layout.state_size
+    if spec.encoder or spec.lstm:
+        return np.ones(width, dtype=np.bool_)
+    firsts = [own[f"{spec.layers[0]}.weight"] for own in (agent.weights, *agent.other_members)]
+    return np.vstack(firsts).reshape(-1, width).any(axis=0)
