@@ -13,7 +13,7 @@ from reinforge.settings.rl import RLSettings
 from reinforge.settings.spelling import dotted, sections
 
 VARIANTS = {
-    name if space == "discrete" else f"{name} target": {"model_type": name, "action_space": space}
+    name if space == "discrete" else f"{name} {space}": {"model_type": name, "action_space": space}
     for name, capabilities in algorithms().items()
     for space in capabilities.parameters
     if name != "MaskablePPO"

@@ -196,7 +196,7 @@ def test_a_step_that_cannot_be_recorded_is_launched_plainly(monkeypatch, caplog)
 def test_every_rule_of_the_compiled_simulator_is_accounted_for():
     """A new one needs its form in `envs/tensor`, or an obstacle in `training/planning.py`."""
     assert set(CANDLE.names) - set(Candles._fields) == {"usable", "blocked", "forced"}
-    assert len(Rules._fields) == 23
+    assert len(Rules._fields) == 24
 
 
 def test_bad_markets_and_rewards_are_refused():

@@ -74,6 +74,10 @@ class Model:
         """
         tables = []
         for request, settings in self._requests(data, position, pair):
+            if settings.rl.executes:
+                raise ReinforgeError(
+                    "This model works orders, and has no probabilities. Use predict."
+                )
             own, positions = request.data, request.positions
             if position is None:
                 account = SimulatedAccount(own, 0)
@@ -133,7 +137,7 @@ class Model:
                 raise SettingsError(
                     "This model observes through a MyRLEnv, so only freqtrade can run it."
                 )
-            settings = load_settings(model.agent.settings, user_reward=True)
+            settings = load_settings(model.agent.settings, user_reward=not model.agent.executes)
             if name not in dataset.pairs:
                 raise DataError(f"The dataset has no {name}, only {', '.join(dataset.pairs)}.")
             own = replace(

@@ -14,6 +14,7 @@ from reinforge.records import run as stored
 from reinforge.records.candles import COLUMNS
 from reinforge.records.live import load_live
 from reinforge.records.tries import count_tries
+from reinforge.report.execution import order_costs
 from reinforge.report.verdict import Verdict
 from reinforge.walkforward import runs
 
@@ -40,6 +41,11 @@ class Run:
             rows.assign(pair=pair)[["pair", *COLUMNS]] for pair, rows in self._run.candles.items()
         ]
         return pd.concat(tables, ignore_index=True)
+
+    @property
+    def orders(self) -> pd.DataFrame:
+        """One row for each order of the action space "execution", with its costs."""
+        return order_costs(self._run)
 
     @property
     def total_return(self) -> float:

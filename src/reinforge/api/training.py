@@ -25,6 +25,7 @@ from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, NEUTRAL
 from reinforge.training.progress import tracked
 from reinforge.walkforward import inference
 from reinforge.walkforward.alarm import Period, alarm_periods, is_within
+from reinforge.walkforward.execution import check_signals
 from reinforge.walkforward.jobs import Chain, train_chains, trains_in_parallel
 from reinforge.walkforward.model import TrainedModel, model_name
 from reinforge.walkforward.runs import begin_run, save_run
@@ -85,6 +86,8 @@ def walk_forward(
     """
     experiment = Experiment.of(data, freqai_config, reward, reward_columns)
     settings, console = experiment.settings, Console(stderr=True)
+    for each in experiment.pairs if settings.rl.executes else ():
+        check_signals(each)
     start, stop = _period(experiment, timerange or data._timerange or "-")
     experiment = experiment._replace(pairs=[_up_to(each, stop) for each in experiment.pairs])
     info = RunInfo.starting(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from reinforge.bot.orders import OpenOrders
 from reinforge.bot.paper import PaperTrading
 from reinforge.bot.retraining import Retraining
 from reinforge.data.candles import date_of
@@ -17,6 +18,8 @@ from reinforge.errors import ReinforgeError, SettingsError
 from reinforge.io.documents import Document
 from reinforge.io.files import pair_slug
 from reinforge.settings.root import Settings
+from reinforge.walkforward import orders
+from reinforge.walkforward.execution import next_exposure
 from reinforge.walkforward.inference import (
     INSIGHTS,
     STANDS_ASIDE,
@@ -54,6 +57,7 @@ class Decision(NamedTuple):
     do_predict: int
     request: PredictionRequest | None = None  # if a model was asked
     insights: Mapping[str, float] = {}  # by the names in INSIGHTS
+    order: orders.Order = orders.NO_ORDER  # that is being worked, for execution
 
 
 class Unfinished(Document):
@@ -79,6 +83,7 @@ class Bot:
         self._settings, self._root, self._train, self._predict = settings, root, train, predict
         self._frozen = settings.rl.freeze_model
         self._retraining = Retraining(self._retrain)
+        self._orders = OpenOrders(root) if settings.rl.executes else None
         # Each of these is by the model's name.
         self.models: dict[str, TrainedModel] = {}
         self._latest_close: dict[str, int] = {}
@@ -105,23 +110,26 @@ class Bot:
         if may_train and self._is_due(name, model):
             self._retraining.request(name)
 
+        order = self._orders.follow(data, positions) if self._orders else orders.NO_ORDER
+        effect = "works its orders by TWAP" if self._orders else "opens no trade"
         if model is None:
             cause = (
                 "it is frozen: see `reinforge promote`" if self._frozen else "none is trained yet"
             )
-            logger.warning("%s has no model, and opens no trade: %s.", data.pair, cause)
+            logger.warning("%s has no model, and %s: %s.", data.pair, effect, cause)
         elif self._has_expired(model, now):
-            logger.warning(
-                "%s opens no trade: its model is past freqai.expiration_hours.", data.pair
-            )
+            logger.warning("%s %s: its model is past freqai.expiration_hours.", data.pair, effect)
             if self._expired.get(name) != model.train_end:
                 self._expired[name] = model.train_end
-                self._notify(
-                    f"{_title(name)} has expired. No trade opens until there is a new one."
-                )
-        elif decision := self._act(model, data, positions):
+                until = "TWAP works the orders" if self._orders else "No trade opens"
+                self._notify(f"{_title(name)} has expired. {until} until there is a new one.")
+        elif decision := self._act(model, data, positions, order):
             self._waiting_since.pop(name, None)
             return self._under_alarm(decision, data, name, model, positions)
+        if self._orders:
+            row = len(data.frame) - 1
+            exposure = next_exposure(order, data, row, positions(row), pacer=None)
+            return Decision(exposure, NO_ORDER, insights={STANDS_ASIDE: 1.0}, order=order)
         return Decision(0, NO_ORDER if self._should_wait(name, now) else NO_MODEL)
 
     def stop(self) -> None:
@@ -144,9 +152,11 @@ class Bot:
                 else ", and trades until a new one is ready",
             )
 
-    def _act(self, model: TrainedModel, data: PairData, positions: Positions) -> Decision | None:
+    def _act(
+        self, model: TrainedModel, data: PairData, positions: Positions, order: orders.Order
+    ) -> Decision | None:
         request = PredictionRequest(
-            model, data, slice(len(data.frame) - 1, len(data.frame)), positions
+            model, data, slice(len(data.frame) - 1, len(data.frame)), positions, order=order
         )
         try:
             predictions = self._predict(request)
@@ -160,9 +170,10 @@ class Bot:
         last_row, columns = data.frame.iloc[-1:], columns_for(data.pair, model.features)
         if not usable_rows(feature_values(last_row, columns))[0]:
             gaps = describe_gaps(last_row, columns)
-            logger.warning("%s can place no order on this candle. %s", data.pair, gaps)
+            effect = "keeps TWAP's pace" if self._orders else "can place no order"
+            logger.warning("%s %s on this candle. %s", data.pair, effect, gaps)
         insights = predictions[INSIGHTS].iloc[-1].to_dict()
-        return Decision(float(actions_of(predictions)[-1]), status, request, insights)
+        return Decision(float(actions_of(predictions)[-1]), status, request, insights, order)
 
     def _under_alarm(
         self,
@@ -242,7 +253,15 @@ class Bot:
 
     def _announce(self, name: str, model: TrainedModel, previous: TrainedModel | None) -> None:
         self._notify(f"{_title(name)} is new, trained up to {date_of(model.train_end):%F %R}.")
-        if model.stands_aside != bool(previous and previous.stands_aside):
+        if model.stands_aside == bool(previous and previous.stands_aside):
+            return
+        if self._orders:
+            self._notify(
+                f"{_title(name)} did not beat TWAP, so TWAP works the orders."
+                if model.stands_aside
+                else f"{_title(name)} beat TWAP, and works the orders again."
+            )
+        else:
             self._notify(
                 f"{_title(name)} stands aside: its training found no edge."
                 if model.stands_aside

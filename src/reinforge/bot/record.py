@@ -34,7 +34,10 @@ class DecisionRow(NamedTuple):
     action: float = np.nan
     wanted: int = 0
     obstacle: str = ""
-    # Of the candle itself: see `records.candles`.
+    # See `records.candles` for the rest.
+    order: int = 0
+    order_candles: int = 0
+    order_left: float = 0.0
     open: float = np.nan
     volume: float = np.nan
     impact: float = 0.0

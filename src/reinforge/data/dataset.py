@@ -12,6 +12,7 @@ from reinforge.data.frames import candle_length, clean_frame, with_gaps_filled
 from reinforge.data.impact import with_impact
 from reinforge.data.pair import PairData
 from reinforge.data.rules import StrategyRules
+from reinforge.data.signals import SIGNALS, signal_bits
 from reinforge.errors import DataError, SettingsError
 from reinforge.settings.root import Settings
 from reinforge.sim.market import Rules
@@ -52,7 +53,8 @@ class Dataset:
 
         `fee` is the ratio charged on each fill, for all pairs or by pair. `cooldown_candles` is a
         CooldownPeriod's `stop_duration_candles`. The other arguments are a freqtrade strategy's.
-        Market impact needs `stake_amount`, and a `volume` column in the base currency.
+        Market impact needs `stake_amount`, and a `volume` column in the base currency. The
+        action space "execution" works the signals in `enter_long`, `exit_long` and their like.
         """
         if not isinstance(frames, Mapping) or not frames:
             raise DataError('Give the frames by pair, as in {"BTC/USDT": frame}.')
@@ -109,6 +111,7 @@ class Dataset:
                 sized=rl.sized,
                 leverage=float(rl.leverage),
                 slippage=float(rl.slippage),
+                execution_candles=rl.order_candles,
                 least_order=max(data.rules.least_order, rl.dead_band),
             )
             pairs.append(with_impact(replace(data, rules=rules), rl))
@@ -130,7 +133,8 @@ def _with_candles(pair: str, frame: pd.DataFrame, rules: Rules, stake: float) ->
     if "funding_rate" in frame:
         candles["funding"] = frame["funding_rate"].fillna(0.0) * frame["open"]
         candles["settles_funding"] = True
-    return PairData(pair, frame, candles, rules, stake=stake)
+    signals = signal_bits(frame, rules) if any(name in frame for name in SIGNALS) else None
+    return PairData(pair, frame, candles, rules, stake=stake, signals=signals)
 
 
 def _fee_of(fee: float | Mapping[str, float], pair: str) -> float:

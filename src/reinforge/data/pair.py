@@ -23,6 +23,7 @@ class PairData:
     first_traded_row: int = 0  # the backtester keeps earlier ones for indicators and training
     funding_dates: pd.Series | None = None  # when funding is known; None where there is none
     stake: float = 0.0  # a whole position's margin, in the stake currency; 0 if it is unknown
+    signals: np.ndarray | None = None  # the strategy's own, for execution: see `data.signals`
 
     @cached_property
     def closes(self) -> np.ndarray:
@@ -36,7 +37,7 @@ class PairData:
 
     def take(self, rows: slice) -> "PairData":
         return replace(
-            self, frame=self.frame.iloc[rows], candles=self.candles[rows], first_traded_row=0
+            self._with_rows(self.frame.iloc[rows], self.candles[rows], rows), first_traded_row=0
         )
 
     def with_frame(self, frame: pd.DataFrame) -> "PairData":
@@ -45,7 +46,13 @@ class PairData:
         candles, edited = self.candles[rows], read_candles(frame, 0.0, self.pair)
         for name in PRICES:
             candles[name] = edited[name]
-        return replace(self, frame=frame, candles=candles)
+        return self._with_rows(frame, candles, rows)
+
+    def _with_rows(
+        self, frame: pd.DataFrame, candles: np.ndarray, rows: slice | np.ndarray
+    ) -> "PairData":
+        signals = None if self.signals is None else self.signals[rows]
+        return replace(self, frame=frame, candles=candles, signals=signals)
 
     def paged_out(self) -> "PairData":
         """Return it with large features in a temporary file, which is read as it is needed."""

@@ -42,7 +42,8 @@ def split_rows(
     if not settings.rl.has_forecast:  # a forecast learns from all rows, and validates out of fold
         n_train -= settings.data_split_parameters.validation_rows(len(dates))
     cut = dates[max(n_train, 0)] if max(n_train, 0) < len(dates) else np.inf
-    needed = settings.lookback + _FEWEST_TRAINING_ROWS
+    needed = settings.lookback + _FEWEST_TRAINING_ROWS + settings.rl.order_candles
+    to_validate = _FEWEST_VALIDATION_ROWS + settings.rl.order_candles
 
     splits, shortfalls = {}, []
     for data in pairs:
@@ -50,16 +51,16 @@ def split_rows(
         own_validation, gaps = len(complete) - own_train, ""
         if len(complete) < len(data.frame):
             gaps = describe_gaps(data.frame, columns_for(data.pair, features))
-        if own_train < needed or (0 < own_validation < _FEWEST_VALIDATION_ROWS and len(pairs) == 1):
+        if own_train < needed or (0 < own_validation < to_validate and len(pairs) == 1):
             cure = f"{gaps} Correct that feature, raise" if gaps else "Raise"
             shortfalls.append(
                 f"{data.pair} has {len(complete)} complete rows of {len(data.frame)}: {own_train} "
                 f"to train on and {own_validation} to validate on, where it needs {needed} and "
-                f"{_FEWEST_VALIDATION_ROWS}. {cure} freqai.train_period_days, or download earlier "
+                f"{to_validate}. {cure} freqai.train_period_days, or download earlier "
                 "candles."
             )
             continue
-        if own_validation < _FEWEST_VALIDATION_ROWS:  # it ended before the others
+        if own_validation < to_validate:  # it ended before the others
             complete = complete[:own_train]
         first, stop = int(complete[0]), int(complete[-1]) + 1
         if skipped := stop - first - len(complete):

@@ -15,6 +15,7 @@ import pandas as pd
 from freqtrade.optimize.backtesting import LONG_IDX, Backtesting
 
 from reinforge.freqai.follower import PairFollower, PairPlan
+from reinforge.freqai.order_follower import OrderFollower
 from reinforge.freqai.rules import full_stake
 from reinforge.freqai.strategy import ReinforgeStrategyBase, strongest_first
 from reinforge.freqai.trades import obstacle
@@ -32,7 +33,8 @@ def following(
     strategy, followers = backtesting.strategy, dict[str, PairFollower]()
     decided: dict[str, PairFollower] = {}  # on the present candle
     periods = alarm_periods({pair: plan.paper_days for pair, plan in plans.items()})
-    ranks_entries = isinstance(strategy, ReinforgeStrategyBase)
+    executes = any(plan.settings.rl.executes for plan in plans.values())
+    ranks_entries = isinstance(strategy, ReinforgeStrategyBase) and not executes
 
     def advise_signals(original: Any, frame: pd.DataFrame, metadata: dict) -> pd.DataFrame:
         if not (plan := plans.get(metadata["pair"])):
@@ -43,7 +45,8 @@ def following(
         if STANDS_ASIDE in frame:
             frame[STANDS_ASIDE] = frame[STANDS_ASIDE].mask(aside, 1.0)
         analysed, stake = original(frame, metadata), full_stake(strategy.config)
-        follower = PairFollower(plan, strategy, analysed, stake, own_predict, aside)
+        kind = OrderFollower if executes else PairFollower
+        follower = kind(plan, strategy, analysed, stake, own_predict, aside)
         followers[follower.pair] = stack.enter_context(closing(follower))
         return analysed
 

@@ -51,12 +51,13 @@ def check_strategy(strategy: IStrategy, rl: RLSettings, n_actions: int, has_user
         raise SettingsError(
             "freqai.rl_config.leverage needs futures. Remove it, or set trading_mode."
         )
-    if rl.sized and (obstacles := _obstacles_to_sizing(strategy)):
+    if rl.sized and (obstacles := _obstacles_to_sizing(strategy, rl)):
         raise SettingsError(
-            f'freqai.rl_config.action_space is "target", which {type(strategy).__name__} cannot '
-            f"carry out. It needs {'; '.join(obstacles)}."
+            f'freqai.rl_config.action_space is "{rl.action_space}", which '
+            f"{type(strategy).__name__} cannot carry out. It needs {'; '.join(obstacles)}."
         )
-    if unknown := unknown_to_training(strategy, rl, has_user_env):
+    # An order's episode has no trade in it, so no rule of the strategy's bears on it.
+    if not rl.executes and (unknown := unknown_to_training(strategy, rl, has_user_env)):
         logger.warning(
             "Training does not know about: %s. Backtests and bots do, and show the agent its real "
             "position.",
@@ -143,16 +144,20 @@ def _results_are_cached(strategy: IStrategy) -> bool:
     )
 
 
-def _obstacles_to_sizing(strategy: IStrategy) -> list[str]:
-    inherited = ("custom_stake_amount", "adjust_trade_position", "populate_entry_trend")
+def _obstacles_to_sizing(strategy: IStrategy, rl: RLSettings) -> list[str]:
+    inherited = ["custom_stake_amount", "adjust_trade_position"]
+    inherited += [] if rl.executes else ["populate_entry_trend"]
     needs = {f"ReinforgeStrategyBase's {name}": _keeps(strategy, name) for name in inherited} | {
         "position_adjustment_enable": strategy.position_adjustment_enable,
         "no max_entry_position_adjustment": strategy.max_entry_position_adjustment < 0,
         "a number for stake_amount": strategy.config["stake_amount"] != UNLIMITED_STAKE_AMOUNT,
-        "use_exit_signal": strategy.use_exit_signal,
+        "use_exit_signal": strategy.use_exit_signal or rl.executes,
         "exit_profit_only off": not strategy.exit_profit_only,
         "ignore_roi_if_entry_signal off": not strategy.ignore_roi_if_entry_signal,
     }
+    if rl.executes:
+        needs["a populate_entry_trend of its own"] = not _keeps(strategy, "populate_entry_trend")
+        needs["position_stacking off"] = not strategy.config.get("position_stacking")
     return [need for need, is_met in needs.items() if not is_met]
 
 

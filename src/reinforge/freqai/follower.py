@@ -12,8 +12,9 @@ from freqtrade.strategy import IStrategy
 from reinforge.data.candles import timestamps
 from reinforge.data.impact import fill_columns
 from reinforge.data.pair import PairData
+from reinforge.data.signals import SIGNALS
 from reinforge.envs.user_env import UserEnvClass
-from reinforge.freqai.internals import SIGNALS, TAGS
+from reinforge.freqai.internals import TAGS
 from reinforge.freqai.pair_data import StrategyData
 from reinforge.freqai.signals import SignalTable, read_signals, signals_of
 from reinforge.freqai.trades import trade_record
@@ -31,7 +32,7 @@ from reinforge.walkforward.inference import (
 from reinforge.walkforward.positions import actions_of
 from reinforge.walkforward.walk import PredictedWindow
 
-_SAME_ACTION = 1e-6  # an exposure differs by less when the exchange rounds an amount
+SAME_ACTION = 1e-6  # an exposure differs by less when the exchange rounds an amount
 _SAME_CONFIDENCE = 1e-4
 _RECENT_ROWS = 200  # that a strategy is given again if it reads earlier actions
 _ROWS_AFTER_A_CORRECTION = 3  # on which such a strategy is asked again too
@@ -112,16 +113,9 @@ class PairFollower:
 
     def decide(self, moment: float) -> bool:
         """Decide for the candle that opens at `moment`. Return whether the pair has one."""
-        row, self.signals = self.row + 1, None
-        if row + 1 >= len(self._opens) or self._opens[row + 1] != moment:
-            row = int(self._opens.searchsorted(moment)) - 1
-            if not (0 <= row < len(self._opens) - 1 and self._opens[row + 1] == moment):
-                return False
-        position = position_at(
-            self._open_trades(), moment, self._prices[row], self._rules, self._stake
-        )
-        self.row, self.side, self._positions[row] = row, position.side, position
-        self.wanted[row] = position.side
+        if (position := self._move_to(moment)) is None:
+            return False
+        row = self.row
         if (window := self._window_of[row]) < 0:
             return True
 
@@ -134,7 +128,7 @@ class PairFollower:
             )
         assert self._predictor is not None
         action, confidence = self._predictor.decide(row, position)
-        if abs(action - self.actions[row]) > _SAME_ACTION and self._own_predict:
+        if abs(action - self.actions[row]) > SAME_ACTION and self._own_predict:
             action = actions_of(
                 self._own_predict(self._request(window, slice(row, row + 1)))
             ).item()
@@ -143,7 +137,7 @@ class PairFollower:
         if is_other := abs(confidence - self.confidences[row]) > _SAME_CONFIDENCE:
             self.confidences[row] = confidence
             self._write(row, {CONFIDENCE: confidence})
-        if is_corrected := abs(action - self.actions[row]) > _SAME_ACTION:
+        if is_corrected := abs(action - self.actions[row]) > SAME_ACTION:
             self._last_corrected = row
         may_matter = is_other or row - self._last_corrected <= _ROWS_AFTER_A_CORRECTION
         if is_corrected or (may_matter and self.plan.source.reads_earlier_actions):
@@ -197,6 +191,20 @@ class PairFollower:
         if self._predictor:
             self._predictor.close()
         self._predictor = None
+
+    def _move_to(self, moment: float) -> Position | None:
+        """Go to the row that closes at `moment`. Return its position, if a candle follows it."""
+        row, self.signals = self.row + 1, None
+        if row + 1 >= len(self._opens) or self._opens[row + 1] != moment:
+            row = int(self._opens.searchsorted(moment)) - 1
+            if not (0 <= row < len(self._opens) - 1 and self._opens[row + 1] == moment):
+                return None
+        position = position_at(
+            self._open_trades(), moment, self._prices[row], self._rules, self._stake
+        )
+        self.row, self.side, self._positions[row] = row, position.side, position
+        self.wanted[row] = position.side
+        return position
 
     def _open_trades(self) -> list[TradeRecord]:
         trades = Trade.get_trades_proxy(pair=self.pair, is_open=True)

@@ -12,12 +12,12 @@ from freqtrade.freqai.freqai_interface import IFreqaiModel
 from freqtrade.optimize.backtesting import HEADERS, Backtesting
 from freqtrade.strategy import IStrategy
 
+from reinforge.data.signals import SIGNALS
 from reinforge.errors import SettingsError
 
 logger = logging.getLogger(__name__)
 
 TESTED_VERSIONS = ("2026.9",)
-SIGNALS = ["enter_long", "exit_long", "enter_short", "exit_short"]
 TAGS = ["enter_tag", "exit_tag"]
 
 # Methods, and attributes that the class's own code sets.
@@ -43,7 +43,13 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "set_initial_return_values",
     ),
     IFreqaiModel: ("_stop_event", "set_full_path", "shutdown"),
-    IStrategy: ("advise_indicators", "analyze", "ft_advise_signals"),
+    IStrategy: (
+        "advise_indicators",
+        "analyze",
+        "ft_advise_signals",
+        "get_entry_signal",
+        "get_exit_signal",
+    ),
 }
 
 _Caller = TypeVar("_Caller")

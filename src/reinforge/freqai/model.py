@@ -201,6 +201,11 @@ class Reinforge(BaseReinforcementLearningModel):
         for line in setting_notices(self._settings, *brings):
             logger.warning(line)
         check_overrides(cls, self._settings)
+        if self._settings.rl.executes and model_class.overrides(cls, "predict"):
+            raise SettingsError(
+                'With the action_space "execution", each slice follows from the order under way, '
+                "so your predict cannot change it. Remove that method."
+            )
         model_class.send_helpers_by_value(cls)
 
     def _init_base_class(self, config: dict[str, Any]) -> None:

@@ -126,6 +126,11 @@ def _as_agent(model: Any, job: Job, env: gymnasium.Env) -> Agent:
             "model could not be shown the same in trading. Remove wrappers such as VecNormalize "
             "and VecFrameStack, and use freqai.rl_config.frame_stacking or a MyRLEnv instead."
         )
+    if job.settings.rl.executes:
+        raise SettingsError(
+            'Only Reinforge\'s PPO works orders. With the action_space "execution", let your fit '
+            "return what super().fit does."
+        )
     policy = copy.copy(model.policy.cpu())
     policy.optimizer = None  # type: ignore[assignment]
     is_recurrent = hasattr(policy, "lstm_actor")

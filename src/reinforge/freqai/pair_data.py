@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from reinforge.data.candles import infer_ticks, read_candles
 from reinforge.data.features import feature_columns, feature_values, usable_rows
 from reinforge.data.impact import with_impact
 from reinforge.data.pair import PairData
+from reinforge.data.signals import signal_bits
 from reinforge.errors import DataError
 from reinforge.freqai.frames import add_targets, label_of, with_predictions
 from reinforge.freqai.funding import Funding
@@ -24,6 +25,7 @@ from reinforge.freqai.signals import (
     SignalTable,
     has_own_signals,
     indicators_given,
+    signals_of,
 )
 from reinforge.settings.root import Settings
 from reinforge.sim.actions import N_ACTIONS
@@ -60,7 +62,7 @@ def read_pair(
 
     def answer(passed: pd.DataFrame) -> pd.DataFrame:
         frames.append(features_of(passed))
-        frames.append(_waiting(strategy, frames[0], pair))
+        frames.append(while_waiting(strategy, frames[0], pair))
         return frames[1].copy()
 
     waiting = indicators_given(strategy, candles, pair, answer)
@@ -82,7 +84,10 @@ def read_pair(
 
     label = next(name for name in returned if "&" in name)
     actions: Sequence[float] = SIZED_ACTIONS if rules.sized else range(n_actions)
-    if not has_own_signals(strategy):
+    if settings.rl.executes:
+        signals = signal_bits(signals_of(strategy, waiting, pair), rules, first_traded)
+        data = replace(data, signals=signals)
+    if settings.rl.executes or not has_own_signals(strategy):
         return StrategyData(data, ActionColumns(label, actions, [returned[[]]] * len(actions)))
 
     def given(action: Any, **more: np.ndarray) -> pd.DataFrame:
@@ -106,7 +111,7 @@ def read_pair(
     return StrategyData(data, columns, reads_earlier_actions=not is_local)
 
 
-def _waiting(strategy: IStrategy, frame: pd.DataFrame, pair: str) -> pd.DataFrame:
+def while_waiting(strategy: IStrategy, frame: pd.DataFrame, pair: str) -> pd.DataFrame:
     """Return what `freqai.start` would for an agent that always waits."""
     label = label_of(add_targets(strategy, frame, pair))
     usable = usable_rows(feature_values(frame, feature_columns(frame)))

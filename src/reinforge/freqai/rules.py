@@ -52,6 +52,7 @@ def rules_for(strategy: IStrategy, pair: str, rl: RLSettings) -> Rules:
         leverage=rl.leverage,
         slippage=rl.slippage,
         sized=rl.sized,
+        execution_candles=rl.order_candles,
         cooldown_candles=int(cooldowns(strategy, _ANY_DAY).max()) if strategy.protections else 0,
         **extras,
     )

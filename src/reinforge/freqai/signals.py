@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from freqtrade.strategy import IStrategy
 
+from reinforge.data.signals import SIGNALS, effective_signals
 from reinforge.freqai.frames import checked_hook
-from reinforge.freqai.internals import SIGNALS, TAGS
+from reinforge.freqai.internals import TAGS
 from reinforge.freqai.model_class import overrides, own_classes
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT, N_ACTIONS, NEUTRAL
 
@@ -121,14 +122,7 @@ class SignalTable(NamedTuple):
 
     def constraints(self, can_short: bool, sized: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return each candle's `blocked` and `forced` actions, as freqtrade reads signals."""
-        enter_long, exit_long, enter_short, exit_short = np.moveaxis(self.flags, -1, 0)
-        enter_short, exit_short = enter_short & can_short, exit_short & can_short
-        happens = {
-            ENTER_LONG: enter_long & ~(exit_long | enter_short),
-            ENTER_SHORT: enter_short & ~(exit_short | enter_long),
-            EXIT_LONG: exit_long & ~enter_long,
-            EXIT_SHORT: exit_short & ~enter_short,
-        }
+        happens = effective_signals(self.flags, can_short)
         # For each of those: the index of the action that asks for it, and of the one that does not.
         asking = {action: (action, NEUTRAL) for action in range(1, N_ACTIONS)}
         if sized:

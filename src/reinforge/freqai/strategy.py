@@ -7,13 +7,16 @@ from typing import Any
 from uuid import uuid4
 
 from freqtrade.constants import Config
-from freqtrade.enums import ExitType, TradingMode
+from freqtrade.enums import ExitType, SignalDirection, TradingMode
 from freqtrade.persistence import Trade
 from freqtrade.strategy import IStrategy
 from pandas import DataFrame, Series
 from pandas.errors import PerformanceWarning
 
 from reinforge.data.candles import PRICES, RAW_PRICES
+from reinforge.data.signals import SIGNALS
+from reinforge.freqai.internals import TAGS
+from reinforge.freqai.slices import FORCED_ENTRY, Slice
 from reinforge.settings.fields import plain
 from reinforge.settings.rl import RLSettings
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT
@@ -25,7 +28,8 @@ _NO_MODEL = 2  # `do_predict` when the model has expired or is missing
 class ReinforgeStrategyBase(IStrategy):
     """Goes short too in futures mode, unless a subclass sets `can_short` itself.
 
-    With fewer free slots than entries, the strongest entries get them.
+    With fewer free slots than entries, the strongest entries get them. With the action space
+    "execution", the subclass gives the signals, and the agent fills them in slices.
     """
 
     INTERFACE_VERSION = 3
@@ -46,6 +50,7 @@ class ReinforgeStrategyBase(IStrategy):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._rl_settings: RLSettings | None = None
+        self._slices: dict[str, Slice] = {}  # each pair's latest, for execution
         chosen = any("can_short" in vars(cls) for cls in type(self).__mro__ if cls is not IStrategy)
         if not chosen:
             self.can_short = config.get("trading_mode") == TradingMode.FUTURES
@@ -54,7 +59,7 @@ class ReinforgeStrategyBase(IStrategy):
         config["reinforge_run"] = uuid4().hex
         # Read as it is written, since the model has not yet validated the config.
         action_space = config.get("freqai", {}).get("rl_config", {}).get("action_space")
-        self.position_adjustment_enable |= plain(str(action_space)) == "target"
+        self.position_adjustment_enable |= plain(str(action_space)) in ("target", "execution")
 
     def feature_engineering_standard(
         self, dataframe: DataFrame, metadata: dict, **kwargs: Any
@@ -81,6 +86,8 @@ class ReinforgeStrategyBase(IStrategy):
         return dataframe
 
     def populate_exit_trend(self, dataframe: DataFrame, metadata: dict) -> DataFrame:
+        if self._rl.executes:  # a subclass may leave its exits to the stop and the ROI
+            return dataframe
         action, unattended = _actions(dataframe), dataframe["do_predict"] == _NO_MODEL
         long, short = action == EXIT_LONG, action == EXIT_SHORT
         if self._rl.sized:
@@ -96,11 +103,22 @@ class ReinforgeStrategyBase(IStrategy):
         return self._rl.leverage
 
     def custom_stake_amount(self, pair: str, proposed_stake: float, **kwargs: Any) -> float:
+        if self._rl.executes:
+            part = self._slices.get(pair)
+            is_ours = part and part.opens and kwargs.get("entry_tag") != FORCED_ENTRY
+            return (
+                abs(part.wanted) * self.config["stake_amount"]
+                if part and is_ours
+                else proposed_stake
+            )
         return proposed_stake * abs(self._wanted_exposure(pair) if self._rl.sized else 1)
 
     def adjust_trade_position(
         self, trade: Trade, min_stake: float | None, **kwargs: Any
     ) -> float | None:
+        if self._rl.executes:
+            part = self._slices.get(trade.pair)
+            return part.adjustment(trade, self.config["stake_amount"]) if part else None
         if not self._rl.sized or trade.has_open_orders:
             return None
         wanted = self._wanted_exposure(trade.pair) * (-1 if trade.is_short else 1)
@@ -108,6 +126,25 @@ class ReinforgeStrategyBase(IStrategy):
         # A smaller change is the exchange's rounding. Closing is left to the exit signal.
         least = self._rl.dead_band * self.config["stake_amount"] / 2
         return change if wanted > 0 and abs(change) >= least else None
+
+    def get_entry_signal(
+        self, pair: str, timeframe: str, dataframe: DataFrame
+    ) -> tuple[SignalDirection | None, str | None]:
+        if self._rl.executes and pair not in self._slices:  # it would fill the whole stake at once
+            return None, None
+        return super().get_entry_signal(pair, timeframe, self._as_sliced(pair, dataframe))
+
+    def get_exit_signal(
+        self, pair: str, timeframe: str, dataframe: DataFrame, is_short: bool | None = None
+    ) -> tuple[bool, bool, str | None]:
+        return super().get_exit_signal(pair, timeframe, self._as_sliced(pair, dataframe), is_short)
+
+    def _as_sliced(self, pair: str, dataframe: DataFrame) -> DataFrame:
+        """Return what a bot is to read its signals from: the pair's slice, if it has one."""
+        if pair not in self._slices or dataframe.empty:
+            return dataframe
+        row = [dataframe["date"].iloc[-1], *self._slices[pair].signals()]
+        return DataFrame([row], columns=["date", *SIGNALS, *TAGS])
 
     @property
     def _rl(self) -> RLSettings:

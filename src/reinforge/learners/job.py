@@ -54,10 +54,11 @@ class Job:
     def layout(self) -> ObservationSpec:
         rl = self.settings.rl
         return ObservationSpec(
-            n_features=self.train[0].features.shape[1],
+            n_features=self.train[0].features.shape[1] * (2 if rl.executes else 1),
             conv_width=self.settings.conv_width,
             frames=rl.frames,
             state_size=STATE_SIZE if rl.add_state_info else 0,
+            is_sided=rl.executes,
         )
 
     @property

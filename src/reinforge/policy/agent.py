@@ -33,6 +33,11 @@ class Agent:
         return self.network_spec.n_outputs == 1
 
     @property
+    def executes(self) -> bool:
+        """Whether it works orders. If it then `stands_aside`, TWAP works them."""
+        return self.settings.get("rl_config", {}).get("action_space") == "execution"
+
+    @property
     def remembered_rows(self) -> int:
         """How many earlier observations bear on an action."""
         return MEMORY_PERIOD - 1 if self.network_spec.lstm else 0

@@ -62,6 +62,11 @@ class EnsemblePolicy:
             return self._exposures(outputs).mean(axis=0)
         return softmax(np.where(masks, outputs, -np.inf), axis=-1).mean(axis=0)
 
+    def sizes(self, observations: np.ndarray) -> np.ndarray:
+        """Return the actions, (count,), of a sized policy without a memory."""
+        outputs = np.array([actor.batch_outputs(observations, 0) for actor in self.actors])
+        return self._exposures(outputs).mean(axis=0)[:, 0]
+
     def _exposures(self, outputs: np.ndarray) -> np.ndarray:
         return np.tanh(outputs) if self._spec.squashes else outputs.clip(-1, 1)
 

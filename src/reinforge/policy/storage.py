@@ -30,7 +30,8 @@ def save_agent(agent: Agent, path: Path) -> None:
     manifest = {
         "format": FORMAT_VERSION,
         **{name: getattr(agent, name) for name in _PLAIN_FIELDS},
-        "layout": dict(zip(_LAYOUT_FIELDS, agent.layout, strict=True)),
+        "layout": dict(zip(_LAYOUT_FIELDS, agent.layout, strict=False)),
+        "is_sided": agent.layout.is_sided,
         "wiring": agent.network_spec._asdict(),
         "arrays": {group: list(arrays) for group, arrays in groups.items()},
     }
@@ -53,7 +54,9 @@ def load_agent(path: Path) -> Agent:
         forecast = groups.pop("forecast", None)
         return Agent(
             forecast=ForecastModel.from_arrays(forecast) if forecast else None,
-            layout=ObservationSpec(*(manifest["layout"][name] for name in _LAYOUT_FIELDS)),
+            layout=ObservationSpec(*(manifest["layout"][name] for name in _LAYOUT_FIELDS))._replace(
+                is_sided=manifest.get("is_sided", False)
+            ),
             network_spec=NetworkSpec(
                 **manifest["wiring"] | {"layers": tuple(manifest["wiring"]["layers"])}
             ),

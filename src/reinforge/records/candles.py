@@ -35,6 +35,12 @@ FILL_COLUMNS = [
     "volume",  # the value of all that the market traded in it
     "impact",  # fills of the value v are modelled to cost impact * v ** 1.5
 ]
+# With the action space "execution", the order that was being worked at the close before it.
+ORDER_COLUMNS = [
+    "order",  # the timestamp at which it was given, or 0 for none
+    "order_candles",  # that it was given
+    "order_left",  # the value still to buy, or if it is negative, to sell
+]
 _MONEY = ["held", "gain", "fees"]  # in the stake currency; format 1 counted them in stakes
 
 
@@ -56,7 +62,8 @@ def load_candles(path: Path, stake: float = 1.0) -> tuple[str, pd.DataFrame] | N
 
 
 def _stored_columns(candles: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat([candles[COLUMNS], candles.reindex(columns=FILL_COLUMNS)], axis=1)
+    optional = candles.reindex(columns=[*FILL_COLUMNS, *ORDER_COLUMNS])
+    return pd.concat([candles[COLUMNS], optional], axis=1)
 
 
 def add_out_of_sample(root: Path, name: str, candles: pd.DataFrame, stake: float) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reinforge.data.candles import date_of, timestamps
+from reinforge.records.candles import ORDER_COLUMNS
 from reinforge.sim.market import Rules
 from reinforge.sim.observations import Position
 from reinforge.sim.prices import profit_ratio
@@ -81,7 +82,7 @@ def lived_candles(
 
     `decisions` has each candle's `date` and `close`, and what was decided at that close: `window`,
     `usable`, `side`, `action`, the side that it `wanted`, and the `obstacle` to it if one is known.
-    Its `open`, `volume` and `impact` are passed on.
+    Its `open`, `volume` and `impact` are passed on, and so are any ORDER_COLUMNS.
     """
     closes, count = timestamps(decisions["date"]) + seconds, len(decisions)
     prices = decisions["close"].to_numpy(dtype=np.float64)
@@ -131,7 +132,8 @@ def lived_candles(
     changed = (lived["entered"] != 0) | lived["exit_price"].notna()
     is_refused = (before["wanted"] != before["side"]) & ~changed
     refused = before["obstacle"].replace("", "unknown").where(is_refused, "")
-    return lived.assign(refused=refused, **before[["window", "usable", "side", "action"]])
+    decided = before.filter(["window", "usable", "side", "action", *ORDER_COLUMNS])
+    return lived.assign(refused=refused, **decided)
 
 
 def trade_table(pair: str, trades: Sequence[TradeRecord]) -> pd.DataFrame:

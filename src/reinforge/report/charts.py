@@ -14,7 +14,7 @@ from optuna.distributions import json_to_distribution
 from reinforge.records.run import Run
 from reinforge.records.training import TrainingRecord
 from reinforge.report.tables import feature_label
-from reinforge.report.verdict import drawdowns, holding
+from reinforge.report.verdict import drawdowns, holding, works_orders
 from reinforge.search.sampling import memory_study
 
 _BLUE, _GREY, _AMBER, _GREEN, _RED = "#1f5fbf", "#7a8491", "#d08a1d", "#1d8a4e", "#c23b32"
@@ -89,7 +89,7 @@ def trades(candles: pd.DataFrame) -> go.Figure:
 
 
 def learning_curves(records: Sequence[TrainingRecord]) -> go.Figure | None:
-    figure = _figure(300, ".1%").update_layout(
+    figure = _figure(300, ".3%" if any(map(works_orders, records)) else ".1%").update_layout(
         showlegend=False, hovermode="closest", xaxis_title="training steps"
     )
     for record in records:

@@ -10,9 +10,9 @@ from plotly.offline import get_plotlyjs
 
 from reinforge.io.files import atomic_write
 from reinforge.records.run import Run
-from reinforge.report import charts, fragility, tables
+from reinforge.report import charts, execution, fragility, tables
 from reinforge.report.comparison import Comparison
-from reinforge.report.verdict import EDGE, Verdict
+from reinforge.report.verdict import EDGE, Verdict, works_orders
 
 
 def write_page(run: Run, verdict: Verdict, path: Path) -> None:
@@ -36,6 +36,8 @@ def render(run: Run, verdict: Verdict) -> str:
         windows=tables.windows(run),
         tables=tables,
         fragility=fragility,
+        execution=execution,
+        executes=any(map(works_orders, run.records)),
     )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reinforge.records.run import Run
 from reinforge.records.training import SearchRecord, TrainingRecord
-from reinforge.report import statistics
+from reinforge.report import execution, statistics
 from reinforge.report.volume import VolumeShare
 
 EDGE, NO_EVIDENCE, TOO_LITTLE = "An edge", "No evidence of an edge", "Too little data"
@@ -47,6 +47,8 @@ class Verdict:
         fees = statistics.daily(run.shares("fees").sum(axis=1)).to_numpy()
         timing = run.by_pair("held").to_numpy(), run.by_pair("market_return").to_numpy()
         cautions, notes = list(_cautions(run)), list[str]()
+        if len(orders := execution.order_costs(run)):
+            notes.append(execution.summary(run, orders))
         if share := VolumeShare.of(run):
             (cautions if share.is_large else notes).append(share.summary())
         return cls(
@@ -157,10 +159,16 @@ def deflated_sharpe(search: SearchRecord) -> float | None:
     return statistics.deflated_sharpe(*shape, len(search.trials), variance)
 
 
+def works_orders(record: TrainingRecord) -> bool:
+    return record.settings.get("rl_config", {}).get("action_space") == "execution"
+
+
 def why_no_trades(record: TrainingRecord, candles: pd.DataFrame) -> str:
     """Return why no trade was opened on the `candles` of a record's window, or "" if one was."""
     if candles["entered"].any():
         return ""
+    if works_orders(record):
+        return "The strategy opened no trade."
     if not candles["usable"].any():
         return "It could act on no candle: a feature was missing, or the model had expired."
     if candles["held"].all():

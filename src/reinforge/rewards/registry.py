@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from reinforge.rewards.base import Reward
 from reinforge.rewards.custom import RewardFunction, custom_kernel, is_field_name
+from reinforge.rewards.execution import EXECUTION_COMPONENTS, execution_params, execution_reward
 from reinforge.rewards.forecast import FORECAST_COMPONENTS, forecast_params, forecast_reward
 from reinforge.rewards.pnl import PNL_COMPONENTS, PnlParams, SharpeParams, pnl_reward, sharpe_reward
 from reinforge.rewards.shaped import COMPONENTS, MEMORY_SIZE, shaped_params, shaped_reward
@@ -20,6 +21,9 @@ def make_reward(
     settings: Settings, markets: Sequence[Market], n_envs: int, function: RewardFunction | None
 ) -> Reward:
     """Build the user's reward `function` if there is one, and else the configured reward."""
+    if settings.rl.executes:
+        params = execution_params(settings, markets)
+        return Reward(execution_reward, params, EXECUTION_COMPONENTS, n_envs)
     if function is None:
         return REWARDS[settings.reward](settings, markets, n_envs)
     constants = {

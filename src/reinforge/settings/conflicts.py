@@ -9,6 +9,7 @@ from reinforge.settings.rl import PLANNER, RLSettings
 from reinforge.settings.root import Settings
 
 _RL = "freqai.rl_config"
+_EXECUTION = 'An agent with the action_space "execution"'
 
 
 def freqai_conflicts(freqai: Mapping[str, Any]) -> list[str]:
@@ -29,6 +30,7 @@ def conflicts(settings: Settings, capabilities: Capabilities) -> Iterator[str]:
     yield from _beyond_the_algorithm(settings, capabilities)
     yield from settings.algo.conflicts(rl.n_envs)
     yield from _beyond_the_planner(rl) if rl.model_type == PLANNER else ()
+    yield from _beyond_execution(settings) if rl.executes else ()
     if not (settings.data_split_parameters.has_validation or rl.has_forecast):
         for key, is_on in {
             f"{_RL}.max_no_improvement_evals": rl.max_no_improvement_evals,
@@ -42,10 +44,6 @@ def conflicts(settings: Settings, capabilities: Capabilities) -> Iterator[str]:
                 )
     if rl.network != "mlp" and settings.conv_width == 1:
         yield f'{_RL}.network "{rl.network}" reads a window. Set freqai.conv_width above 1.'
-    if rl.vec_env == "tensor" and rl.reads_volume:
-        yield (
-            f'{_RL}.vec_env "tensor" knows neither impact nor max_volume_share. Set it to "auto".'
-        )
     if rl.sized and settings.reward == "shaped":
         yield f'The reward "shaped" knows no partial positions. Set {_RL}.reward to "pnl".'
 
@@ -70,6 +68,30 @@ def user_env_conflicts(settings: Settings, capabilities: Capabilities) -> Iterat
     for key, needed in {"network": "mlp", "action_space": "discrete"}.items():
         if getattr(rl, key) != needed:
             yield f'A MyRLEnv has its own observations and actions. Set {_RL}.{key} to "{needed}".'
+
+
+def user_reward_conflicts(settings: Settings) -> Iterator[str]:
+    if settings.rl.executes:
+        yield f"{_EXECUTION} is paid its advantage over TWAP. Remove your reward function."
+
+
+def _beyond_execution(settings: Settings) -> Iterator[str]:
+    rl, search = settings.rl, settings.search
+    no_validation = "must be compared with TWAP on rows that it did not train on"
+    for is_wrong, cause, cure in (
+        (settings.reward != "pnl", "is paid its advantage over TWAP", f'Set {_RL}.reward to "pnl"'),
+        (not rl.add_state_info, "must see its order", f"Turn {_RL}.add_state_info on"),
+        (rl.edge_alarm != "off", "has no edge to watch", f"Remove {_RL}.edge_alarm"),
+        (rl.vec_env == "tensor", "has no tensor simulator", f'Set {_RL}.vec_env to "auto"'),
+        (
+            not settings.data_split_parameters.has_validation,
+            no_validation,
+            "Raise freqai.data_split_parameters.test_size",
+        ),
+        (search.enabled and search.refit, no_validation, "Turn freqai.rl_config_optuna.refit off"),
+    ):
+        if is_wrong:
+            yield f"{_EXECUTION} {cause}. {cure}."
 
 
 def _beyond_the_planner(rl: RLSettings) -> Iterator[str]:

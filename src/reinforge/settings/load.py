@@ -15,6 +15,7 @@ from reinforge.settings.conflicts import (
     freqai_conflicts,
     negative_penalties,
     user_env_conflicts,
+    user_reward_conflicts,
 )
 from reinforge.settings.notices import ignored_freqai_keys
 from reinforge.settings.root import Settings
@@ -41,6 +42,7 @@ def parse_settings(
     capabilities = algorithms[settings.rl.model_type]
     errors += conflicts(settings, capabilities)
     errors += user_env_conflicts(settings, capabilities) if user_env else []
+    errors += user_reward_conflicts(settings) if user_reward else []
     errors += [] if user_env or user_reward else negative_penalties(settings)
     if errors:
         raise _refusal(errors)

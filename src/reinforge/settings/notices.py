@@ -86,7 +86,23 @@ def notices(
         lines.append("train_size: test_size decides the split, and all other rows are trained on.")
     if rl.is_set("forecast") and not rl.has_forecast:
         lines.append('forecast: only for the Planner and the reward "forecast".')
-    return lines
+    return [*lines, *_about_execution(settings)]
+
+
+def _about_execution(settings: Settings) -> Iterator[str]:
+    rl = settings.rl
+    if not rl.executes:
+        if rl.is_set("execution_candles"):
+            yield 'execution_candles: only for the action_space "execution".'
+        return
+    keys = rl.model_fields_set & {"episode_candles", "max_training_drawdown_pct", "slippage"}
+    keys |= rl.model_reward_parameters.model_fields_set & (PNL_PENALTIES - {"size_penalty"})
+    if keys:
+        yield f'{", ".join(sorted(keys))}: not for the action_space "execution".'
+    if not rl.impact:
+        yield (
+            "impact is 0, so the agent pays nothing for a large slice. Set freqai.rl_config.impact."
+        )
 
 
 def _about_the_reward(settings: Settings) -> Iterator[str]:

@@ -128,7 +128,8 @@ class RewardSettings(ShapedParameters):
     turnover_penalty: Number = 0.0
     """`pnl`, `forecast`: an extra cost for each fill, as a ratio, like the fee."""
     size_penalty: Number = 0.0
-    """`pnl`, `forecast`: a cost for the square of an order's share of the stake, as a ratio."""
+    """`pnl`, `forecast`, and the action space `execution`: a cost for the square of an order's
+    share of the stake, as a ratio."""
     risk_aversion: Number = 0.0
     """`pnl`, `forecast`: the weight of a charge for each step's squared return."""
     sharpe_window_candles: Annotated[Count, Field(ge=2)] = 256

@@ -20,7 +20,7 @@ from reinforge.settings.reward import RewardName, RewardSettings
 
 PolicyType = Literal["MlpPolicy", "MlpLstmPolicy", "LinearPolicy"]
 Network = Literal["mlp", "conv1d", "lstm"]
-ActionSpace = Literal["discrete", "target"]
+ActionSpace = Literal["discrete", "target", "execution"]
 VecEnvKind = Literal["auto", "dummy", "subproc", "tensor"]
 CheckpointChoice = Literal["net_return", "reward", "final"]
 EdgeAlarm = Literal["warn", "stand_aside", "off"]
@@ -57,9 +57,13 @@ class RLSettings(Section):
     """The same in evaluation and prediction."""
 
     action_space: Annotated[ActionSpace, in_any_case(*get_args(ActionSpace))] = "discrete"
-    """freqtrade's five actions, or the wanted exposure as a share of the stake."""
+    """freqtrade's five actions, the wanted exposure as a share of the stake, or how much to fill
+    of the strategy's own orders."""
+    execution_candles: Annotated[Count, Field(ge=2, le=288)] = 12
+    """`execution`: the candles within which an order is filled."""
     dead_band: Annotated[Positive, Field(le=1)] = 0.1
-    """`target`: the smallest position, and the smallest change to one, as a share of the stake."""
+    """`target`: the smallest position, and the smallest change to one, as a share of the stake.
+    `execution`: the smallest slice."""
     leverage: Annotated[Positive, Field(ge=1, le=200)] = 1.0
     """For futures. `ReinforgeStrategyBase` trades with it too."""
     slippage: Annotated[NonNegative, Field(le=0.1)] = 0.0
@@ -172,14 +176,26 @@ class RLSettings(Section):
 
     def own_defaults(self, context: Any) -> Mapping[str, Any]:
         # A sized policy's gradient is weaker, and the usual shrinkage would remove every feature.
-        gentler = {"feature_shrinkage": 0.05} if self.sized else {}
+        gentler: dict[str, Any] = {"feature_shrinkage": 0.05} if self.sized else {}
         if self.has_forecast:  # rewards and observations without noise
             gentler = {"feature_shrinkage": 0.0, "train_cycles": 10}
+        if self.executes:
+            gentler = {"feature_shrinkage": 0.15, "lr_schedule": True, "dead_band": 0.001}
+            gentler["edge_alarm"] = "off"  # it watches an edge, and that is the strategy's
         return {**gentler, **(context[self.model_type].rl_defaults if context else {})}
 
     @property
     def sized(self) -> bool:
-        return self.action_space == "target"
+        return self.action_space != "discrete"
+
+    @property
+    def executes(self) -> bool:
+        return self.action_space == "execution"
+
+    @property
+    def order_candles(self) -> int:
+        """`execution_candles`, or 0 with another action space."""
+        return self.execution_candles * self.executes
 
     @property
     def reads_volume(self) -> bool:

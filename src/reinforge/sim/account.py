@@ -69,7 +69,7 @@ NO_EXIT, BY_SIGNAL, BY_STOPLOSS, BY_ROI, BY_LIQUIDATION, BY_MOVED_STOP = range(6
 EXIT_REASONS = ("", "exit_signal", "stop_loss", "roi", "liquidation", "trailing_stop_loss")
 
 # A trade can lose more than its stake, where the logarithm is undefined.
-_WORST_PROFIT = -0.999
+WORST_PROFIT = -0.999
 
 
 @inlined
@@ -175,7 +175,7 @@ def price_for_profit(account: np.void, profit: float, rules: Rules) -> float:
 
 @inlined
 def log_growth(profit: float) -> float:
-    return math.log(1 + max(profit, _WORST_PROFIT))
+    return math.log(1 + max(profit, WORST_PROFIT))
 
 
 @inlined

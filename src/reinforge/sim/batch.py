@@ -8,6 +8,7 @@ from reinforge.compiled import exact, inlined
 from reinforge.sim.account import BY_LIQUIDATION, go_flat
 from reinforge.sim.actions import FLAT, N_ACTIONS, NEUTRAL, is_allowed
 from reinforge.sim.episodes import EpisodePlan, plan_episode
+from reinforge.sim.execution import plan_order, show_order, work_order
 from reinforge.sim.market import Rules
 from reinforge.sim.observations import (
     ObservationSpec,
@@ -43,6 +44,8 @@ class Batch(NamedTuple):
 @exact
 def step_all(batch: Batch, actions: np.ndarray, steps: np.ndarray) -> int:
     """Advance each environment by a candle, and return how many episodes ended."""
+    if batch.rules.execution_candles:
+        return _step_orders(batch, actions, steps)
     ended = 0
     for env in range(len(batch.rows)):
         row, account, step = batch.rows[env], batch.accounts[env], steps[env]
@@ -64,8 +67,47 @@ def step_all(batch: Batch, actions: np.ndarray, steps: np.ndarray) -> int:
 
 
 @exact
+def _step_orders(batch: Batch, actions: np.ndarray, steps: np.ndarray) -> int:
+    ended, n_candles = 0, batch.rules.execution_candles
+    for env in range(len(batch.rows)):
+        row, account, step = batch.rows[env], batch.accounts[env], steps[env]
+        segment = batch.segments[batch.episodes[env]["segment"]]
+        if row >= segment["last_row"]:
+            raise RuntimeError("The market has no more candles. Reset the environment first.")
+        seen, candle = batch.candles[row], batch.candles[row + 1]
+        work_order(account, step, float(actions[env]), seen, candle, rules_of(segment, batch.rules))
+        show_order(batch.histories[env], account, n_candles)
+        batch.rows[env] = row + 1
+        step["row"], step["terminated"], step["truncated"] = row, account["age"] == n_candles, False
+        ended += step["terminated"]
+    return ended
+
+
+@exact
+def _restart_orders(batch: Batch, steps: np.ndarray) -> None:
+    n_candles = batch.rules.execution_candles
+    for env in range(len(batch.rows)):
+        if steps[env]["terminated"] or steps[env]["truncated"]:
+            account = batch.accounts[env]
+            go_flat(account)
+            batch.rows[env], account["side"] = plan_order(
+                batch.episodes[env], batch.plan, batch.rows[env], batch.segments, n_candles
+            )
+            show_order(batch.histories[env], account, n_candles)
+
+
+@exact
+def show_orders(batch: Batch) -> None:
+    for env in range(len(batch.rows)):
+        show_order(batch.histories[env], batch.accounts[env], batch.rules.execution_candles)
+
+
+@exact
 def restart_ended(batch: Batch, steps: np.ndarray) -> None:
     """Begin a new episode wherever `steps`, (envs,), ended one."""
+    if batch.rules.execution_candles:
+        _restart_orders(batch, steps)
+        return
     for env in range(len(batch.rows)):
         if steps[env]["terminated"] or steps[env]["truncated"]:
             batch.rows[env] = plan_episode(

@@ -60,6 +60,7 @@ class Rules(NamedTuple):
     cooldown_candles: int = 0  # the longest. The simulator reads each candle's own `cooldown`
     stake: float = 0.0  # in its currency, if the candles' `volume` and `impact` are made from it
     max_volume_share: float = 0.0  # of the last closed candle, that an order may be; 0 for any
+    execution_candles: int = 0  # if set, an episode is one order of this length: see `execution`
 
 
 PAIR_RULES = Rules._fields[:5]
@@ -88,6 +89,7 @@ def make_rules(
     least_amount: float = 0.0,
     exit_timeout_minutes: float = np.inf,
     cooldown_candles: int = 0,
+    execution_candles: int = 0,
 ) -> Rules:
     """Rules from the settings of the same names in a freqtrade strategy."""
     steps = sorted((int(minutes), ratio) for minutes, ratio in (minimal_roi or {}).items())
@@ -113,6 +115,7 @@ def make_rules(
         least_amount=float(least_amount),
         exit_timeout_minutes=float(exit_timeout_minutes),
         cooldown_candles=int(cooldown_candles),
+        execution_candles=int(execution_candles),
     )
 
 

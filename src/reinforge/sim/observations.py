@@ -10,8 +10,8 @@ from reinforge.sim.actions import FLAT
 STATE_SIZE = 3  # profit, exposure, duration
 
 # The profit, in candle deviations, and the duration, in candles, that are shown as 0.5.
-_HALF_PROFIT = 20.0
-_HALF_DURATION = 128.0
+HALF_PROFIT = 20.0
+HALF_DURATION = 128.0
 
 
 class Position(NamedTuple):
@@ -30,6 +30,15 @@ class ObservationSpec(NamedTuple):
     conv_width: int = 1
     frames: int = 1
     state_size: int = STATE_SIZE  # 0 hides the position
+    # The second half of the features is the first, times an order's side. A rise speaks for haste
+    # in buying and for patience in selling, and shrinkage would drop a feature whose two effects
+    # cancel before the network had found that out.
+    is_sided: bool = False
+
+    @property
+    def n_columns(self) -> int:
+        """How many features its market has."""
+        return self.n_features // 2 if self.is_sided else self.n_features
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -55,9 +64,9 @@ def push_state(history: np.ndarray, account: np.void, volatility: float) -> None
             history[frame, column] = history[frame + 1, column]
     profit = account["price_profit"]
     duration = 0 if account["side"] == FLAT else account["age"]
-    history[newest, 0] = profit / (abs(profit) + _HALF_PROFIT * volatility)
+    history[newest, 0] = profit / (abs(profit) + HALF_PROFIT * volatility)
     history[newest, 1] = account["side"] * account["exposure"]
-    history[newest, 2] = duration / (duration + _HALF_DURATION)
+    history[newest, 2] = duration / (duration + HALF_DURATION)
 
 
 @vectorised
@@ -70,8 +79,13 @@ def write_observation(
         for frame in range(layout.frames):
             source = features[row - rows_back - (layout.frames - 1 - frame)]
             target = out[start:]
-            for column in range(layout.n_features):
-                target[column] = source[column]
+            if layout.is_sided:
+                for column in range(len(source)):
+                    target[column] = source[column]
+                    target[len(source) + column] = source[column] * history[frame, 1]
+            else:
+                for column in range(layout.n_features):
+                    target[column] = source[column]
             for column in range(layout.state_size):
                 target[layout.n_features + column] = history[frame, column]
             start += layout.n_features + layout.state_size

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reinforge.compiled import TypedCall
 from reinforge.sim.account import ACCOUNT, STEP
 from reinforge.sim.actions import N_ACTIONS
-from reinforge.sim.batch import Batch, restart_ended, signal_for, step_all, write_masks
+from reinforge.sim.batch import Batch, restart_ended, show_orders, signal_for, step_all, write_masks
 from reinforge.sim.episodes import EPISODE, EpisodePlan
 from reinforge.sim.market import CANDLE, Market, read_only
 from reinforge.sim.observations import STATE_SIZE, ObservationSpec, write_observations
@@ -29,7 +30,7 @@ class Simulator:
     ) -> None:
         markets = [markets] if isinstance(markets, Market) else markets
         for market in markets:
-            if market.first_row < layout.lookback or market.features.shape[1] != layout.n_features:
+            if market.first_row < layout.lookback or market.features.shape[1] != layout.n_columns:
                 raise ValueError(
                     f"{layout} does not fit a market of {market.features.shape[1]} features "
                     f"with {market.first_row} rows of lookback"
@@ -52,6 +53,7 @@ class Simulator:
         self._step, self._write_masks, self._signal = map(
             TypedCall, (step_all, write_masks, signal_for)
         )
+        self._show_orders = TypedCall(show_orders)
         self.batch.episodes["end_row"] = market.last_row
 
     def seed(self, seeds: Sequence[int]) -> None:
@@ -73,6 +75,15 @@ class Simulator:
 
     def restart_ended(self, steps: np.ndarray) -> None:
         restart_ended(self.batch, steps)
+
+    def place_orders(
+        self, rows: ArrayLike, sides: ArrayLike, filled: float = 0.0, used: int = 0
+    ) -> None:
+        """Give each environment an order at its row, which has `used` some of its candles."""
+        batch = self.batch
+        batch.rows[:], batch.accounts["side"] = rows, sides
+        batch.accounts["exposure"], batch.accounts["age"] = filled, used
+        self._show_orders(batch)
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, int]:
         """One step record for each environment, and the number of episodes that ended."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from reinforge.envs.spec import EnvSpec
 from reinforge.envs.user_env import UserEnv
+from reinforge.errors import SettingsError
 from reinforge.learners.job import Job
 from reinforge.sim.actions import (
     FLAT,
@@ -37,6 +38,11 @@ class BaselineResult(NamedTuple):
 
 def run_baselines(job: Job) -> dict[str, BaselineResult]:
     """Play each baseline on the first pair's training rows, in episodes as long as training's."""
+    if job.settings.rl.executes:
+        raise SettingsError(
+            'The baselines trade, and the action_space "execution" only works orders. Backtest '
+            "it: `reinforge report` compares it with TWAP, VWAP and filling at once."
+        )
     market, results = job.train[0], {}
     for name, sides in _baselines(market).items():
         episodes = [_run_episode(spec, sides) for spec in _episodes(job)]

@@ -15,6 +15,7 @@ from reinforge.learners.job import Job
 from reinforge.policy.agent import Agent
 from reinforge.policy.runners import Trajectory, UserEnvRunner, make_runner, rollout
 from reinforge.sim.market import Market
+from reinforge.training.advantage import Advantages
 from reinforge.training.callbacks import Training, TrainingCallback
 from reinforge.training.metrics import Returns
 from reinforge.training.picture import plot_trajectory
@@ -73,15 +74,12 @@ class MaskableEvalCallback(TrainingCallback):
 
     def _evaluate(self, training: Training) -> None:
         job, rl, agent = training.job, training.job.settings.rl, training.learner.agent()
-        specs = cast(EnvSpec, job.validation_spec()).by_pair()
-        episodes = [_episode(agent, *each) for each in zip(training.eval_envs, specs, strict=True)]
-        steps, rewards = zip(*episodes, strict=True)
-        returns = Returns.of(steps, job.validation)
+        returns, reward, steps = _validate(agent, training)
         result = Evaluation(
             steps=training.learner.steps,
             score=returns.metrics(),
             value=returns.value(job.objective, job.validation[0].rules.candle_minutes),
-            reward=sum(rewards) if rl.best_checkpoint == "reward" else None,
+            reward=reward if rl.best_checkpoint == "reward" else None,
         )
         gain = _rank(result, job) - (_rank(self.best, job) if self.best else -np.inf)
         self.history.append(result)
@@ -95,7 +93,7 @@ class MaskableEvalCallback(TrainingCallback):
             self._without_improvement = 0
         elif len(self.history) > rl.min_evals:
             self._without_improvement += 1
-        if gain > 0 and rl.plot_new_best and job.tensorboard_folder:
+        if gain > 0 and rl.plot_new_best and job.tensorboard_folder and steps:
             picture = plot_trajectory(steps[0][-rl.plot_window :])
             training.logger.record("eval/new_best", picture, exclude="stdout")
 
@@ -111,6 +109,18 @@ def evaluate(agent: Agent, job: Job, markets: Sequence[Market]) -> list[Trajecto
         )
         for market in markets
     ]
+
+
+def _validate(agent: Agent, training: Training) -> tuple[Returns, float, Sequence[np.ndarray]]:
+    """Return the returns, the reward, and each pair's steps if they are those of one pass."""
+    job = training.job
+    if job.settings.rl.executes:
+        advantages = Advantages.measure(agent, job, job.validation)
+        return advantages, advantages.reward, ()
+    specs = cast(EnvSpec, job.validation_spec()).by_pair()
+    episodes = [_episode(agent, *each) for each in zip(training.eval_envs, specs, strict=True)]
+    steps, rewards = zip(*episodes, strict=True)
+    return Returns.of(steps, job.validation), sum(rewards), steps
 
 
 def _rank(result: Evaluation, job: Job) -> float:

@@ -5,6 +5,7 @@ import numpy as np
 from reinforge.policy.agent import Agent
 from reinforge.policy.policies import EnsemblePolicy
 from reinforge.policy.runners import Trajectory
+from reinforge.sim.actions import LONG
 from reinforge.sim.market import Market
 from reinforge.sim.simulator import Simulator
 
@@ -30,7 +31,23 @@ def permutation_importance(
         seen.append(simulator.observe().reshape(-1, layout.n_features + layout.state_size))
         masks.append(simulator.masks()[0])
         simulator.follow(trajectory.actions[start : min(start + stride, n_steps)])
-    observations, allowed, policy = np.array(seen), np.array(masks), EnsemblePolicy(agent)
+    return _shifts(agent, market, np.array(seen), np.array(masks), seed)
+
+
+def importance_for_orders(agent: Agent, market: Market, seed: int) -> dict[str, float]:
+    """As `permutation_importance`, for the first slices of buys."""
+    layout = agent.layout
+    simulator = Simulator(market, layout, _SAMPLED_ROWS)
+    rows = np.linspace(market.first_row, market.last_row, _SAMPLED_ROWS).astype(np.int64)
+    simulator.place_orders(rows, LONG)
+    seen = simulator.observe().reshape(_SAMPLED_ROWS, -1, layout.n_features + layout.state_size)
+    return _shifts(agent, market, seen, simulator.masks(), seed)
+
+
+def _shifts(
+    agent: Agent, market: Market, observations: np.ndarray, allowed: np.ndarray, seed: int
+) -> dict[str, float]:
+    layout, policy = agent.layout, EnsemblePolicy(agent)
 
     def probabilities() -> np.ndarray:
         flat = observations.reshape(len(observations), -1)
@@ -40,12 +57,13 @@ def permutation_importance(
     usual, found = probabilities(), dict.fromkeys(market.feature_names, 0.0)
     is_read = _read_features(agent)
     for feature, name in enumerate(market.feature_names):
-        if not is_read[feature]:
+        own = slice(feature, layout.n_features, layout.n_columns)  # with its sided copy, if any
+        if not is_read[own].any():
             continue
-        kept = observations[..., feature].copy()
-        observations[..., feature] = kept[order]
+        kept = observations[..., own].copy()
+        observations[..., own] = kept[order]
         found[name] = float(np.abs(probabilities() - usual).sum(axis=1).mean() / 2)
-        observations[..., feature] = kept
+        observations[..., own] = kept
     return found
 
 

@@ -34,13 +34,17 @@ class TrainingHistory:
         counts = self.best.score.n_trades, self.evaluations[-1].score.n_trades
         return max(counts) > 2 * min(counts) + 2
 
-    def summary(self) -> str:
+    def summary(self, of_orders: bool = False) -> str:
         speed = f"{self.steps:,} steps at {self.steps / self.seconds:,.0f} a second"
         if self.best is None:
             return f"{speed}; no validation split, so the final weights are kept"
+        score = self.best.score
+        result = f"return {score.net_return:+.2%} in {score.n_trades} trades"
+        if of_orders:
+            result = f"advantage {1e4 * score.net_return:+.2f} basis points"
         return (
-            f"{speed}{', stopped early' if self.stopped_early else ''}; validation return "
-            f"{self.best.score.net_return:+.2%} in {self.best.score.n_trades} trades; checkpoint "
+            f"{speed}{', stopped early' if self.stopped_early else ''}; validation {result}; "
+            "checkpoint "
             f"{self.evaluations.index(self.best) + 1} of {len(self.evaluations)} won "
             f"(step {self.best.steps:,})"
         )

@@ -15,12 +15,15 @@ from reinforge.policy.policies import Choice
 from reinforge.policy.runners import Trajectory, make_runner
 from reinforge.rewards.forecast import EXPECTED_RETURN
 from reinforge.settings.root import Settings
+from reinforge.sim.account import ACCOUNT
 from reinforge.sim.actions import NEUTRAL
 from reinforge.sim.market import Rules
 from reinforge.sim.observations import Position
 from reinforge.sim.orders import side_after
 from reinforge.sim.simulator import Simulator
+from reinforge.walkforward.execution import ExecutedAccount, Pacer, check_signals, next_exposure
 from reinforge.walkforward.model import TrainedModel
+from reinforge.walkforward.orders import NO_ORDER, Order
 
 LABEL = "&-action"
 # What the strategy's dataframe tells of each action. docs/live.md describes them.
@@ -47,6 +50,7 @@ class PredictionRequest:
     # is read from `positions`.
     account: np.void | None = None
     edited_rows: pd.DataFrame | None = None  # in place of the frame's own `rows`
+    order: Order = NO_ORDER  # for execution: at the first of `rows`, or at the close before it
 
 
 class Predictor:
@@ -56,7 +60,7 @@ class Predictor:
         self, request: PredictionRequest, settings: Settings, user_env: UserEnvClass | None = None
     ) -> None:
         agent, start = request.model.agent, request.rows.start
-        check_compatible(agent, request.data.rules.sized, bool(user_env))
+        check_compatible(agent, request.data.rules.sized, bool(user_env), settings.rl.executes)
         if user_env:
             first, margin = _replay_start(request.positions, start, agent), 1
         else:
@@ -103,7 +107,9 @@ def predict(
     request: PredictionRequest, settings: Settings, user_env: UserEnvClass | None = None
 ) -> pd.DataFrame:
     """Return each row's date, action, INSIGHTS and `do_predict`, which is 1 if it could act."""
-    model, rows = request.model, request.rows
+    rows = request.rows
+    if settings.rl.executes:
+        return _table(request, *_work_orders(request), np.nan, np.nan)
     with closing(Predictor(request, settings, user_env)) as predictor:
         if request.account is None:
             each = range(rows.start, rows.stop)
@@ -112,14 +118,44 @@ def predict(
         else:
             first = request.positions(rows.start)
             actions, _, confidences = predictor.rollout(rows.start, first, request.account)
+    return _table(request, actions, predictor.usable, confidences, predictor.expected_returns)
+
+
+def _work_orders(request: PredictionRequest) -> tuple[np.ndarray, np.ndarray]:
+    """Return the exposure after each row's slice, and on which rows the agent could act."""
+    data, rows, order = request.data, request.rows, request.order
+    check_compatible(request.model.agent, sized=True, has_user_env=False, executes=True)
+    check_signals(data)
+    pacer = Pacer(request.model, data, rows)
+    if request.account is not None:
+        earlier = np.array([request.account], dtype=ACCOUNT)
+        account = ExecutedAccount(data, rows.start, earlier, order, pacer)
+        account.advance_to(rows.stop - 1)
+        account.decide(rows.stop - 1)
+        return account.orders[rows], pacer.usable
+    exposures = []
+    for row in range(rows.start, rows.stop):
+        order = order.at(data, row, position := request.positions(row))
+        exposures.append(next_exposure(order, data, row, position, pacer))
+    return np.array(exposures), pacer.usable
+
+
+def _table(
+    request: PredictionRequest,
+    actions: np.ndarray,
+    usable: np.ndarray,
+    confidences: np.ndarray | float,
+    expected_returns: np.ndarray | float,
+) -> pd.DataFrame:
+    model, rows = request.model, request.rows
     dates = request.data.frame["date"].iloc[rows].reset_index(drop=True)
     return pd.DataFrame(
         {
             "date": dates,
             LABEL: actions,
-            "do_predict": predictor.usable.astype(np.int_),
-            CONFIDENCE: np.where(predictor.usable, confidences, np.nan),
-            EXPECTED: np.where(predictor.usable, predictor.expected_returns, np.nan),
+            "do_predict": usable.astype(np.int_),
+            CONFIDENCE: np.where(usable, confidences, np.nan),
+            EXPECTED: np.where(usable, expected_returns, np.nan),
             MODEL_AGE: (request.data.closes[rows] - model.train_end) / 3600,
             STANDS_ASIDE: float(model.stands_aside),
         }
@@ -149,8 +185,8 @@ def without_entry(action: float, position: Position, rules: Rules) -> float:
     return action if position.side else NEUTRAL
 
 
-def check_compatible(agent: Agent, sized: bool, has_user_env: bool) -> None:
-    if (agent.sized, agent.for_user_env) != (sized, has_user_env):
+def check_compatible(agent: Agent, sized: bool, has_user_env: bool, executes: bool) -> None:
+    if (agent.sized, agent.for_user_env, agent.executes) != (sized, has_user_env, executes):
         raise SettingsError(
             "The model was trained with another action_space or MyRLEnv than the present one. "
             "Restore that, or use a new freqai.identifier."

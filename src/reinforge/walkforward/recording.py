@@ -20,8 +20,9 @@ from reinforge.records.training import (
 from reinforge.search.run import SearchResult
 from reinforge.sim.actions import ACTION_NAMES, N_ACTIONS
 from reinforge.sim.market import Market
+from reinforge.training.advantage import Advantages
 from reinforge.training.evaluation import evaluate
-from reinforge.training.importance import permutation_importance
+from reinforge.training.importance import importance_for_orders, permutation_importance
 from reinforge.training.metrics import Metrics, Returns
 from reinforge.training.result import TrainingHistory
 from reinforge.walkforward.training_data import TrainingRequest
@@ -38,11 +39,19 @@ def describe_training(
 ) -> TrainingRecord:
     job = chosen.job
     markets = job.validation or job.train
-    trajectories = evaluate(replace(agent, stands_aside=False), job, markets)
-    steps = [trajectory.steps for trajectory in trajectories]
-    counts = np.bincount(np.concatenate(steps)["action"], minlength=N_ACTIONS).tolist()
     parts = {"training": job.train, "validation": job.validation, "held_back": held_back}
     longest = max(range(len(markets)), key=lambda index: markets[index].n_rows)
+    if job.settings.rl.executes:
+        returns: Returns = Advantages.measure(agent, job, markets)
+        counts, importances = {}, importance_for_orders(agent, markets[longest], job.seed)
+    else:
+        trajectories = evaluate(replace(agent, stands_aside=False), job, markets)
+        steps = [trajectory.steps for trajectory in trajectories]
+        taken = np.bincount(np.concatenate(steps)["action"], minlength=N_ACTIONS).tolist()
+        returns, counts = Returns.of(steps, markets), dict(zip(ACTION_NAMES, taken, strict=True))
+        importances = permutation_importance(
+            agent, markets[longest], trajectories[longest], job.seed
+        )
     return TrainingRecord(
         pair=request.name,
         window=request.train_end,
@@ -53,13 +62,11 @@ def describe_training(
         rows={name: _rows(part) for name, part in parts.items() if part},
         courses=histories,
         search=_search(chosen.trials, chosen.winner, job.settings.search.objective),
-        validation=Returns.of(steps, markets).metrics() if job.validation else None,
-        action_counts=dict(zip(ACTION_NAMES, counts, strict=True)),
+        validation=returns.metrics() if job.validation else None,
+        action_counts=counts,
         held_back=held_back_metrics,
         stands_aside=agent.stands_aside,
-        importances=permutation_importance(
-            agent, markets[longest], trajectories[longest], job.seed
-        ),
+        importances=importances,
         forecast=describe_forecast(job.forecast) if job.forecast else None,
         seconds=time.perf_counter() - started,
     )

@@ -13,6 +13,7 @@ from reinforge.settings.root import Settings
 from reinforge.sim.account import BY_SIGNAL, EXIT_REASONS
 from reinforge.sim.actions import FLAT
 from reinforge.sim.market import Rules
+from reinforge.walkforward.execution import ExecutedAccount
 from reinforge.walkforward.model import TrainedModel, model_name
 from reinforge.walkforward.positions import actions_of
 from reinforge.walkforward.walk import PairResult, PredictedWindow
@@ -54,7 +55,7 @@ def last_models_of(
 
 def _lived_candles(result: PairResult) -> tuple[pd.DataFrame, list[str]]:
     """Return the pair's table of candles, and each trade's exit reason."""
-    frame, steps = result.data.frame, result.account.steps.copy()
+    frame, rules, steps = result.data.frame, result.data.rules, result.account.steps.copy()
     windows, usable, actions = (
         np.zeros(len(frame), np.int64),
         np.zeros(len(frame), np.bool_),
@@ -71,6 +72,12 @@ def _lived_candles(result: PairResult) -> tuple[pd.DataFrame, list[str]]:
     elif is_forced := bool(last["next_position"] != FLAT):
         last["exit_reason"], last["exit_price"] = BY_SIGNAL, last["fill_price"]
         last["realized_profit"], last["turnover"] = last["profit_at_fill"], abs(last["exposure"])
+        if rules.execution_candles:  # it fills a slice first, only to sell that too
+            side = last["next_position"]
+            added = (side * last["order_size"]).clip(min=0)
+            fees = 2 * rules.fee * rules.leverage * added
+            last["realized_profit"] -= fees / (1 + side * rules.fee)
+            last["turnover"] += abs(last["order_size"])
         last["unrealized_profit"] = last["next_position"] = 0
     reasons = [EXIT_REASONS[reason] for reason in steps["exit_reason"] if reason]
     if is_forced:
@@ -85,8 +92,11 @@ def _lived_candles(result: PairResult) -> tuple[pd.DataFrame, list[str]]:
         side=steps["position"],
         action=actions[:-1],
         refused="",
-        **_account_columns(steps, result.data.rules),
+        **_account_columns(steps, rules),
     )
+    if isinstance(account := result.account, ExecutedAccount):
+        orders = [order.columns(rules, stake=1.0) for order in account.worked[:-1]]
+        lived = lived.join(pd.DataFrame(orders, lived.index)).assign(action=account.orders[:-1])
     traded = (windows[:-1] > 0) | (steps["entered"] != 0)
     return lived.iloc[np.argmax(traded) :].reset_index(drop=True), reasons
 

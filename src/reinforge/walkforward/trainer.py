@@ -23,9 +23,10 @@ from reinforge.records.training import record_path
 from reinforge.search.run import SearchResult, StudyLocation, search_or_reuse
 from reinforge.settings.root import Settings
 from reinforge.sim.market import Market
+from reinforge.training.advantage import Advantages
 from reinforge.training.evaluation import evaluate
 from reinforge.training.fit import fit
-from reinforge.training.metrics import Returns
+from reinforge.training.metrics import Metrics, Returns
 from reinforge.training.progress import ProgressBarCallback, progress_bar
 from reinforge.training.result import FitResult, TrainingHistory, load_result, save_result
 from reinforge.training.seeds import derive_seed
@@ -137,16 +138,10 @@ class Trainer:
                 if self.settings.rl.require_edge and not forecast.model.is_empty:
                     agent = _require_evidence(agent, chosen.job, forecast.evidence, request.name)
             tested = None
-            if held_back:
-                steps = [each.steps for each in evaluate(agent, chosen.job, held_back)]
-                tested = Returns.of(steps, held_back).metrics()
-            if tested and tested.net_return <= 0:
-                agent = replace(agent, stands_aside=True)
-                logger.info(
-                    "%s stands aside until its next training: on %d held-back candles it made "
-                    "%+.2f%% in %d trades, which does not beat staying flat (require_edge).",
-                    *(request.name, tested.candles, 100 * tested.net_return, tested.n_trades),
-                )
+            if self.settings.rl.executes:
+                agent, tested = _require_advantage(agent, chosen.job, held_back, request.name)
+            elif held_back:
+                agent, tested = _require_profit(agent, chosen.job, held_back, request.name)
             record = describe_training(
                 agent, request, chosen, held_back, tested, histories, started
             )
@@ -213,6 +208,38 @@ def _fit_packed(packed: bytes) -> FitResult:
     return fit(pickle.loads(packed))
 
 
+def _require_profit(
+    agent: Agent, job: Job, held_back: tuple[Market, ...], name: str
+) -> tuple[Agent, Metrics]:
+    """Return the agent standing aside unless it profits on `held_back`, and how it did there."""
+    steps = [each.steps for each in evaluate(agent, job, held_back)]
+    tested = Returns.of(steps, held_back).metrics()
+    if tested.net_return > 0:
+        return agent, tested
+    logger.info(
+        "%s stands aside until its next training: on %d held-back candles it made "
+        "%+.2f%% in %d trades, which does not beat staying flat (require_edge).",
+        *(name, tested.candles, 100 * tested.net_return, tested.n_trades),
+    )
+    return replace(agent, stands_aside=True), tested
+
+
+def _require_advantage(
+    agent: Agent, job: Job, held_back: tuple[Market, ...], name: str
+) -> tuple[Agent, Metrics | None]:
+    """As `_require_profit`, against TWAP. Without `held_back`, the validation split decides."""
+    found = Advantages.measure(agent, job, held_back or job.validation)
+    logger.info(
+        "%s gains %+.2f basis points over TWAP on the %s candles, %s.",
+        *(name, 1e4 * found.net_return, "held-back" if held_back else "validation"),
+        "so the agent works the orders"
+        if found.beats_twap
+        else "which is no clear lead, so TWAP works the orders until its next training",
+    )
+    agent = replace(agent, stands_aside=not found.beats_twap)
+    return agent, found.metrics() if held_back else None
+
+
 def _require_evidence(agent: Agent, job: Job, evidence: Evidence, name: str) -> Agent:
     """Return the agent standing aside, unless its forecast holds and pays out of fold."""
     steps = [each.steps for each in evaluate(agent, job, job.train)]
@@ -237,7 +264,7 @@ def _log_history(job: Job, history: TrainingHistory) -> None:
                 *(job.name, 100 * score.net_return, score.n_trades),
             )
             return
-    logger.info("Trained %s: %s", job.name, history.summary())
+    logger.info("Trained %s: %s", job.name, history.summary(job.settings.rl.executes))
     if history.best and history.discarded_most() and not job.settings.rl.is_set("best_checkpoint"):
         logger.warning(
             "%s: most of the training is discarded. The weights of step %s of %s won on net "

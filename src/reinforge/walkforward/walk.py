@@ -20,6 +20,7 @@ from reinforge.errors import DataError, ReinforgeError, describe_os_error
 from reinforge.records.training import TrainingRecord, record_path
 from reinforge.settings.root import Settings
 from reinforge.walkforward.alarm import PaperDays, add_paper_days
+from reinforge.walkforward.execution import ExecutedAccount
 from reinforge.walkforward.fingerprint import digest
 from reinforge.walkforward.inference import PredictionRequest, memory_rows
 from reinforge.walkforward.jobs import Chain
@@ -122,7 +123,7 @@ class WalkForward:
     def run(self, data: PairData, models: Iterable[WindowModel]) -> PairResult:
         """Predict a pair's windows in order, each from the position that the last one left."""
         start = self.windows[0].train_end
-        account = SimulatedAccount(
+        account = (ExecutedAccount if self.settings.rl.executes else SimulatedAccount)(
             data, max(data.rows_between(start, start).start, data.first_traded_row)
         )
         predicted = []
@@ -133,6 +134,8 @@ class WalkForward:
             request = PredictionRequest(
                 model, data, rows, account.position, account.accounts[rows.start]
             )
+            if isinstance(account, ExecutedAccount):
+                request = replace(request, order=account.order)
             try:
                 predictions = self._predictions(request, account)
             except Exception as error:
@@ -232,6 +235,7 @@ class WalkForward:
             self._content(data, seen),
             max(data.first_traded_row - rows.start, 0),
             account.accounts[remembered : rows.start + 1],
+            *([request.order, data.take(rows).signals] if self.settings.rl.executes else []),
         )
         path = ModelFiles(self.root, data.pair, model.train_end).predictions
         predictions = load_predictions(path, fingerprint)

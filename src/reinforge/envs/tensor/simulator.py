@@ -13,7 +13,7 @@ from reinforge.envs.tensor.market import TensorMarket, to_device
 from reinforge.envs.tensor.trading import Trades, action_masks, trade_candle
 from reinforge.sim.episodes import EpisodePlan
 from reinforge.sim.market import Market
-from reinforge.sim.observations import _HALF_DURATION, _HALF_PROFIT, STATE_SIZE, ObservationSpec
+from reinforge.sim.observations import HALF_DURATION, HALF_PROFIT, STATE_SIZE, ObservationSpec
 from reinforge.sim.segments import segment_table
 from reinforge.sim.simulator import ONE_PASS
 
@@ -106,9 +106,9 @@ class TensorSimulator:
         profit = price_profit(account, candle.close, rules)
         duration = account.age * account.side.abs()
         state = [
-            profit / (profit.abs() + _HALF_PROFIT * candle.volatility),
+            profit / (profit.abs() + HALF_PROFIT * candle.volatility),
             account.side * account.exposure,
-            duration / (duration + _HALF_DURATION),
+            duration / (duration + HALF_DURATION),
         ]
         newest = torch.stack(state, dim=1).float()[:, None]
         self.histories.copy_(torch.cat([self.histories[:, 1:], newest], dim=1))

@@ -16,7 +16,7 @@ from reinforge.envs.tensor.account import (
 from reinforge.envs.tensor.exits import check_exits
 from reinforge.envs.tensor.market import Candles, Conditions, PairRules
 from reinforge.envs.tensor.prices import Ticks, rounded_profit
-from reinforge.sim.account import _WORST_PROFIT
+from reinforge.sim.account import WORST_PROFIT
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT, NEUTRAL
 
 
@@ -70,7 +70,7 @@ def trade_candle(
     turnover = order_size.abs() + by_limit * account.exposure
     # A trade that has closed is valued at its exit, and any other at the close.
     price = torch.where(by_signal, candle.open, torch.where(by_limit, exits.price, candle.close))
-    account.log_profit = (1 + whole_profit(account, price, rules).clamp(min=_WORST_PROFIT)).log()
+    account.log_profit = (1 + whole_profit(account, price, rules).clamp(min=WORST_PROFIT)).log()
     slippage = shared.slippage * shared.leverage * turnover
     impact = candle.impact * shared.leverage * turnover * turnover.sqrt()
     log_return = account.log_profit - log_profit_before - slippage - impact

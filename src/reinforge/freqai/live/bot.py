@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -23,15 +24,17 @@ from reinforge.bot.record import DecisionRow, LiveRecord
 from reinforge.data.candles import date_of, read_candles
 from reinforge.data.impact import fill_columns, with_impact
 from reinforge.data.pair import PairData
+from reinforge.data.signals import signal_bits
 from reinforge.errors import DataError, ReinforgeError, SettingsError
 from reinforge.freqai.adapter import Adapter
-from reinforge.freqai.frames import OHLCV, add_features, label_of, with_predictions
+from reinforge.freqai.frames import OHLCV, add_features, label_of
 from reinforge.freqai.live.history import CandleHistory
 from reinforge.freqai.live.journal import Journal
 from reinforge.freqai.live.startup import check_history, prepare_to_trade, warm_up
-from reinforge.freqai.pair_data import read_pair
+from reinforge.freqai.pair_data import read_pair, while_waiting
 from reinforge.freqai.rules import exchange_tick, full_stake, rules_for
 from reinforge.freqai.signals import indicators_given, signals_of
+from reinforge.freqai.slices import Slice, latest_tags, make_slice
 from reinforge.freqai.strategy import ReinforgeStrategyBase, strongest_first
 from reinforge.freqai.trades import obstacle, trades_since
 from reinforge.records.run import RunInfo
@@ -81,6 +84,7 @@ class LiveBot:
         self._kitchens: dict[str, FreqaiDataKitchen] = {}  # of each pair's present candle
         self._failing_since: dict[str, pd.Timestamp] = {}
         self._strengths: dict[str, float] = {}  # of the entries that the agent asks for
+        self._slices: dict[str, Slice] = getattr(strategy, "_slices", {})
         self._refusal: ReinforgeError | None = None
         vars(strategy)["analyze"] = partial(self._analyze, strategy.analyze)
 
@@ -100,6 +104,7 @@ class LiveBot:
             logger.exception(
                 "%s has failed for more than a candle, as if it had no model.", dk.pair
             )
+            self._slices.pop(dk.pair, None)  # so that the strategy's own exits apply, at once
             status = np.where(candles["date"] == date, NO_MODEL, 0)
             labels = dict.fromkeys(dk.label_list or [LABEL], 0) | dict.fromkeys(INSIGHTS, np.nan)
             dk.return_dataframe = candles.assign(do_predict=status, **labels)
@@ -137,9 +142,18 @@ class LiveBot:
             self._check_first_candle(data, candles)
         self._kitchens[pair] = dk
 
+        if rules.execution_candles:
+            signals = self._own_signals(data, candles)
+            # Indicators are not yet right on the first rows, whose signals a long stop may reach.
+            settled = min(strategy.startup_candle_count, len(frame) - 1)
+            data = replace(data, signals=signal_bits(signals, rules, settled))
+
         positions = self._positions(data)
         is_listed = pair in strategy.dp.current_whitelist()
         decision = self._bot.decide(data, positions, self._adapter.recipe, time.time(), is_listed)
+        if rules.execution_candles:
+            held, tags = decision.order.side * decision.order.exposure, latest_tags(signals)
+            self._slices[pair] = make_slice(data.closes[-1], held, decision.action, tags, row=-1)
         self._journal.add(frame, dk, decision)
         self._note(data, decision, positions(len(frame) - 1).side)
         seconds = (
@@ -151,9 +165,13 @@ class LiveBot:
 
     def _check_first_candle(self, data: PairData, candles: pd.DataFrame) -> None:
         check_history(data, self._settings, self._strategy, self._needed_candles)
-        waiting = with_predictions(data.frame, label_of(data.frame), 0.0, 1, self._strategy.config)
+        self._own_signals(data, candles)  # which names a hook that returns nothing
+
+    def _own_signals(self, data: PairData, candles: pd.DataFrame) -> pd.DataFrame:
+        """Return the strategy's signals while the agent waits."""
+        waiting = while_waiting(self._strategy, data.frame, data.pair)
         indicators = indicators_given(self._strategy, candles[OHLCV], data.pair, lambda _: waiting)
-        signals_of(self._strategy, indicators, data.pair)  # which names a hook that returns nothing
+        return signals_of(self._strategy, indicators, data.pair)
 
     def _with_funding_and_conditions(self, data: PairData) -> PairData:
         candles, n_actions = data.frame[OHLCV], len(self._adapter.orders)
@@ -174,12 +192,15 @@ class LiveBot:
 
     def _note(self, data: PairData, decision: Decision, side: int) -> None:
         pair, request, wanted, hindrance = data.pair, decision.request, side, ""
-        if request and decision.do_predict == ACTED:
+        executes = self._settings.rl.executes
+        if executes or (request and decision.do_predict == ACTED):
             wanted = wanted_side(decision.action, side, data.rules, self._adapter.orders)
             if wanted != side:
                 hindrance = obstacle(self._strategy, pair, side, wanted, datetime.now(UTC))
             if (
-                side == FLAT
+                request
+                and not executes
+                and side == FLAT
                 and wanted != FLAT
                 and isinstance(self._strategy, ReinforgeStrategyBase)
             ):
@@ -195,6 +216,7 @@ class LiveBot:
             action=decision.action,
             wanted=wanted,
             obstacle=hindrance,
+            **decision.order.columns(data.rules, self._stake),
             **{name: values[-1] for name, values in fill_columns(data, self._stake).items()},
         )
         self._record.note(data, row)

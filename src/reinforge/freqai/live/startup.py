@@ -41,14 +41,13 @@ def prepare_to_trade(adapter: Adapter) -> int:
                 earlier_rows, model.agent.layout.lookback + model.agent.remembered_rows
             )
             if settings.rl.freeze_model:
-                check_compatible(
-                    model.agent, settings.rl.sized, bool(adapter.trainer.user_code.env)
-                )
+                has_env = bool(adapter.trainer.user_code.env)
+                check_compatible(model.agent, settings.rl.sized, has_env, settings.rl.executes)
     _warn_of_resting_orders(strategy)
     at_least = VOLATILITY_CANDLES * settings.rl.pooled
     if settings.rl.impact:
         at_least = max(at_least, IMPACT_CANDLES + earlier_rows + 1)
-    return _request_history(strategy, earlier_rows, at_least)
+    return _request_history(strategy, max(earlier_rows, settings.rl.order_candles), at_least)
 
 
 def check_history(data: PairData, settings: Settings, strategy: IStrategy, requested: int) -> None:

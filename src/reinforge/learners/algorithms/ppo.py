@@ -57,6 +57,10 @@ class SizedPPOSettings(PPOSettings):
     policy_kwargs: SizedPolicySettings = SizedPolicySettings()
 
 
+class ExecutionPPOSettings(SizedPPOSettings):
+    DEFAULTS = {"ent_coef": 0.0, "gae_lambda": 0.4}
+
+
 class RecurrentPPOSettings(PPOSettings):
     policy_kwargs: RecurrentSettings = RecurrentSettings()
 
@@ -76,7 +80,7 @@ class PPOLearner(OnPolicyLearner):
     """sb3-contrib's MaskablePPO, compiled where it can be. Sized positions take SB3's PPO."""
 
     capabilities = Capabilities(
-        {"discrete": PPOSettings, "target": SizedPPOSettings},
+        {"discrete": PPOSettings, "target": SizedPPOSettings, "execution": ExecutionPPOSettings},
         vec_envs=("auto", "dummy", "subproc", "tensor"),
     )
     modules = PolicyModules(masked=())  # it has masks of its own

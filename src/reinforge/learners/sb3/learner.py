@@ -130,8 +130,9 @@ class SB3Learner(Learner):
         given, options = settings.algo.policy_kwargs, {"eps": 1e-5}
         if given.optimizer_class == "adamw":
             # Candles are mostly noise. Strong decay forgets what the data does not keep confirming.
-            # A forecast has done that already.
-            decay = 0.05 if settings.rl.has_forecast else 0.7 * prior_weight(n_rows)
+            # A forecast has done that already, and it would flatten the pace of an order.
+            is_gentle = settings.rl.has_forecast or settings.rl.executes
+            decay = 0.05 if is_gentle else 0.7 * prior_weight(n_rows)
             options["weight_decay"] = getattr(settings.algo, "weight_decay", decay)
         return partial(_OPTIMIZERS[given.optimizer_class], **options | given.optimizer_kwargs)
 
@@ -196,6 +197,8 @@ class SB3Learner(Learner):
         }
         if settings.rl.has_forecast:  # the agent is shown no feature that could be noise
             del space["feature_shrinkage"]
+        if settings.rl.executes:
+            space["feature_shrinkage"] = log_range(0.05, 0.3)
         return space
 
     @property
