@@ -9,6 +9,7 @@ import weakref
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
+import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
@@ -22,6 +23,8 @@ _IN_PLACE = {"__setitem__", "__iadd__", "__imul__"}
 class MockGpu(TorchFunctionMode):
     def __init__(self, monkeypatch, total_memory=80e9):
         super().__init__()
+        if torch.backends.cuda.is_built():
+            pytest.skip("the stand-in is for a PyTorch without CUDA")
         self.capacity = total_memory  # lower it for other programs' share
         self.allocated = self.peak = self.reads = self.replays = 0
         self.fractions, self._recording = [], None

@@ -174,6 +174,12 @@ def test_either_simulator_goes_on_from_the_others_checkpoint_and_agent(kinds, tm
         np.testing.assert_allclose(later.weights[name], values, atol=1e-6)
 
 
+def test_more_environments_than_the_budget_can_feed_are_warned_of(caplog):
+    fit(tensor_job("mlp", {"n_envs": 1024}, {"n_steps": 1}))
+
+    assert "1,024 environments spend the budget in 1 rollouts" in caplog.text
+
+
 def test_a_divergence_is_reported():
     with pytest.raises(DivergedError, match="learning_rate"):
         fit(tensor_job("mlp", {"train_cycles": 6}, {"learning_rate": 1e30}))

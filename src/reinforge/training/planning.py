@@ -24,7 +24,7 @@ _CPU = torch.device("cpu")
 class Simulation(NamedTuple):
     settings: Settings  # whose `vec_env` is "tensor" if and only if that simulator is to run
     device: torch.device  # of the learner
-    notice: str = ""  # for the log, about a choice that was left to us
+    notice: str = ""  # for the log, wherever tensors were a possibility
 
 
 class TrainingPlan(NamedTuple):

@@ -127,6 +127,13 @@ class PPOLearner(OnPolicyLearner):
 
     def setup_model(self) -> None:
         super().setup_model()
+        n_envs, n_rollouts = self._budget.n_envs, self._budget.n_rollouts
+        if self.settings.rl.vec_env == "tensor" and n_envs >= 1024 and n_rollouts < 32:
+            logger.warning(
+                "%s: %s environments spend the budget in %d rollouts, too few to learn much. "
+                "Lower freqai.rl_config.n_envs, or raise train_cycles.",
+                *(self.job.name, f"{n_envs:,}", n_rollouts),
+            )
         is_logged = (self.settings.rl.vec_env, self.model.device.type) == ("auto", "cuda")
         if (reason := getattr(self.model, "why_uncompiled", None)) and not is_logged:
             logger.info("Training on SB3's uncompiled path, because %s.", reason)

@@ -31,7 +31,7 @@ class _CategoricalPolicy(MaskableActorCriticPolicy):
         """Return actions, their log probabilities, and the observations' values."""
         logits, values = _outputs(self, observations)
         log_probs = logits.masked_fill(~masks, MASKED_LOGIT).log_softmax(dim=1)
-        # The Gumbel-max trick. A uniform number may be 0, and the mask has to outweigh its noise.
+        # The Gumbel-max trick. The noise is kept finite, or a masked action could win.
         noise = -(-torch.rand_like(logits).clamp(min=1e-20).log()).log()
         actions = (log_probs + noise).argmax(dim=1, keepdim=True)
         return actions, log_probs.gather(1, actions).flatten(), values
