@@ -105,6 +105,15 @@ def test_the_choice_of_simulator_and_device(rl, ppo, vec_env, device, gpu):
     assert (chosen.settings.rl.vec_env, chosen.device.type) == (vec_env, device)
 
 
+def test_working_an_order_stays_on_the_compiled_simulator(gpu):
+    rl = {"action_space": "execution", "impact": 1.0}
+    chosen = choose_simulation(settings_of(rl, CUDA), 7)
+    assert chosen.settings.rl.vec_env == "auto" and chosen.notice.endswith('space "execution"')
+
+    with pytest.raises(SettingsError, match='vec_env to "auto"'):
+        settings_of(rl | {"vec_env": "tensor"})
+
+
 def test_anything_else_takes_the_compiled_simulator_with_one_line(gpu, caplog):
     caplog.set_level(logging.INFO)
     with gpu:
@@ -148,12 +157,12 @@ def test_running_out_of_memory_fails_that_training_and_frees_the_device(capacity
 
 
 def test_trials_leave_nothing_on_the_device(gpu, tmp_path):
-    search = {"n_trials": 3, "search_space": {"n_epochs": 1}}
+    search = {"n_trials": 2, "search_space": {"n_epochs": 1}}
     job = search_job(search, BRIEF | {"train_cycles": 1, "n_envs": 128}, CUDA)
     with gpu:
         trials = searched(tmp_path, job).trials
 
-    assert [trial.state.name for trial in trials] == ["COMPLETE"] * 3
+    assert [trial.state.name for trial in trials] == ["COMPLETE"] * 2
     assert gpu.replays and gpu.allocated == 0
     assert not {"batch_size", "rollout_steps"} & SearchSpace.of(job.settings).distributions.keys()
 

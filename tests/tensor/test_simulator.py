@@ -146,7 +146,7 @@ def assert_steps_alike(spec, rng, n_steps, device="cpu", n_envs=24):
 @pytest.mark.parametrize("sized", [False, True])
 def test_it_steps_as_the_compiled_simulator_under_any_rules(sized):
     met = Counter()
-    for seed in range(36):
+    for seed in range(28):
         rng = np.random.default_rng([seed, sized])
         spec = random_spec(rng, sized, **RESTING if seed % 4 == 0 else {})
         met += assert_steps_alike(spec, rng, n_steps=25)

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 _TENSOR_STEP_BYTES = 96  # in a rollout, with its advantages and its order, and without positions
 # What an encoder keeps of each candle for the backward pass: for each unit, and in all.
 _LSTM_FLOATS, _CONVOLUTION_FLOATS = 16, 96
-_SIZES = ("batch_size", "rollout_steps")
+_SIZES = ("batch_size", "rollout_steps")  # on tensors they follow the budget, and are not searched
 
 
 class PPOSettings(PolicyGradientSettings, GAESettings):
@@ -116,7 +116,7 @@ class PPOLearner(OnPolicyLearner):
             del space["ent_coef"]  # a bonus would only widen the Gaussian
             space["log_std_init"] = {"low": -2.0, "high": 0.0}
         on_cuda = settings.rl.vec_env == "auto" and settings.algo.device.startswith("cuda")
-        if on_cuda or settings.rl.vec_env == "tensor":  # there they follow the budget
+        if (on_cuda or settings.rl.vec_env == "tensor") and not settings.rl.executes:
             return {name: space[name] for name in space if name not in _SIZES}
         return space
 
