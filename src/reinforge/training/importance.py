@@ -73,4 +73,4 @@ def _read_features(agent: Agent) -> np.ndarray:
     if spec.encoder or spec.lstm:
         return np.ones(width, dtype=np.bool_)
     firsts = [own[f"{spec.layers[0]}.weight"] for own in (agent.weights, *agent.other_members)]
-    return np.vstack(firsts).reshape(-1, width).any(axis=0)
+    return np.count_nonzero(np.vstack(firsts).reshape(-1, width), axis=0) > 0

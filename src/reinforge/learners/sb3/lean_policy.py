@@ -41,7 +41,7 @@ class LeanMaskablePolicy(MaskableActorCriticPolicy):
         """On a few rows, finding and calling a module costs more than its arithmetic."""
         hidden = self.mlp_extractor
         actor, critic = [*hidden.policy_net, self.action_net], [*hidden.value_net, self.value_net]
-        extractor = self.features_extractor
+        extractor: nn.Module = self.features_extractor
         if isinstance(extractor, FlattenExtractor):
             extractor = extractor.flatten
         return extractor.forward, [*map(_plain, actor)], [*map(_plain, critic)]
