@@ -62,5 +62,5 @@ def impact_costs(run: Run) -> pd.Series:
 
 def _percent(share: float) -> str:
     if share > 1:
-        return "more than all"
+        return "over 100%"
     return f"{share:.2%}" if share >= 1e-4 else "under 0.01%"
