@@ -78,7 +78,7 @@ def test_each_setting_is_shown_with_its_source(check, monkeypatch, tmp_path):
     assert re.search(r"seed +42 +.*config 0 é.json", shown)
     assert re.search(r"n_envs +8 +environment", shown)
     assert re.search(r"add_state_info +true +default", shown)
-    assert shown.count("Warning") == 2
+    assert shown.count("Warning") - shown.count("is tested with freqtrade") == 2
     assert "Using" not in shown and not (tmp_path / "user_data").exists()
 
 

@@ -33,10 +33,9 @@ def estimate(
         moments, chosen, others, terms.DENSE_SHARE * level(options.significance, chosen)
     )
     coefficients += dense
-    values = {term: terms.linear_term(pool, term) for term in [0, *chosen]}
     fitted = np.zeros(len(weights))
     for term in chosen:
-        fitted += coefficients[term] * values[term]
+        fitted += coefficients[term] * terms.linear_term(pool, term)
     thin = np.zeros(width)  # the coefficients of the features that were not chosen
     thin[np.array(others, int) - 1] = dense[others]
     thin_part = pool.features @ thin.astype(np.float32)
@@ -48,10 +47,16 @@ def estimate(
         scores = weights * (residuals - np.average(residuals, weights=weights))
         shortlist = terms.screen_interactions(pool, scores, _SHORTLIST)
         # The chosen terms compete again, as one may only have stood in for an interaction.
-        rivals = list(values)
-        columns = [*values.values(), *(_product(pool, pair, weights)[0] for pair in shortlist)]
+        rivals = list(dict.fromkeys([0, *chosen]))
+
+        def column(index: int) -> np.ndarray:  # made when needed: many pairs make them large
+            if index < len(rivals):
+                return terms.linear_term(pool, rivals[index])
+            return _product(pool, shortlist[index - len(rivals)], weights)[0]
+
+        n_columns = len(rivals) + len(shortlist)
         kept, joint = forward_select(
-            terms.column_moments(pool, columns, pool.returns - thin_part, weights),
+            terms.column_moments(pool, column, n_columns, pool.returns - thin_part, weights),
             np.r_[shares[rivals], np.full(len(shortlist), terms.INTERACTION_SHARE / width**2)],
             options.significance,
             options.shrinkage,
@@ -59,7 +64,7 @@ def estimate(
         interactions = shortlist[[index - len(rivals) for index in kept if index >= len(rivals)]]
         if len(interactions):
             chosen = [rivals[index] for index in kept if index < len(rivals)]
-            fitted = thin_part + sum(joint[index] * columns[index] for index in kept)
+            fitted = thin_part + sum(joint[index] * column(index) for index in kept)
 
     features = list(dict.fromkeys(terms.feature_of(pool, term) for term in chosen if term))
     trees = None
@@ -114,7 +119,9 @@ def _project(
             *(values for values, _ in nonlinear),
         ]
     )
-    targets = np.column_stack([pool.sum_ahead(fitted * pool.usable, h) for h in horizons])
+    targets = np.empty((len(fitted), len(horizons)))
+    for index, horizon in enumerate(horizons):
+        targets[:, index] = pool.sum_ahead(fitted * pool.usable, horizon)
     weighted = design.T * weights
     solution = np.linalg.lstsq(weighted @ design, weighted @ targets, rcond=1e-10)[0]
     constant, along, rest = np.split(solution, [1, 1 + directions.shape[1]])

@@ -1,6 +1,6 @@
 """The candidate terms of the regression, and their moments over a pool."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -63,12 +63,18 @@ def _linear_terms(
 
 
 def column_moments(
-    pool: Pool, columns: list[np.ndarray], returns: np.ndarray, weights: np.ndarray
+    pool: Pool,
+    column: Callable[[int], np.ndarray],
+    count: int,
+    returns: np.ndarray,
+    weights: np.ndarray,
 ) -> Moments:
-    """The moments of a few terms that are given by their values (rows,)."""
-    terms = np.array(columns, np.float32).T
+    """The moments of `count` terms, whose values (rows,) `column` gives."""
+    terms = np.empty((len(returns), count), np.float32, order="F")
+    for index in range(count):
+        terms[:, index] = column(index)
     pairs = ((pool.dates[p.start], terms[p], returns[p], weights[p]) for p in pool.pairs)
-    return Moments.of(pairs, (pool.dates.max() + 1, len(columns)))
+    return Moments.of(pairs, (pool.dates.max() + 1, count))
 
 
 def screen_interactions(pool: Pool, scores: np.ndarray, count: int) -> np.ndarray:
