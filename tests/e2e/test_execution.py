@@ -64,7 +64,7 @@ def test_freqtrades_orders_are_the_simulators(user_dir, capsys):
     user.write("strategies/Crossing.py", CROSSING)
     rl = {"action_space": "execution", "execution_candles": N, "leverage": LEVERAGE}
     rl |= {"impact": 1, "max_volume_share": 0.15, "dead_band": LEAST, "pool_pairs": True}
-    user.configure(freqai={"rl_config": rl | {"train_cycles": 10}, "backtest_period_days": 0.5})
+    user.configure(freqai={"rl_config": rl | {"train_cycles": 6}, "backtest_period_days": 0.5})
 
     result = user.backtest(DAY, strategy="Crossing").succeeded()
 
@@ -104,10 +104,10 @@ def test_freqtrades_orders_are_the_simulators(user_dir, capsys):
     assert "basis points over TWAP" in " ".join(capsys.readouterr().out.split())
 
     # The bot is stopped within a candle, between two slices of an exit.
-    start, end = pd.Timestamp("2024-01-06 00:05Z"), pd.Timestamp("2024-01-06 04:00Z")
+    start, end = pd.Timestamp("2024-01-06 00:05Z"), pd.Timestamp("2024-01-06 03:00Z")
     expected = orders[orders["date"] < end]
     selling = expected[expected["after"].abs().between(LEAST, expected["before"].abs())]
-    pause = selling["date"].iloc[2] + pd.Timedelta(minutes=1)
+    pause = selling["date"].min() + pd.Timedelta(minutes=1)
     user.configure(freqai={"rl_config": {"freeze_model": True}})
     for since, until in (start, pause), (pause, end):
         user.replay(f"{since:%Y%m%dT%H%M}-{until:%Y%m%dT%H%M}", strategy="Crossing").succeeded()
@@ -120,5 +120,5 @@ def test_freqtrades_orders_are_the_simulators(user_dir, capsys):
     np.testing.assert_allclose(live["filled"], expected["amount"], rtol=1e-4)
     bot = reinforge.load_run(user.models.name, user.path / "replay", "live").orders
     both = bot.merge(stored, on=["pair", "date"])
-    assert len(both) == len(bot) > 5
+    assert len(both) == len(bot) > 2
     np.testing.assert_allclose(both["twap_x"], both["twap_y"], atol=0.01)

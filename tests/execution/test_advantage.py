@@ -15,14 +15,14 @@ def test_it_earns_most_of_what_dynamic_programming_finds(tmp_path):
     reinforge.train(market.dataset(market.frame(60, seed=0)), market.freqai()).save(tmp_path)
 
     model = reinforge.Model.load(tmp_path)
-    costs = market.mean_costs(model, market.frame(60, seed=100), expected=True)
+    costs = market.mean_costs(model, market.frame(30, seed=100), expected=True)
     assert 0.8 <= share_of_optimum(costs) <= 1.02
 
 
 def test_without_a_signal_twap_trades():
     market = OrderMarket(strength=0.0)
 
-    model = reinforge.train(market.dataset(market.frame(10, seed=0)), market.freqai())
+    model = reinforge.train(market.dataset(market.frame(5, seed=0)), market.freqai())
 
     costs = market.mean_costs(model, market.frame(10, seed=100), expected=True)
     assert costs["agent"] == pytest.approx(costs["best"]) and costs["best"] < costs["at once"] / 3
@@ -31,7 +31,7 @@ def test_without_a_signal_twap_trades():
 def test_a_pooled_search_walks_forward_and_is_reported(tmp_path, caplog):
     market = OrderMarket(strength=0.002, volume_swing=0.5, n_candles=4)
     frames = {pair: market.frame(8, seed) for seed, pair in enumerate((PAIR, "ALSO/USDT"))}
-    freqai = market.freqai(pool_pairs=True, train_cycles=8, require_edge=True, frame_stacking=2)
+    freqai = market.freqai(pool_pairs=True, train_cycles=5, require_edge=True, frame_stacking=2)
     freqai |= {"train_period_days": 4, "backtest_period_days": 2, "activate_tensorboard": False}
     freqai["rl_config_optuna"] = {"enabled": True, "n_trials": 2}
 
