@@ -18,7 +18,7 @@ VARIANTS = {
     name if space == "discrete" else f"{name} target": {"model_type": name, "action_space": space}
     for name, capabilities in algorithms().items()
     for space in capabilities.parameters
-    if name != "MaskablePPO"
+    if name != "MaskablePPO" and space != "execution"
 }
 
 

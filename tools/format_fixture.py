@@ -10,10 +10,13 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import reinforge
 from reinforge.bot.bot import Unfinished
+from reinforge.bot.orders import StoredOrders
 from reinforge.parallel.stopping import Stopped
 from reinforge.training.fit import fit
-from tests.support.formats import DAY, PAIR, checkpointed_job, observe, sample_user
+from reinforge.walkforward.orders import Order
+from tests.support.formats import DAY, ORDERS, PAIR, checkpointed_job, observe, sample_user
 from tests.support.freqtrade_run import UserDir
 from tests.training.test_checkpoints import EndAt
 
@@ -29,6 +32,7 @@ def main(target):
                     shutil.rmtree(made)
             user.backtest(DAY).succeeded()
         _add_a_bots_files(user)
+        _add_an_execution_agent(user.models / "execution")
         with suppress(Stopped):
             fit(checkpointed_job(user.models / "checkpoint"), [EndAt(3000)])
         Unfinished(window=1704499200).save(user.models / "unfinished.json")
@@ -43,6 +47,13 @@ def _add_a_bots_files(user):
     user.configure(freqai={"rl_config": {"freeze_model": True}})
     user.replay("20240106T0005-20240106T0601", strategy="ReinforgeStrategy").succeeded()
     shutil.copytree(user.live_models / "records", user.models / "bot" / "records")
+
+
+def _add_an_execution_agent(folder):
+    rl = {"net_arch": [8], "train_cycles": 20}
+    reinforge.train(ORDERS.dataset(ORDERS.frame(10, seed=0)), ORDERS.freqai(**rl)).save(folder)
+    order = Order(1704499800, side=1, exposure=0.25, opened=1704499200, target=1, start=1704499200)
+    StoredOrders(pairs={PAIR: order}).save(folder / "records" / "orders.json")
 
 
 if __name__ == "__main__":

@@ -200,6 +200,7 @@ def test_a_backtest_calls_what_is_not_named_and_sends_no_secret(user_dir):
 
 
 def test_an_untested_freqtrade_warns_and_one_that_lacks_a_name_is_refused(monkeypatch, caplog):
+    monkeypatch.setattr(freqtrade, "__version__", "2026.9")
     check_freqtrade()
     assert not caplog.text
 

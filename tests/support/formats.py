@@ -2,7 +2,10 @@ import json
 
 import numpy as np
 
+from benchmarks.execution_markets import OrderMarket
+from reinforge import Model
 from reinforge.bot.bot import Unfinished
+from reinforge.bot.orders import StoredOrders
 from reinforge.bot.paper import PaperState
 from reinforge.data.scaling import scale_rows
 from reinforge.io.tables import load_table
@@ -19,6 +22,7 @@ from tests.support.markets import EASY, START, job_of, planted
 from tests.support.searches import stored_trials
 
 PAIR, DAY = "BTC/USDT", "20240106-20240107"
+ORDERS = OrderMarket(strength=0.002)
 
 
 def checkpointed_job(folder):
@@ -64,4 +68,8 @@ def observe(root):
         seen["trades"] = [each.trades["profit_abs"].tolist() for each in (run, live)]
         seen["live"] = [live.info.strategy, live.candles[PAIR]["action"].tolist()]
         seen["paper"] = [paper.pairs[PAIR].close, paper.pairs[PAIR].accounts["side"]]
+        paced = Model.load(root / "execution").predict(ORDERS.dataset(ORDERS.frame(1, seed=1)))
+        seen["slices"] = paced["action"].round(4).tolist()
+        stored = StoredOrders.load(root / "execution/records/orders.json")
+        seen["order"] = stored.pairs[PAIR]._asdict()
     return json.loads(json.dumps(seen))
