@@ -275,7 +275,8 @@ def test_a_reload_and_a_stop_during_a_search_lose_nothing(user_dir):
     # the reload took up the same study
     assert len(list(user.live_models.glob("sub-train*/*_model.zip"))) == 1
     predictions = user.live_predictions("BTC/USDT")["2024-01-06":]
-    assert len(predictions) > 12 and predictions["do_predict"].iloc[-5:].tolist() == [1] * 5
+    while_searching = predictions["2024-01-06 00:30":]
+    assert len(while_searching) > 1 and set(while_searching["do_predict"]) == {1}
 
 
 @pytest.mark.parametrize(
