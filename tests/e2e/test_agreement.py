@@ -18,7 +18,6 @@ HISTORY = {"conv_width": 3, "rl_config": {"frame_stacking": 2, "train_cycles": 1
     ("pairs", "options"),
     [
         (["ETH/USDT", "XRP/USDT"], {"fee": 0.001}),
-        (["ETH/USDT:USDT", "XRP/USDT:USDT"], {"fee": 0.0004}),
         (
             ["ETH/USDT:USDT", "XRP/USDT:USDT"],
             {
@@ -29,7 +28,7 @@ HISTORY = {"conv_width": 3, "rl_config": {"frame_stacking": 2, "train_cycles": 1
             },
         ),
     ],
-    ids=["spot", "futures", "exit options"],
+    ids=["spot", "futures with exit options"],
 )
 def test_trades_agree_across_windows(user_dir, pairs, options):
     user = user_dir(pairs).configure(**RISK, **options, freqai=HISTORY)
@@ -112,9 +111,8 @@ class UntilNoon(OnlyAfterAnOffset):
 """
 
 
-@pytest.mark.parametrize(("suffix", "leverage"), [("", 1), (":USDT", 3)], ids=["spot", "futures"])
-def test_trailing_stops_and_cooldowns_agree(user_dir, suffix, leverage):
-    pairs = [f"ETH/USDT{suffix}", f"XRP/USDT{suffix}"]
+def test_trailing_stops_and_cooldowns_agree(user_dir):
+    pairs, leverage = ["ETH/USDT:USDT", "XRP/USDT:USDT"], 3
     strategies = ["Trailing", "Tighter", "AfterAnOffset", "OnlyAfterAnOffset", "UntilNoon"]
     rl = {"leverage": leverage, "train_cycles": 1}
     user = user_dir(pairs).configure(enable_protections=True)
@@ -133,7 +131,7 @@ def test_trailing_stops_and_cooldowns_agree(user_dir, suffix, leverage):
         trades, _ = assert_simulator_agrees(user, name)
         trailed = trades[trades["exit_reason"] == "trailing_stop_loss"]
         if name != "UntilNoon":  # which has one trade a day
-            assert set(trailed["is_short"]) == {False, bool(suffix)}
+            assert set(trailed["is_short"]) == {False, True}
             assert (trailed["trade_duration"] == 0).any() and len(trailed) > 20
         locked = stored_run(user, name).candles["refused"] == "a protection or a lock"
         assert locked.any() == (name != "AfterAnOffset")

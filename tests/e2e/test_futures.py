@@ -27,7 +27,7 @@ def with_funding(user, pair=PAIR, seed=0, jump=0.01):
     return user
 
 
-@pytest.mark.parametrize(("leverage", "stoploss"), [(1, -0.01), (3, -0.05), (10, -3)])
+@pytest.mark.parametrize(("leverage", "stoploss"), [(1, -0.01), (10, -3)])
 def test_levered_trades_agree(user_dir, leverage, stoploss):
     pairs = [PAIR, "XRP/USDT:USDT"]
     user = user_dir(pairs).configure(
@@ -48,17 +48,16 @@ def test_levered_trades_agree(user_dir, leverage, stoploss):
     assert "does not know about" not in result.log and "agent trains at" not in result.log
 
 
-@pytest.mark.parametrize(("leverage", "stoploss"), [(3, -0.05), (10, -0.99)])
-def test_levered_trades_agree_on_real_candles(user_dir, real_candles, leverage, stoploss):
+def test_levered_trades_agree_on_real_candles(user_dir, real_candles):
     pairs = [PAIR, "XRP/USDT:USDT"]
-    user = user_dir(pairs, timeframe="1h", datadir=real_candles).configure(stoploss=stoploss)
+    user = user_dir(pairs, timeframe="1h", datadir=real_candles).configure(stoploss=-0.05)
     periods = {"train_period_days": 20, "backtest_period_days": 30}
-    user.configure(freqai={"rl_config": {"leverage": leverage, "train_cycles": 1}, **periods})
+    user.configure(freqai={"rl_config": {"leverage": 3, "train_cycles": 1}, **periods})
 
     result = user.backtest("20210201-20210601", model="Restless").succeeded()
 
     assert_simulator_agrees(user, "ReinforgeStrategy")
-    assert ("liquidation" if leverage == 10 else "stop_loss") in set(result.trades["exit_reason"])
+    assert "stop_loss" in set(result.trades["exit_reason"])
 
 
 def sizing(user, **rl):

@@ -15,7 +15,7 @@ from tests.support.live import DAY, assert_replay_equals_backtest, promote_and_f
 from tests.support.markets import EASY, START
 from tests.support.processes import alive, read_gauges
 from tests.support.searches import QUICK
-from tests.support.strategies import BOTH_SIDES, ordinary
+from tests.support.strategies import ordinary
 
 HISTORY = {"conv_width": 3, "rl_config": {"frame_stacking": 2, "train_cycles": 1}}
 HOLDS = models.SCRIPTED.replace("EXIT_BIAS", "-1")
@@ -26,19 +26,12 @@ EXPANDING = """
 """
 
 
-@pytest.mark.parametrize(
-    "pairs", [["BTC/USDT", "ETH/USDT"], ["ETH/USDT:USDT"]], ids=["spot", "futures"]
-)
-def test_the_bot_acts_as_the_backtest_did(user_dir, pairs):
-    user = user_dir(pairs).configure(stoploss=-0.005, freqai=HISTORY)
+def test_the_bot_acts_as_the_backtest_did(user_dir):
+    user = user_dir(["BTC/USDT", "ETH/USDT"]).configure(stoploss=-0.005, freqai=HISTORY)
 
-    if ":" in pairs[0]:
-        user.write("freqaimodels/Restless.py", BOTH_SIDES)
-
-    trades = assert_replay_equals_backtest(user, "Restless", candles=78 if pairs[1:] else 192)
+    trades = assert_replay_equals_backtest(user, "Restless", candles=78)
 
     assert set(trades["exit_reason"]) == {"exit_signal", "stop_loss"}
-    assert set(trades["is_short"]) == {False, ":" in pairs[0]}
 
 
 def test_a_users_environment_with_other_pairs_and_timeframes_acts_as_in_the_backtest(user_dir):

@@ -29,12 +29,12 @@ def test_trials_and_trades_depend_on_the_seed_and_not_on_identifier_or_pair_orde
         return [(t.params, t.value, t.state) for ts in studies for t in ts], trades.to_dict()
 
     trials, trades = run()
+    user.cold = False  # the launcher has another hash seed
     user.pairs.reverse()
     user.configure(freqai={"identifier": "another"})
     assert run() == (trials, trades) and len(trials) == 8
 
     # Under the same identifier: the cache must notice the change.
-    user.cold = False
     user.configure(freqai={"model_training_parameters": {"seed": 7}})
     assert run()[1] != trades
 

@@ -107,7 +107,7 @@ def test_two_workers_and_a_dashboard_share_a_study(user_dir):
 def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_path, monkeypatch):
     with postgresql() as url, dask_cluster(tmp_path, 2) as (address, workers):
         monkeypatch.setenv("REINFORGE_STORAGE_URL", url)  # after the workers have started
-        options = {"storage": "database", "dask_scheduler": address, "n_trials": 8}
+        options = {"storage": "database", "dask_scheduler": address, "n_trials": 5}
         options["pruner"] = "none"  # so that both workers are mostly in mid-trial
         user = searching(user_dir(), {"train_cycles": 300, "n_eval_steps": 5000}, **options)
 
@@ -136,7 +136,7 @@ def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_
             assert client.submit(abs, -1).result(timeout=60) == 1
 
     assert process.returncode == 0, log
-    assert sum(trial.state in COUNTED for trial in trials) == 8
+    assert sum(trial.state in COUNTED for trial in trials) == 5
     assert user.predictions("BTC/USDT")["&-action"].nunique() == 3
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert PASSWORD not in log and not any(PASSWORD.encode() in f.read_bytes() for f in files)

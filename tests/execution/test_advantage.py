@@ -66,6 +66,7 @@ def test_a_pooled_search_walks_forward_and_is_reported(tmp_path, caplog):
 
     # Other signals reuse the models, and not the predictions.
     caplog.set_level("INFO", "reinforge")
+    caplog.clear()
     silent = {pair: frame.assign(exit_long=False) for pair, frame in frames.items()}
     assert len(walk(silent).orders) == 2 and "Trained" not in caplog.text
     pd.testing.assert_frame_equal(walk(frames).orders, run.orders)
