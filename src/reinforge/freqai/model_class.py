@@ -82,12 +82,13 @@ def _class_files(model_class: type) -> list[Path]:
 
 
 def _modules_beside(files: list[Path]) -> list[ModuleType]:
-    found = []
-    folder = str(files[0].parent) if files else None
+    if not files:
+        return []
+    found, folder = [], str(files[0].parent)
     for name, module in sorted(sys.modules.copy().items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         # As text first: making paths of thousands of modules takes a quarter of a second.
-        if folder and isinstance(file, str) and file.startswith(folder):
+        if isinstance(file, str) and file.startswith(folder):
             package = Path(folder, name.partition(".")[0])
             if Path(file) == package.with_suffix(".py") or Path(file).is_relative_to(package):
                 found.append(module)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
+from scipy.special import stdtrit
 
 from reinforge.errors import DataError
 from reinforge.learners.job import Job
@@ -72,7 +72,7 @@ class Advantages(Returns):
             return False
         means = np.array([block.mean() for block in np.array_split(self.log_returns, n_blocks)])
         error = means.std(ddof=1) / np.sqrt(n_blocks)
-        return bool(means.mean() > student.isf(_LEVEL, n_blocks - 1) * error)
+        return bool(means.mean() > -stdtrit(n_blocks - 1, _LEVEL) * error)
 
     def metrics(self) -> Metrics:
         return super().metrics().model_copy(update={"candles": self.n_independent})

@@ -9,9 +9,9 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from torch import nn
 
-Layer = Callable[[torch.Tensor], torch.Tensor]
+from reinforge.learners.sb3.masks import MASKED_LOGIT
 
-_MASKED_LOGIT = -1e8
+Layer = Callable[[torch.Tensor], torch.Tensor]
 
 
 class LeanMaskablePolicy(MaskableActorCriticPolicy):
@@ -30,7 +30,7 @@ class LeanMaskablePolicy(MaskableActorCriticPolicy):
         logits = _normalised(_through(actor, features))
         if action_masks is not None:
             allowed = torch.as_tensor(action_masks, dtype=torch.bool, device=logits.device)
-            logits = logits.where(allowed, _MASKED_LOGIT)
+            logits = logits.where(allowed, MASKED_LOGIT)
         logits = _normalised(logits)
         # What `torch.multinomial` does for one draw, without its checks.
         actions = logits.softmax(-1).div_(torch.empty_like(logits).exponential_()).argmax(-1, True)
