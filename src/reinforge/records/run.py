@@ -29,7 +29,9 @@ class RunInfo(Document):
     stake: float = 1.0
     currency: str = "stakes"
     features: list[str] = []  # without the name of the pair that each belongs to
-    leaks: list[str] = []  # the features that see the future
+    leaks: list[str] = []  # the features and the strategy's conditions that see the future
+    unchecked: str = ""  # why a look-ahead is suspected or was not ruled out; it bars "An edge"
+    given_features: bool = False  # they came as finished columns, which cannot be computed again
     purged: bool = False  # only this description is left
     n_trades: int = 0
     total_return: float = 0.0  # as a share of `wallet`
@@ -37,6 +39,7 @@ class RunInfo(Document):
     skipped: list[str] = []  # a message for each window without a model
     unfollowed_candles: int = 0  # on which a bot would have given other signals
     alarms: list[str] = []  # a sentence for each time that the edge alarm sounded
+    cautions: list[str] = []  # a sentence for each fault found in the candles or the features
 
     @classmethod
     def starting(cls, strategy: str = "", **facts: Any) -> "RunInfo":

@@ -14,6 +14,10 @@ from reinforge.report.volume import VolumeShare
 
 EDGE, NO_EVIDENCE, TOO_LITTLE = "An edge", "No evidence of an edge", "Too little data"
 LEAK = "No verdict: a feature sees the future"
+UNCHECKED = "No verdict: a look-ahead is not ruled out"
+_GIVEN_FEATURES = (
+    "The features were given as finished columns, so they could not be checked for look-ahead."
+)
 FEWEST_DAYS, _FEWEST_TRADES, _LUCK = 14, 20, 0.05
 
 
@@ -40,6 +44,8 @@ class Verdict:
     leaks: tuple[str, ...]  # features that see the future
     cautions: tuple[str, ...]  # what the figures leave out
     notes: tuple[str, ...] = ()  # on the fills
+    unchecked: str = ""  # why a look-ahead is not ruled out
+    given_features: bool = False
 
     @classmethod
     def of(cls, run: Run, n_tried: int = 1) -> "Verdict":
@@ -67,6 +73,8 @@ class Verdict:
             leaks=tuple(run.info.leaks),
             cautions=tuple(cautions),
             notes=tuple(notes),
+            unchecked=run.info.unchecked,
+            given_features=run.info.given_features,
         )
 
     @property
@@ -75,7 +83,7 @@ class Verdict:
 
     @property
     def reason(self) -> str:
-        return self._judgement()[1]
+        return f"{_GIVEN_FEATURES} " * self.given_features + self._judgement()[1]
 
     @property
     def text(self) -> str:
@@ -89,8 +97,10 @@ class Verdict:
         if self.leaks:
             return LEAK, (
                 f"{made}, but no bot could: {', '.join(self.leaks)} changed when later candles "
-                "were removed. Compute each feature from earlier candles alone."
+                "were removed. Compute features and signals from earlier candles alone."
             )
+        if self.unchecked:
+            return UNCHECKED, f"{made}. {self.unchecked}"
         if self.days < FEWEST_DAYS or 0 < self.n_trades < _FEWEST_TRADES:
             return (
                 TOO_LITTLE,
@@ -128,6 +138,7 @@ class Verdict:
 
 def _cautions(run: Run) -> Iterator[str]:
     info = run.info
+    yield from info.cautions
     yield from info.alarms
     if info.unfollowed_candles:
         yield (
