@@ -24,14 +24,19 @@ def promote(
     strategy: str | None,
     pairs: Sequence[str] | None,
     change: str | None,
+    standing_aside: bool = False,
 ) -> int:
-    """`change` is what to do to an identifier that exists: "add", "replace" or "back"."""
+    """`change` is what to do to an identifier that exists: "add", "replace" or "back".
+
+    `standing_aside` is the user's consent to models that open no trade.
+    """
     given = read_config(config)
     source = models_folder(given, home := user_directory(given, userdir))
     target = home / "models" / checked_identifier(identifier)
     _check_folders(source, target, identifier, change)
     if change == "back":
-        _show(f"{identifier} goes back to:", go_back(target, pairs), identifier, change)
+        restored = go_back(target, pairs)
+        _show(f"{identifier} goes back to:", restored, _idle(restored), identifier, change)
         return 0
 
     info = find_backtest(source, run, strategy)
@@ -45,8 +50,17 @@ def promote(
     chosen = _models_for([pair for pair in wanted if pair not in present] or wanted, source, info)
     if not (chosen := [each for each in chosen if each[0].name not in present]):
         raise ReinforgeError(f"{identifier} has models for these pairs already. See --replace.")
+    models = [files for files, _ in chosen]
+    if (idle := _idle(models)) and not standing_aside:
+        others = [files.name for files in models if files.name not in idle]
+        cure = f"Promote the others with --pairs {' '.join(others)}" if others else "Backtest again"
+        raise ReinforgeError(
+            f"Nothing was promoted. The last training of {', '.join(idle)} in the backtest "
+            f"{info.id} found no edge, so its model stands aside: with freeze_model, a bot would "
+            f"never open a trade with it. {cure}, or give --standing-aside to promote it anyway."
+        )
     deploy(chosen, target)
-    _show(f"From the backtest {info.id}:", (files for files, _ in chosen), identifier, change)
+    _show(f"From the backtest {info.id}:", models, idle, identifier, change)
     if info.leaks:
         print(f"Warning: these models' features see the future: {', '.join(info.leaks)}.")
     return 0
@@ -85,10 +99,27 @@ def _models_for(whitelist: Sequence[str], root: Path, info: RunInfo) -> list[Pro
     return [each for each in whole if each[0].name in whitelist or patterns or not whitelist]
 
 
-def _show(title: str, models: Iterable[ModelFiles], identifier: str, change: str | None) -> None:
+def _idle(models: Iterable[ModelFiles]) -> list[str]:
+    """Name the models that open no trade. Where an execution agent stands aside, TWAP trades."""
+    return [
+        files.name
+        for files in models
+        if (model := files.load()) and model.stands_aside and not model.agent.executes
+    ]
+
+
+def _show(
+    title: str,
+    models: Iterable[ModelFiles],
+    idle: Sequence[str],
+    identifier: str,
+    change: str | None,
+) -> None:
     print(title)
     for files in models:
-        print(f"{files.name}: trained up to {datetime.fromtimestamp(files.train_end, UTC):%F %R}")
+        end = datetime.fromtimestamp(files.train_end, UTC)
+        remark = ". It stands aside, and opens no trade." if files.name in idle else ""
+        print(f"{files.name}: trained up to {end:%F %R}{remark}")
     addition = {"freqai": {"identifier": identifier, "rl_config": {"freeze_model": True}}}
     print(
         f"\nTo trade these very models, add to your config:\n  {json.dumps(addition)}\n"
