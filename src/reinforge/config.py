@@ -14,10 +14,16 @@ from reinforge.training.planning import choose_simulation
 
 
 def load_settings(
-    freqai: Mapping[str, Any], user_env: bool = False, user_reward: bool = False
+    freqai: Mapping[str, Any],
+    user_env: bool = False,
+    user_reward: bool = False,
+    user_learner: bool = False,
 ) -> Settings:
-    """Validate the section as the user wrote it, reporting every mistake at once."""
-    return parse_settings(freqai, algorithms(), user_env, user_reward)
+    """Validate the section as the user wrote it, reporting every mistake at once.
+
+    A `user_learner` expects to be shown the features, so its default reward is `pnl`.
+    """
+    return parse_settings(freqai, algorithms(), user_env, user_reward, user_learner)
 
 
 def check_startable(settings: Settings, user_env: bool = False, callbacks: bool = False) -> None:

@@ -19,7 +19,8 @@ class Core:
 
     def __init__(self, root, given=None, **freqai):
         written = {"train_period_days": 3, "backtest_period_days": 1, **freqai}
-        self.root, self.settings, self.recipe = root, load_settings(written), Recipe.of(written)
+        self.root, self.recipe = root, Recipe.of(written)
+        self.settings = load_settings(written, user_learner=True)  # so the reward is `pnl`
         data = Dataset.from_frames(given or frames(days=6), fee=0.0005, stoploss=-0.01)
         self.pairs, self.trained = data._pairs_under(self.settings), []
         self.predict = partial(inference.predict, settings=self.settings)

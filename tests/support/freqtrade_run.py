@@ -52,6 +52,9 @@ class UserDir:
         self.config = json.loads(template(CONFIG)) | market_config(self.pairs, timeframe)
         del self.config["freqai"]["rl_config"]["require_edge"]
         del self.config["freqai"]["rl_config_optuna"]
+        # An agent that is paid realised returns trades on a few days of any candles.
+        self.config["freqai"]["rl_config"] |= {"train_cycles": 25, "reward": "pnl"}
+        self.config["freqai"]["data_split_parameters"] = {"test_size": 0.25}
         self.configure(
             dry_run_wallet=1e9,
             stake_amount=10_000,

@@ -91,8 +91,6 @@ def _backtest(
     config["dry_run_wallet"] = max(config["dry_run_wallet"], 500 * len(pairs))
     config["freqai"]["feature_parameters"]["include_timeframes"] = [timeframe]
     config["freqai"]["identifier"] = _IDENTIFIER
-    # A month of realised returns is too noisy for PPO to find the edge in every window.
-    config["freqai"]["rl_config"]["reward"] = "forecast"
     path = user_dir / "config.demo.json"
     with loopback_exchange(pairs) as exchange:
         path.write_text(json.dumps(config | {"exchange": exchange}, indent=4))

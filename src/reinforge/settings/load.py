@@ -29,6 +29,7 @@ def parse_settings(
     algorithms: Algorithms,
     user_env: bool = False,
     user_reward: bool = False,
+    user_learner: bool = False,
 ) -> Settings:
     """Validate the `freqai` section as the user wrote it, reporting every mistake at once."""
     errors, warnings = check_keys(freqai, algorithms)
@@ -39,6 +40,8 @@ def parse_settings(
         settings = Settings.model_validate(freqai, context=algorithms)
     except ValidationError as invalid:
         raise _refusal([*errors, *_explain(invalid)]) from None
+    if not (user_env or user_reward or user_learner) and _suits_a_forecast(settings):
+        settings = with_values(settings, {("rl_config", "reward"): "forecast"}, algorithms)
     capabilities = algorithms[settings.rl.model_type]
     errors += conflicts(settings, capabilities)
     errors += user_env_conflicts(settings, capabilities) if user_env else []
@@ -63,6 +66,15 @@ def with_values(
         return Settings.model_validate(written, context=algorithms)
     except ValidationError as invalid:
         raise _refusal(_explain(invalid)) from None
+
+
+def _suits_a_forecast(settings: Settings) -> bool:
+    """Whether `forecast` is the default reward. Stored settings that name none still mean `pnl`."""
+    rl, searched = settings.rl, settings.search.search_space
+    chosen = rl.is_set("reward") or "reward" in searched or settings.reward == "shaped"
+    # Such networks are chosen to read the features of earlier candles, which a forecast hides.
+    reads_sequences = rl.network != "mlp" or rl.model_type == "RecurrentPPO"
+    return not (chosen or reads_sequences or rl.executes or rl.has_forecast)
 
 
 def _refusal(errors: list[str]) -> SettingsError:

@@ -135,7 +135,7 @@ class Trainer:
         with threads(1):
             if forecast := chosen.job.forecast:
                 agent = replace(agent, forecast=forecast.model)
-                if self.settings.rl.require_edge and not forecast.model.is_empty:
+                if not (self.settings.rl.may_trade_a_loss or forecast.model.is_empty):
                     agent = _require_evidence(agent, chosen.job, forecast.evidence, request.name)
             tested = None
             if self.settings.rl.executes:
@@ -241,15 +241,20 @@ def _require_advantage(
 
 
 def _require_evidence(agent: Agent, job: Job, evidence: Evidence, name: str) -> Agent:
-    """Return the agent standing aside, unless its forecast holds and pays out of fold."""
+    """Return the agent standing aside if its forecast loses out of fold, or fails require_edge."""
     steps = [each.steps for each in evaluate(agent, job, job.train)]
     earned = Returns.of(steps, job.train).net_return
-    if evidence.p_value <= _EDGE_LEVEL and earned > 0:
+    if job.settings.rl.require_edge:
+        passes = evidence.p_value <= _EDGE_LEVEL and earned > 0
+        rule = f"require_edge asks for p <= {_EDGE_LEVEL:g} and a profit"
+    else:
+        passes, rule = earned >= 0, "To trade a loss, set freqai.rl_config.require_edge to false"
+    if passes:
         return agent
     logger.info(
         "%s stands aside until its next training: out of fold its forecast has p = %.2g and makes "
-        "%+.2f%% after costs, where require_edge asks for p <= %g and a profit.",
-        *(name, evidence.p_value, 100 * earned, _EDGE_LEVEL),
+        "%+.2f%% after costs. %s.",
+        *(name, evidence.p_value, 100 * earned, rule),
     )
     return replace(agent, stands_aside=True)
 
