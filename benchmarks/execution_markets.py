@@ -23,7 +23,7 @@ class OrderMarket:
     """An AR(1) signal moves the next candle's price. 15 more features are noise."""
 
     persistence: float = 0.5
-    strength: float = 0.0004  # the next log return for a signal of 1
+    strength: float = 0.0004  # the next expected return for a signal of 1
     stakes: float = 1.0  # the usual volume of a candle
     volume_swing: float = 0.0  # log volume moves by this much with the signal
     impact: float = 1.0

@@ -20,8 +20,8 @@ from benchmarks.user_dir import UserDir
 TRAINING_DAYS, TRADING_DAYS = 365, 180
 AGENTS = {
     "Planner": {"model_type": "Planner"},
-    "PPO-forecast": {"reward": "forecast"},
-    "PPO-pnl": {},
+    "PPO-forecast": {},
+    "PPO-pnl": {"reward": "pnl"},
 }
 STRATEGY = """
 import pandas as pd

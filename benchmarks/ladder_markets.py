@@ -1,9 +1,9 @@
 """The ladder: generated markets with faint edges, and the best that any policy can do on them.
 
 Each pair has its own unit-variance AR(1) signal, shown in log volume. The signal at a candle's
-close moves the next candle's log return. The noise has fat tails and bursts of volatility, and is
-correlated between pairs. Policies are scored by their expected net return, which removes the luck
-of the traded period.
+close moves the next candle's expected simple return, and without it the prices are a fair game. The
+noise has fat tails and bursts of volatility, and is correlated between pairs. Policies are scored
+by their expected net return, which removes the luck of the traded period.
 """
 
 from dataclasses import dataclass, replace
@@ -18,19 +18,20 @@ from scipy.special import ndtr
 START = datetime(2022, 1, 1, tzinfo=UTC)
 _USELESS_PERSISTENCES = (0.0, 0.5, 0.8, 0.95, 0.99)
 _BURST_PERSISTENCE = 0.98
+_LARGEST_MOVE = 0.8  # either way, so that a price stays positive and the game fair
 
 
 @dataclass(frozen=True)
 class LadderMarket:
     """A law for candles. Strengths and the drift are in units of the noise's deviation."""
 
-    strength: float = 0.025  # the next log return for a signal of 1
+    strength: float = 0.025  # the next expected return for a signal of 1
     persistence: float = 0.97
     fast_strength: float = 0.0  # the same for a second signal, which lasts one candle
     regime_persistence: float | None = None  # of a signal whose sign turns the first one round
     drift: float = 0.0
     scales_with_bursts: bool = False  # the edge follows the current deviation, not the constant one
-    noise: float = 0.012  # the deviation of a candle's log return
+    noise: float = 0.012  # the deviation of a candle's return
     noise_ratio: float = 1.0  # of the most volatile pair to the calmest
     correlation: float = 0.6  # of the pairs' shocks
     degrees_of_freedom: float = 5.0  # of the shocks' Student's t distribution
@@ -92,8 +93,8 @@ class LadderMarket:
             slow, fast = slow * deviation, fast * deviation
 
         drift = noise * (self.drift + slow + fast)
-        returns = np.r_[0.0, (drift + noise * deviation * shocks)[:-1]]
-        prices = 100 * np.exp(np.r_[0.0, returns.cumsum()])
+        surprises = (noise * deviation * shocks).clip(-_LARGEST_MOVE, _LARGEST_MOVE)
+        prices = 100 * np.cumprod(1 + np.r_[0.0, 0.0, (drift + surprises)[:-1]])
         opens, closes = prices[:-1], prices[1:]
         above, below = np.abs(np.random.default_rng((*key, 5)).standard_normal((count, 2))).T
         candles = {
@@ -113,7 +114,7 @@ class LadderPair:
 
     market: LadderMarket
     candles: pd.DataFrame  # freqtrade's columns, and the "%" features
-    drift: np.ndarray  # (rows,) the expected log return of a position taken at the row's close
+    drift: np.ndarray  # (rows,) the expected return of a position taken at the row's close
     slow_drift: np.ndarray  # (rows,) the persistent signal's part of it
     noise: float
 
@@ -132,7 +133,7 @@ class LadderPair:
         return pd.Series(wanted[first:]).ffill().fillna(0.0).to_numpy()
 
     def expected_return(self, positions: np.ndarray, first: int = 0) -> float:
-        """The expected net log return of `positions` from row `first` on, flat before and after."""
+        """The expected net return of `positions` from row `first` on, flat before and after."""
         fills = np.abs(np.diff(positions, prepend=0.0, append=0.0)).sum()
         return float(positions @ self.drift[first:] - self.market.fee * fills)
 

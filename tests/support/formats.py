@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,16 +24,17 @@ from tests.support.searches import stored_trials
 
 PAIR, DAY = "BTC/USDT", "20240106-20240107"
 ORDERS = OrderMarket(strength=0.002)
+LAW = replace(EASY, drift=EASY.noise**2 / 2)  # of the candles that the samples were made from
 
 
 def checkpointed_job(folder):
     rl = {"net_arch": [8], "train_cycles": 6, "checkpoint_steps": 2000, "checkpoints_kept": 1}
-    return job_of(rl | {"n_eval_steps": 1000}, checkpoint_folder=folder)
+    return job_of(rl | {"n_eval_steps": 1000}, market=planted(law=LAW), checkpoint_folder=folder)
 
 
 def sample_user(user):
     """Give a user directory the candles and the config that every sample is made with."""
-    user.store(PAIR, EASY.candles(START, 12 * 288, 0))
+    user.store(PAIR, LAW.candles(START, 12 * 288, 0))
     rl = {"ensemble": 2, "require_edge": True, "net_arch": [8], "train_cycles": 100}
     freqai = {"train_period_days": 4, "backtest_period_days": 1, "activate_tensorboard": False}
     freqai["feature_parameters"] = {"indicator_periods_candles": [6]}
@@ -44,7 +46,7 @@ def observe(root):
     (files,) = stored_models(root, PAIR)
     model, search, run = files.load(), root / "search" / "BTC_USDT", load_run(root)
     waves = np.sin(np.arange(60 * len(model.features))).reshape(60, -1) / 2
-    features, candles = scale_rows(model.scaler, waves, np.ones(60, bool)), planted(60).candles
+    features, candles = scale_rows(model.scaler, waves, np.ones(60, bool)), planted(60, LAW).candles
     candles["volatility"] = model.volatilities[PAIR]
     market = Market(candles, features, planted().rules)
     fingerprint = load_table(files.predictions, 99)[1]["fingerprint"]

@@ -48,7 +48,9 @@ def planted(count=1200, law=EASY, seed=0, first_row=8, **rules):
 
 
 def settings_of(rl=None, ppo=None, **freqai):
-    return load_settings({"rl_config": rl or {}, "model_training_parameters": ppo or {}, **freqai})
+    """The default reward is `pnl`, so that the learner is shown the features."""
+    written = {"rl_config": rl or {}, "model_training_parameters": ppo or {}, **freqai}
+    return load_settings(written, user_learner=True)
 
 
 def job_of(rl=None, ppo=None, market=None, seed=1, freqai=None, **fields):
@@ -83,7 +85,7 @@ def in_own_volatility(market, stop=None):
 
 def returns_of(trajectory):
     steps = trajectory.steps
-    return Returns(steps["log_return"], np.count_nonzero(steps["entered"]))
+    return Returns(steps["wallet_gain"], np.count_nonzero(steps["entered"]))
 
 
 def budget_for(settings, n_rows, batched):

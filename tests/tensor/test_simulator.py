@@ -195,7 +195,8 @@ def test_a_step_that_cannot_be_recorded_is_launched_plainly(monkeypatch, caplog)
 
 def test_every_rule_of_the_compiled_simulator_is_accounted_for():
     """A new one needs its form in `envs/tensor`, or an obstacle in `training/planning.py`."""
-    assert set(CANDLE.names) - set(Candles._fields) == {"usable", "blocked", "forced"}
+    others = {"usable", "blocked", "forced", "expected_funding"}
+    assert set(CANDLE.names) - set(Candles._fields) == others
     assert len(Rules._fields) == 24
 
 

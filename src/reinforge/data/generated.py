@@ -13,9 +13,9 @@ class PlantedMarket:
     """A unit-variance AR(1) signal shows in log volume, and moves the next candle's price."""
 
     persistence: float = 0.95
-    strength: float = 0.0004  # the next log return for a signal of 1; 0 leaves no edge
+    strength: float = 0.0004  # the next expected return for a signal of 1; 0 leaves a fair game
     noise: float = 0.002  # the deviation of the rest of that return
-    drift: float = 0.0  # added to every log return
+    drift: float = 0.0  # added to every expected return
 
     def candles(
         self, start: datetime, count: int, seed: int, minutes: int = 5, decimals: int = 4
@@ -25,7 +25,8 @@ class PlantedMarket:
         shocks[1:] *= np.sqrt(1 - self.persistence**2)
         signal = lfilter([1.0], [1.0, -self.persistence], shocks)
         returns = self.drift + self.noise * noise + self.strength * np.r_[0.0, signal[:-1]]
-        prices = 100 * np.exp(np.r_[0.0, returns.cumsum()])
+        # Without the half variance, holding would gain that much on every candle.
+        prices = 100 * np.exp(np.r_[0.0, (returns - self.noise**2 / 2).cumsum()])
         opens, closes = prices[:-1], prices[1:]
         frame = pd.DataFrame(
             {

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from reinforge.errors import SettingsError
 from reinforge.forecast import PairRows, fit_forecast, fit_plan
@@ -12,10 +11,7 @@ from reinforge.learners.algorithms.planner import PlannerSettings
 from reinforge.learners.job import Job, JobForecast
 from reinforge.parallel.threads import threads
 from reinforge.policy.forecasts import ForecastModel, Planning
-from reinforge.rewards.forecast import funding_rates
 from reinforge.sim.market import Market
-
-_FUNDING_DAYS = 14  # whose mean funding is expected to go on
 
 
 def with_forecast(job: Job) -> Job:
@@ -43,7 +39,7 @@ def with_forecast(job: Job) -> Job:
     elif model.is_empty:  # there is nothing to learn, and the plan is to be flat
         model = replace(model, planning=Planning())
     markets = tuple(
-        model.with_forecasts(market, forecasts, _expected_funding(market))
+        model.with_forecasts(market, forecasts)
         for market, forecasts in zip(forecast.markets, forecast.out_of_fold, strict=True)
     )
     return replace(job, train=markets, validation=markets, forecast=replace(forecast, model=model))
@@ -60,15 +56,18 @@ def _fit(job: Job) -> JobForecast:
         fit_plan(out_of_fold, settings.horizons),
         sizes=_sizes(out_of_fold),
         volatility=float(np.median([market.candles["volatility"][-1] for market in markets])),
-        funding={market.pair: float(_expected_funding(market)[-1]) for market in markets},
     )
     return JobForecast(settings, model, fit.evidence, markets, out_of_fold)
 
 
 def _rows(market: Market) -> PairRows:
-    """An order fills at the next open, so a row's return runs from there to the open after."""
+    """An order fills at the next open, so a row's return runs from there to the open after.
+
+    It is the simple return. The mean log return is lower by half the variance, which is a false
+    reason to go short.
+    """
     candles = market.candles
-    returns = np.r_[np.diff(np.log(candles["open"]))[1:], np.nan, np.nan]
+    returns = np.r_[candles["open"][2:] / candles["open"][1:-1] - 1, np.nan, np.nan]
     return PairRows(
         market.features, returns / candles["volatility"], candles["usable"], market.origin
     )
@@ -78,9 +77,3 @@ def _sizes(out_of_fold: Sequence[np.ndarray]) -> np.ndarray:
     forecasts = np.concatenate(out_of_fold)
     sizes = np.sqrt((forecasts**2).sum(axis=0) / max(forecasts.any(axis=1).sum(), 1))
     return np.where(sizes > 0, sizes, 1.0)
-
-
-def _expected_funding(market: Market) -> np.ndarray:
-    """Return for each row what a long has lately paid a candle, as a ratio."""
-    window = max(round(_FUNDING_DAYS * 1440 / market.rules.candle_minutes), 1)
-    return pd.Series(funding_rates(market.candles)).rolling(window, min_periods=1).mean().to_numpy()

@@ -1,7 +1,7 @@
 """The forecast that an agent carries, and what the agent is shown of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from reinforge.sim.market import Market
 
 # The Planner's observation. The first four are in the order of the actions that they speak for.
 PLAN_COLUMNS = ("enter_long", "exit_long", "enter_short", "exit_short", "lower", "upper")
-# Columns of a market: by how much a candle's expected log return exceeds what an entry needs.
+# Columns of a market: by how much a candle's expected return exceeds what an entry needs.
 LONG_MARGIN, SHORT_MARGIN = "long_margin", "short_margin"
 
 _LIMIT = 10.0  # as for scaled features
@@ -33,8 +33,9 @@ class ForecastModel:
     plan: Plan
     sizes: np.ndarray  # (horizons,) the root mean square of each forecast in training, or 1
     volatility: float  # of the median pair
-    funding: Mapping[str, float]  # what a long lately paid a candle, as a ratio, by pair
     planning: Planning | None = None  # without it, the agent is shown the forecasts themselves
+    # A model of format 2 expects each pair's funding to stay as it was when it trained.
+    fixed_funding: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def is_empty(self) -> bool:
@@ -51,20 +52,16 @@ class ForecastModel:
         """Return `market` with the forecast in place of its features, unless it is so already."""
         if market.feature_names == self.names:
             return market
-        usual = float(np.mean(list(self.funding.values())))
-        forecasts = self.forecaster.predict(market.features)
-        return self.with_forecasts(market, forecasts, self.funding.get(market.pair, usual))
+        return self.with_forecasts(market, self.forecaster.predict(market.features))
 
-    def with_forecasts(
-        self, market: Market, forecasts: np.ndarray, funding: float | np.ndarray
-    ) -> Market:
-        """As `observed`, for given `forecasts`, (rows, horizons), and expected `funding`."""
+    def with_forecasts(self, market: Market, forecasts: np.ndarray) -> Market:
+        """As `observed`, for given `forecasts`, (rows, horizons)."""
         volatility, rules = market.candles["volatility"], market.rules
         planning, scale = self.planning or Planning(), self.plan.scale or 1.0
         # The next candle's impact is not known, so the last one's stands in for it.
         fill = max(rules.fee + rules.slippage, 0.0) + market.candles["impact"]
         cost = planning.cost_multiple * fill / volatility
-        funding = funding / volatility
+        funding = self._funding(market) / volatility
         margins = self.plan.margins(forecasts, cost, funding)
         if self.planning:
             # Forecast over variance: in units of volatility, one volatility is left to divide by.
@@ -86,6 +83,12 @@ class ForecastModel:
             market, features=features.astype(np.float32), columns=columns, feature_names=self.names
         )
 
+    def _funding(self, market: Market) -> float | np.ndarray:
+        if not self.fixed_funding:
+            return market.candles["expected_funding"]
+        usual = float(np.mean(list(self.fixed_funding.values())))
+        return self.fixed_funding.get(market.pair, usual)
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return plain arrays, which are stored without a pickle."""
         return {
@@ -93,8 +96,8 @@ class ForecastModel:
             **self.plan.to_arrays(),
             "sizes": self.sizes,
             "volatility": np.array(self.volatility),
-            "pairs": np.array(list(self.funding)),
-            "funding": np.array(list(self.funding.values())),
+            "pairs": np.array(list(self.fixed_funding), dtype=str),
+            "funding": np.array(list(self.fixed_funding.values())),
             "planning": np.array(self.planning or ()),
         }
 
@@ -105,6 +108,6 @@ class ForecastModel:
             Plan.from_arrays(arrays),
             arrays["sizes"],
             float(arrays["volatility"]),
-            dict(zip(arrays["pairs"].tolist(), arrays["funding"].tolist(), strict=True)),
             Planning(*arrays["planning"].tolist()) if len(arrays["planning"]) else None,
+            dict(zip(arrays["pairs"].tolist(), arrays["funding"].tolist(), strict=True)),
         )

@@ -16,7 +16,7 @@ from reinforge.policy.agent import Agent
 from reinforge.policy.forecasts import ForecastModel
 from reinforge.sim.observations import ObservationSpec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "reinforge-agent.json"
 _LAYOUT_FIELDS = ("n_features", "window", "frames", "state_size")
 _PLAIN_FIELDS = ("algorithm", "activation", "settings", "for_user_env", "stands_aside", "notes")

@@ -10,7 +10,7 @@ from reinforge.settings.root import Settings
 from reinforge.sim.market import Market
 from reinforge.sim.segments import joined
 
-EXPECTED_RETURN = "expected_return"  # the market's column: a log return for the next candle
+EXPECTED_RETURN = "expected_return"  # the market's column: a simple return for the next candle
 FORECAST_COMPONENTS = ("forecast", "fees", "funding", "drawdown", "turnover", "size", "risk")
 
 

@@ -95,7 +95,7 @@ def _about_execution(settings: Settings) -> Iterator[str]:
         if rl.is_set("execution_candles"):
             yield 'execution_candles: only for the action_space "execution".'
         return
-    keys = rl.model_fields_set & {"episode_candles", "max_training_drawdown_pct", "slippage"}
+    keys = rl.model_fields_set & {"episode_candles", "max_training_drawdown_pct"}
     keys |= rl.model_reward_parameters.model_fields_set & (PNL_PENALTIES - {"size_penalty"})
     if keys:
         yield f'{", ".join(sorted(keys))}: not for the action_space "execution".'

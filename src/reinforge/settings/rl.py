@@ -66,8 +66,12 @@ class RLSettings(Section):
     `execution`: the smallest slice."""
     leverage: Annotated[Positive, Field(ge=1, le=200)] = 1.0
     """For futures. `ReinforgeStrategyBase` trades with it too."""
+    cap_leverage: bool = False
+    """Trade a pair whose limit is below `leverage` at that limit. Otherwise a bot sets the pair
+    aside, and a backtest is refused."""
     slippage: Annotated[NonNegative, Field(le=0.1)] = 0.0
-    """A cost for each fill in training and evaluation, as a ratio of its value."""
+    """A cost for each fill, as a ratio of its value: in training, in the API's figures, and in the
+    verdict on a backtest."""
     impact: Annotated[NonNegative, Field(le=100)] = 0.0
     """Market impact in training and evaluation. A fill costs this, times a candle's volatility,
     times the square root of its share of the candle's volume. 0 is off."""
@@ -82,7 +86,8 @@ class RLSettings(Section):
     """Observations joined side by side, oldest first. 0 and 1 mean one."""
 
     reward: Annotated[RewardName, in_any_case(*get_args(RewardName))] = "pnl"
-    """The built-in reward. Unset, it is `shaped` if the config has a parameter of that reward."""
+    """The built-in reward. Unset, it is `forecast`; `shaped` if the config has a parameter of that
+    reward; and `pnl` with `conv1d`, `lstm`, RecurrentPPO or a learner of your own."""
     reward_scale: Positive = 1.0
     """Multiplies the reward."""
     max_trade_duration_candles: Count = 128
@@ -131,7 +136,8 @@ class RLSettings(Section):
     or the final ones."""
     require_edge: bool = False
     """Hold back the last rows, and open no trade with an agent that does not profit on them. With
-    a forecast, it must instead be significant and profitable out of fold."""
+    a forecast, it must instead be significant and profitable out of fold. Unset, a forecast that
+    loses out of fold stands aside too; `false` lets it trade."""
     edge_share: Annotated[Positive, Field(lt=1)] = 0.5
     """The share of the validation split that `require_edge` holds back."""
     ensemble: Annotated[Count, Field(le=64)] = 1
@@ -146,7 +152,10 @@ class RLSettings(Section):
     freeze_model: bool = False
     """A dry or live run trades the identifier's newest model, which never retrains or expires."""
     model_wait_minutes: NonNegative = 30.0
-    """How long a bot keeps open trades without a usable model, while one is in training."""
+    """How long a bot keeps the open trade of a pair that is set aside, or that has no usable model
+    while one is in training."""
+    manual_hold_candles: Whole = 12
+    """For how many candles a bot's agent may not undo a forced entry or exit."""
     edge_alarm: Annotated[EdgeAlarm, in_any_case(*get_args(EdgeAlarm))] = "warn"
     """When paper trades lose more than the evidence allows: say so, or also open nothing until
     they recover."""
@@ -204,6 +213,11 @@ class RLSettings(Section):
     @property
     def has_forecast(self) -> bool:
         return self.model_type == PLANNER or self.reward == "forecast"
+
+    @property
+    def may_trade_a_loss(self) -> bool:
+        """Whether the user asks to trade a forecast whatever its evidence."""
+        return self.is_set("require_edge") and not self.require_edge
 
     @property
     def pooled(self) -> bool:

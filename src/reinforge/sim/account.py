@@ -41,6 +41,7 @@ ACCOUNT = np.dtype(
 STEP = np.dtype(
     [
         ("log_return", "f8"),
+        ("wallet_gain", "f8"),  # in stakes, so that it adds up over pairs and candles
         ("log_drawdown", "f8"),
         ("fill_price", "f8"),
         ("profit_at_fill", "f8"),

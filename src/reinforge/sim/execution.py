@@ -113,4 +113,4 @@ def work_order(
     step["action"], step["valid"], step["age"] = entry_to(side) if fill else NEUTRAL, True, age
     step["entered"], step["exit_reason"] = FLAT if age else side, NO_EXIT
     step["log_drawdown"] = step["profit_at_fill"] = step["exit_price"] = 0.0
-    step["realized_profit"] = step["unrealized_profit"] = 0.0
+    step["realized_profit"] = step["unrealized_profit"] = step["wallet_gain"] = 0.0

@@ -15,6 +15,7 @@ CANDLE = np.dtype(
         ("tick", "f8"),  # the price step that orders are rounded to; 0 for no rounding
         ("funding", "f8"),  # what a long pays for each unit, at this very open
         ("earlier_funding", "f8"),  # the same, strictly between the last open and this one
+        ("expected_funding", "f8"),  # what a long has lately paid a candle, as a ratio
         ("volatility", "f8"),  # the unit of observed profits and of rewards
         # The next two are 0 unless the settings ask for them: see `data.impact`.
         ("volume", "f8"),  # the value that the market traded, in levered stakes

@@ -56,11 +56,12 @@ def _follow_relative_order(batch: Batch, action: np.ndarray, step: np.ndarray) -
     if side != FLAT and wanted == -side and account["side"] == FLAT and not account["cooldown"]:
         # The backtester reverses by going through the same candle again.
         gained, profit = step[0]["log_return"], step[0]["realized_profit"]
-        price = step[0]["exit_price"]
+        price, wallet_gain = step[0]["exit_price"], step[0]["wallet_gain"]
         batch.rows[0] -= 1
         action[0] = entry_to(wanted)
         step_all(batch, action, step)
         step[0]["log_return"] += gained
+        step[0]["wallet_gain"] += wallet_gain
         step[0]["realized_profit"] += profit
         step[0]["turnover"] += 1
         if step[0]["exit_reason"] == NO_EXIT:

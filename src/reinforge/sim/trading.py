@@ -76,6 +76,7 @@ def trade_candle(
     """Carry out `action` at the open of `candle`, live through the candle, and fill in `step`."""
     side, log_profit_before = account["side"], account["log_profit"]
     held = side * account["exposure"]
+    amount, profit_before = account["amount"], account["profit"]
     wanted = strategy_exposure(_read_action(account, step, action, seen, rules), account, seen)
     account["cooldown"] = max(account["cooldown"] - 1, 0)
 
@@ -98,6 +99,7 @@ def trade_candle(
         step["entered"] = account["side"]
     step["order_size"] = account["side"] * account["exposure"] - held
     step["turnover"] = abs(step["order_size"])
+    traded, amount = abs(account["amount"] - amount) * candle["open"], account["amount"]
 
     if account["side"] != FLAT:
         check_exits(account, step, candle, rules)
@@ -105,13 +107,20 @@ def trade_candle(
         account["age"] += 1
         mark(account, candle["close"], rules)
         step["log_return"] = account["log_profit"] - log_profit_before
+        gained = account["profit"] - profit_before
     else:
         account["cooldown"] = candle["cooldown"]
         step["log_return"] = log_growth(step["realized_profit"]) - log_profit_before
+        gained = step["realized_profit"] - profit_before
+        traded += amount * step["exit_price"]
+    # freqtrade's profit is a ratio of the stake and its entry fee together.
+    gained *= 1 + (side + step["entered"]) * rules.fee
+    step["wallet_gain"] = gained - rules.slippage * traded
     step["log_return"] -= rules.slippage * rules.leverage * step["turnover"]
     if candle["impact"]:
         share = step["turnover"]
         step["log_return"] -= candle["impact"] * rules.leverage * share * math.sqrt(share)
+        step["wallet_gain"] -= candle["impact"] * traded * math.sqrt(traded / rules.leverage)
     account["log_equity"] += step["log_return"]
     account["log_peak"] = max(account["log_peak"], account["log_equity"])
     step["log_drawdown"] = account["log_peak"] - account["log_equity"]

@@ -24,7 +24,7 @@ _LEVEL, _MOST_BLOCKS = 0.025, 30
 
 @dataclass(frozen=True, eq=False)
 class Advantages(Returns):
-    """`log_returns` has, for each starting date, the mean over both sides and all pairs.
+    """`gains` has, for each starting date, the mean over both sides and all pairs.
 
     `n_trades` counts the orders. They overlap, so only `n_independent` of them are apart.
     """
@@ -62,7 +62,7 @@ class Advantages(Returns):
     @property
     def net_return(self) -> float:
         """The mean order's advantage, as a ratio of its value."""
-        return float(self.log_returns.mean())
+        return float(self.gains.mean())
 
     @property
     def beats_twap(self) -> bool:
@@ -70,7 +70,7 @@ class Advantages(Returns):
         n_blocks = min(self.n_independent // 2, _MOST_BLOCKS)
         if n_blocks < 2:
             return False
-        means = np.array([block.mean() for block in np.array_split(self.log_returns, n_blocks)])
+        means = np.array([block.mean() for block in np.array_split(self.gains, n_blocks)])
         error = means.std(ddof=1) / np.sqrt(n_blocks)
         return bool(means.mean() > -stdtrit(n_blocks - 1, _LEVEL) * error)
 

@@ -17,55 +17,58 @@ class Metrics(BaseModel, frozen=True):
     net_return: float
     n_trades: int
     candles: int
-    # Of one candle's log return.
+    # Of one candle's gain.
     sharpe: float
     skew: float
     kurtosis: float
+    mean: float | None = None  # None where an earlier release compounded log returns instead
 
 
 @dataclass(frozen=True, eq=False)
 class Returns:
-    log_returns: np.ndarray  # one for each candle, after fees
+    """A wallet with one fixed stake for each pair, as in freqtrade. Its gains add up."""
+
+    gains: np.ndarray  # one for each candle, after all costs, as a share of the starting wallet
     n_trades: int
 
     @classmethod
     def of(cls, steps: Sequence[np.ndarray], markets: Sequence[Market]) -> "Returns":
-        """Average each market's steps by date, as an equal stake for each pair would."""
+        """Sum each market's steps by date."""
         starts = np.array([market.origin + market.first_row for market in markets])
         starts -= starts.min()
         total = np.zeros(max(start + len(own) for start, own in zip(starts, steps, strict=True)))
         for start, own in zip(starts, steps, strict=True):
-            total[start : start + len(own)] += own["log_return"]
+            total[start : start + len(own)] += own["wallet_gain"]
         return cls(total / len(steps), sum(int(np.count_nonzero(own["entered"])) for own in steps))
 
     @property
     def net_return(self) -> float:
-        """The return with every trade compounded, and an open one valued as if it were closed."""
-        return float(np.expm1(self.log_returns.sum()))
+        """An open trade is valued as if it were closed."""
+        return float(self.gains.sum())
 
     def metrics(self) -> Metrics:
-        returns = self.log_returns
-        deviation = max(returns.std(), _LEAST_RISK)
-        scaled = (returns - returns.mean()) / deviation
+        mean, deviation = self.gains.mean(), max(self.gains.std(), _LEAST_RISK)
+        scaled = (self.gains - mean) / deviation
         squares = scaled * scaled
         return Metrics(
             net_return=self.net_return,
             n_trades=self.n_trades,
-            candles=len(returns),
-            sharpe=returns.mean() / deviation,
+            candles=len(self.gains),
+            sharpe=mean / deviation,
             skew=(squares * scaled).mean(),
             kurtosis=(squares * squares).mean(),
+            mean=mean,
         )
 
     def value(self, objective: Objective, candle_minutes: float) -> float:
-        """Return the objective. The three ratios are annualised, and made of log returns."""
+        """Return the objective. The three ratios are annualised."""
         if objective == "net_return":
             return self.net_return
-        returns, candles_a_year = self.log_returns, _MINUTES_A_YEAR / candle_minutes
+        gains, candles_a_year = self.gains, _MINUTES_A_YEAR / candle_minutes
         if objective == "calmar":
-            equity = np.r_[0.0, returns.cumsum()]
-            risk = -np.expm1((equity - np.maximum.accumulate(equity)).min())
+            equity = 1 + np.r_[0.0, gains.cumsum()]
+            risk = 1 - (equity / np.maximum.accumulate(equity)).min()
         else:
-            deviations = returns - returns.mean() if objective == "sharpe" else returns.clip(max=0)
+            deviations = gains - gains.mean() if objective == "sharpe" else gains.clip(max=0)
             risk = np.sqrt(np.mean(deviations**2) * candles_a_year)
-        return float(returns.mean() * candles_a_year / max(risk, _LEAST_RISK))
+        return float(gains.mean() * candles_a_year / max(risk, _LEAST_RISK))

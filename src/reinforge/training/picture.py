@@ -27,7 +27,7 @@ def plot_trajectory(steps: np.ndarray) -> Image.Image:
         pen.line(np.column_stack([edges[:-1], heights]).ravel().tolist(), colour)
         pen.text((4, rows[0] - 13), caption, _INK)
 
-    prices, equity = steps["fill_price"], np.expm1(steps["log_return"].cumsum())
+    prices, equity = steps["fill_price"], steps["wallet_gain"].cumsum()
     caption = f"price {prices.min():.6g} to {prices.max():.6g}; green is long, red is short"
     plot(prices, _PRICE_ROWS, _INK, caption)
     caption = f"equity after fees {equity[-1]:+.2%}; {np.count_nonzero(steps['entered'])} trades"

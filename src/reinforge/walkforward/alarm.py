@@ -26,7 +26,7 @@ _OVERSHOOT = 1.166  # Siegmund's correction for a sum that moves in steps
 
 
 class PaperDay(NamedTuple):
-    """One pair's log return on one day, and the mean and variance that the evidence gives it."""
+    """One pair's gain on one day, in stakes, and its mean and variance by the evidence."""
 
     gain: float = 0.0
     mean: float = 0.0
@@ -92,13 +92,13 @@ class Alarm(BaseModel, frozen=True):
 
 
 def add_paper_days(
-    days: PaperDays, closes: np.ndarray, log_returns: np.ndarray, record: TrainingRecord | None
+    days: PaperDays, closes: np.ndarray, gains: np.ndarray, record: TrainingRecord | None
 ) -> None:
-    """Add the returns of consecutive candles, which one model traded, to a pair's `days`."""
+    """Add the gains of consecutive candles, which one model traded, to a pair's `days`."""
     mean, variance = _expectation(record)
     ends, firsts, counts = np.unique(-(-closes // DAY) * DAY, return_index=True, return_counts=True)
-    gains = np.add.reduceat(log_returns, firsts) if len(firsts) else ()
-    for end, gain, count in zip(ends.astype(int).tolist(), gains, counts.tolist(), strict=True):
+    sums = np.add.reduceat(gains, firsts) if len(firsts) else ()
+    for end, gain, count in zip(ends.astype(int).tolist(), sums, counts.tolist(), strict=True):
         more = PaperDay(float(gain), count * mean, count * variance)
         days[end] = days.get(end, PaperDay()).plus(more)
 
@@ -118,14 +118,16 @@ def is_within(periods: Iterable[Period], closes: np.ndarray) -> np.ndarray:
 
 
 def _expectation(record: TrainingRecord | None) -> tuple[float, float]:
-    """Return the mean and the variance of a candle's log return."""
+    """Return the mean and the variance of a candle's gain."""
     if record is None or record.stands_aside:
         return 0.0, 0.0
     part = "held_back" if record.held_back else "validation"
     metrics = record.held_back or record.validation
     if not (metrics and metrics.sharpe and metrics.net_return > -1):
         return 0.0, 0.0
-    mean, rows = math.log1p(metrics.net_return) / metrics.candles, record.rows[part]
+    mean, rows = metrics.mean, record.rows[part]
+    if mean is None:
+        mean = math.log1p(metrics.net_return) / metrics.candles
     information = _PRIOR_SHARPE**2 * (rows.last - rows.first) / (_YEAR * DAY)
     return mean * information / (1 + information), (mean / metrics.sharpe) ** 2
 

@@ -11,6 +11,7 @@ from reinforge.walkforward.fingerprint import digest, training_code_digest
 
 # Settings that cannot change a result.
 _COSMETIC = {
+    "cap_leverage",
     "checkpoint_minutes",
     "checkpoint_steps",
     "checkpoints_kept",
@@ -18,6 +19,7 @@ _COSMETIC = {
     "dask_scheduler",
     "edge_alarm",
     "freeze_model",
+    "manual_hold_candles",
     "model_wait_minutes",
     "n_jobs",
     "plot_new_best",
