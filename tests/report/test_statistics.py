@@ -46,12 +46,3 @@ def test_the_sharpe_ratio_is_freqtrades():
     assert statistics.sharpe(DAYS) == pytest.approx(
         metrics.calculate_sharpe_from_balance(wallet), rel=0.005
     )
-
-
-def test_shifted_totals_are_those_of_rolling_the_positions():
-    rng = np.random.default_rng(0)
-    held, returns = rng.integers(-1, 2, (51, 3)), rng.normal(size=(51, 3))
-
-    rolled = [(np.roll(held, shift, 0) * returns).mean(axis=1).sum() for shift in range(51)]
-
-    np.testing.assert_allclose(statistics.shifted_totals(held, returns), rolled, atol=1e-12)

@@ -36,11 +36,11 @@ class Run:
 
     @property
     def candles(self) -> pd.DataFrame:
-        """One row for each pair and candle: the action, the position and the gain."""
-        tables = [
-            rows.assign(pair=pair)[["pair", *COLUMNS]] for pair, rows in self._run.candles.items()
-        ]
-        return pd.concat(tables, ignore_index=True)
+        """One row for each pair and candle: the action, the position, the gain and the costs."""
+        tables = [rows.assign(pair=pair) for pair, rows in self._run.candles.items()]
+        table = pd.concat(tables, ignore_index=True)
+        slippage = self._run.slippage_rate * table["traded"]
+        return table[["pair", *COLUMNS, "funding"]].assign(slippage=slippage)
 
     @property
     def orders(self) -> pd.DataFrame:
@@ -49,8 +49,13 @@ class Run:
 
     @property
     def total_return(self) -> float:
-        """The profit after fees, as a share of the starting wallet."""
+        """The profit, as a share of the starting wallet. A walk forward's is after slippage."""
         return float(self._run.gains.sum())
+
+    @property
+    def return_after_slippage(self) -> float:
+        """As `total_return`, after slippage and modelled impact. The verdict judges this."""
+        return float(self._run.net_gains.sum())
 
     @property
     def verdict(self) -> str:

@@ -59,6 +59,8 @@ def _locate(name: str, config: Mapping[str, Any], user_dir: Path) -> tuple[Path,
 def _describe(run: Run, verdict: Verdict, output: Path) -> None:
     write_page(run, verdict, output)
     _say(f"{verdict.headline}. {verdict.reason}", *verdict.cautions, *verdict.notes)
+    if funding := verdict.funding:
+        print(f"Funding {'earned' if funding > 0 else 'cost'} {abs(funding):.2%} of the wallet.")
     print(f"Buy and hold made {verdict.buy_and_hold:+.2%}.")
     if summary := forecast_summary(run):
         _say(summary)

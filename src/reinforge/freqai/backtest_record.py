@@ -13,8 +13,10 @@ from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.follower import PairFollower
 from reinforge.freqai.rules import full_stake
 from reinforge.freqai.trades import trade_record
+from reinforge.records.ledger import lived_candles
 from reinforge.records.run import Run, RunInfo
-from reinforge.records.trades import join_trades, lived_candles, trade_table
+from reinforge.records.trades import join_trades, trade_table
+from reinforge.rewards.forecast import funding_rates
 from reinforge.walkforward.alarm import alarm_periods
 from reinforge.walkforward.runs import save_run
 from reinforge.walkforward.simulated_run import last_models_of, records_of
@@ -46,7 +48,9 @@ def save_backtest(
     candles, tables = {}, []
     for pair, frame in sorted(frames.items()):
         columns = DecisionRow._field_defaults | {"volume": traded_values(frame)}
-        columns |= followers[pair].decisions() if pair in followers else {}
+        if follower := followers.get(pair):
+            rates = funding_rates(follower.plan.data.candles)
+            columns |= follower.decisions() | {"funding_rate": rates}
         decisions = frame[["date", "close"]].assign(**columns).iloc[first_rows[pair] :]
         if len(decisions) > 1:
             trades = [trade_record(trade) for trade in Trade.get_trades_proxy(pair=pair)]

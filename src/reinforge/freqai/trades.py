@@ -52,6 +52,7 @@ def trade_record(trade: LocalTrade) -> TradeRecord:
         profit_ratio=trade.close_profit or 0.0,
         exit_reason=trade.exit_reason or "",
         stopped=trade.exit_reason in _WITHIN_A_CANDLE,
+        funding=trade.funding_fees or 0.0,
     )
 
 

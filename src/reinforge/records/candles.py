@@ -20,8 +20,8 @@ COLUMNS = [
     "refused",  # why that action changed nothing, or ""
     "close",
     "market_return",  # from the previous close
-    "held",  # the signed, levered value of the position after that order
-    "gain",  # realised or not, after fees and funding
+    "held",  # the signed, levered value of the position after that order, at the open
+    "gain",  # realised or not, after fees, funding and any slippage that the run charged
     "fees",
     "entered",  # the side of a trade that was opened, or 0
     "entry_price",
@@ -34,6 +34,8 @@ FILL_COLUMNS = [
     "traded",  # the value of the fills in the candle
     "volume",  # the value of all that the market traded in it
     "impact",  # fills of the value v are modelled to cost impact * v ** 1.5
+    "funding",  # received
+    "funding_rate",  # what a long paid since the last open, as a ratio
 ]
 # With the action space "execution", the order that was being worked at the close before it.
 ORDER_COLUMNS = [

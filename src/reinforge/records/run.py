@@ -25,6 +25,7 @@ class RunInfo(Document):
     pairs: list[str] = []
     # Whose trades they are. The simulator's have a wallet of one stake for each pair.
     source: Literal["freqtrade", "simulator"] = "freqtrade"
+    charges_slippage: bool = False  # whether its gains are after `rl_config.slippage`
     wallet: float = 1.0  # at the start, in `currency`
     stake: float = 1.0
     currency: str = "stakes"
@@ -67,10 +68,13 @@ class Run:
     trades: pd.DataFrame  # see `records.trades`
     records: list[TrainingRecord]  # of the models that traded in it
 
-    def by_pair(self, column: str) -> pd.DataFrame:
-        """Return one column as dates by pairs, with 0 where a pair has no candle."""
-        columns = {pair: rows.set_index("date")[column] for pair, rows in self.candles.items()}
-        return pd.DataFrame(columns).sort_index().fillna(0.0)
+    def by_pair(self, column: str, missing: float = 0.0) -> pd.DataFrame:
+        """Return one column as dates by pairs, with `missing` where it is not known."""
+        columns = {
+            pair: pd.Series(rows[column].to_numpy() if column in rows else missing, rows["date"])
+            for pair, rows in self.candles.items()
+        }
+        return pd.DataFrame(columns).sort_index().fillna(missing)
 
     def shares(self, column: str) -> pd.DataFrame:
         """As `by_pair`, for a column of money, as a share of the starting wallet."""
@@ -80,6 +84,28 @@ class Run:
     def gains(self) -> pd.Series:
         """Each candle's gain, as a share of the starting wallet."""
         return self.shares("gain").sum(axis=1)
+
+    @property
+    def slippage_rate(self) -> float:
+        """What the user expects each fill to cost. A bot's fills have paid the real cost."""
+        stated = self.info.settings.get("rl_config", {}).get("slippage", 0.0)
+        return 0.0 if self.info.kind == "live" else stated
+
+    @cached_property
+    def impact(self) -> pd.DataFrame:
+        """The fills' modelled impact, as `shares` are. No run's gains include it."""
+        return self.by_pair("impact") * self.by_pair("traded") ** 1.5 / self.info.wallet
+
+    @cached_property
+    def uncharged_costs(self) -> pd.DataFrame:
+        """The costs that the user states and the gains leave out, as `shares` are."""
+        rate = 0.0 if self.info.charges_slippage else self.slippage_rate
+        return rate * self.shares("traded") + self.impact * (self.info.kind != "live")
+
+    @cached_property
+    def net_gains(self) -> pd.Series:
+        """As `gains`, after slippage and modelled impact. The verdict judges these."""
+        return self.gains - self.uncharged_costs.sum(axis=1)
 
     def candles_of(self, record: TrainingRecord) -> pd.DataFrame:
         """Return the candles that the record's model decided on, of one pair or of all."""

@@ -1,4 +1,4 @@
-"""Real trades: the position that they amount to, and what they earned on each candle."""
+"""Trades: the position that they amount to, and their table."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -34,7 +34,7 @@ class Fill(NamedTuple):
 
 
 class TradeRecord(NamedTuple):
-    """One trade of freqtrade's, from its first fill."""
+    """One trade, of freqtrade's or the simulator's, from its first fill."""
 
     side: int
     leverage: float
@@ -45,6 +45,8 @@ class TradeRecord(NamedTuple):
     profit_ratio: float = 0.0
     exit_reason: str = ""
     stopped: bool = False  # it ended within a candle, at a stop or the ROI
+    funding: float = 0.0  # received, as part of `profit`
+    slippage: float = 0.0  # that `profit` pays on each fill, as a ratio, like the fee
 
     def is_open_at(self, moment: float) -> bool:
         return self.fills[0].time < moment <= self.closed
@@ -143,7 +145,7 @@ def trade_table(pair: str, trades: Sequence[TradeRecord]) -> pd.DataFrame:
             date_of(trade.fills[0].time),
             date_of(trade.closed) if math.isfinite(trade.closed) else pd.NaT,
             trade.side < 0,
-            trade.fills[0].price,
+            trade.holding_at(math.inf)[1],
             *(
                 (trade.fills[-1].price, trade.profit_ratio, trade.profit)
                 if math.isfinite(trade.closed)
@@ -156,10 +158,8 @@ def trade_table(pair: str, trades: Sequence[TradeRecord]) -> pd.DataFrame:
     return _typed(pd.DataFrame(rows, columns=list(TRADE_COLUMNS)))
 
 
-def trades_in_candles(
-    pair: str, candles: pd.DataFrame, exit_reasons: Sequence[str] = ()
-) -> pd.DataFrame:
-    """Return the trades that a table of candles shows. It does not tell their exit reasons."""
+def trades_in_candles(pair: str, candles: pd.DataFrame) -> pd.DataFrame:
+    """Return the trades of a format 1 run, which stored only its candles."""
     entries, exits = candles[candles["entered"] != 0], candles.dropna(subset="exit_price")
     profits = np.diff(candles["gain"].cumsum().loc[exits.index], prepend=0.0)
     closes = pd.DataFrame(
@@ -168,7 +168,7 @@ def trades_in_candles(
             "close_rate": exits["exit_price"],
             "profit_ratio": exits["trade_profit"],
             "profit_abs": profits,
-            "exit_reason": list(exit_reasons) or "unknown",
+            "exit_reason": "unknown",
         }
     )
     # A bot's record may begin inside a trade.

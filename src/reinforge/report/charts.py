@@ -13,13 +13,14 @@ from optuna.distributions import json_to_distribution
 
 from reinforge.records.run import Run
 from reinforge.records.training import TrainingRecord
-from reinforge.report.tables import feature_label
-from reinforge.report.verdict import drawdowns, holding, works_orders
+from reinforge.report import luck
+from reinforge.report.names import feature_label
+from reinforge.report.statistics import daily
+from reinforge.report.verdict import drawdowns, holding, uncharged_names, works_orders
 from reinforge.search.sampling import memory_study
 
 _BLUE, _GREY, _AMBER, _GREEN, _RED = "#1f5fbf", "#7a8491", "#d08a1d", "#1d8a4e", "#c23b32"
 _POINTS = 3000  # in a line
-_RANDOM_AGENTS = 200
 _MOST_BARS = 15
 
 
@@ -31,6 +32,8 @@ def equity(run: Run) -> go.Figure:
     figure.add_scatter(x=high.index, y=high, name="random agents, 5% to 95%", **band)
     _line(figure, gains.iloc[[0, -1]] * 0, "cash", _GREY, dash="dot")
     _line(figure, holding(run), "buy and hold", _AMBER)
+    if costs := uncharged_names(run):
+        _line(figure, run.net_gains.cumsum(), f"after {costs}", _BLUE, dash="dot")
     _line(figure, gains.cumsum(), "agent", _BLUE, width=2.5)
     return figure
 
@@ -159,14 +162,11 @@ def parameters(records: Sequence[TrainingRecord]) -> go.Figure | None:
 
 
 def _random_agents(run: Run) -> tuple[pd.Series, pd.Series]:
-    held, returns = run.shares("held").to_numpy(), run.by_pair("market_return").to_numpy()
-    fees, shown = run.shares("fees").to_numpy(), _shown(len(held))
-    curves = [
-        (np.roll(held, shift, 0) * returns - np.roll(fees, shift, 0)).sum(axis=1).cumsum()[shown]
-        for shift in np.random.default_rng(0).integers(len(held), size=_RANDOM_AGENTS)
-    ]
-    low, high = np.quantile(curves, (0.05, 0.95), axis=0)
-    return pd.Series(low, run.gains.index[shown]), pd.Series(high, run.gains.index[shown])
+    agents, dates = luck.RandomAgents.of(run), run.gains.index
+    ends = (agents.passive.index + pd.Timedelta(days=1)).map(lambda end: min(end, dates[-1]))
+    band = agents.band((0.05, 0.95)) - daily(luck.costs(run)).cumsum().to_numpy()
+    low, high = (pd.Series(np.r_[0.0, edge], dates[:1].append(ends)) for edge in band)
+    return low, high
 
 
 def _shown(count: int) -> np.ndarray:

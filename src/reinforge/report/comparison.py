@@ -11,7 +11,8 @@ import pandas as pd
 from reinforge.errors import ReinforgeError
 from reinforge.records.run import Run
 from reinforge.report import statistics
-from reinforge.report.verdict import FEWEST_DAYS, TOO_LITTLE, Estimate
+from reinforge.report.names import with_colons
+from reinforge.report.verdict import FEWEST_DAYS, TOO_LITTLE, Estimate, uncharged_names
 
 LEVEL = 0.95
 NO_DIFFERENCE = "No evidence of a difference"
@@ -27,7 +28,7 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Runs A and B on the candles that both cover. Gains are shares of each one's own wallet."""
+    """Runs A and B on the candles that both cover. Gains are each one's `net_gains`."""
 
     a: Run
     b: Run
@@ -45,7 +46,9 @@ class Comparison:
                 f"The runs share no candles: they cover {' and '.join(periods)}. Backtest both "
                 "on one timerange."
             )
-        gains = pd.DataFrame({"A": a.gains, "B": b.gains}).sort_index()[first:last].fillna(0.0)
+        gains = (
+            pd.DataFrame({"A": a.net_gains, "B": b.net_gains}).sort_index()[first:last].fillna(0.0)
+        )
         # Both met the same days, so resampling their difference removes what they have in common.
         days = statistics.daily(gains["B"] - gains["A"]).to_numpy()
         lead = Estimate(float(days.sum()), *statistics.interval(days, statistics.total, LEVEL))
@@ -65,10 +68,13 @@ class Comparison:
 
     @property
     def cautions(self) -> list[str]:
+        runs = ("A", self.a.info), ("B", self.b.info)
         return [
-            f"In {name}, {', '.join(run.info.leaks)} saw the future, so its result means nothing."
-            for name, run in (("A", self.a), ("B", self.b))
-            if run.info.leaks
+            f"In {name}, {', '.join(info.leaks)} saw the future, so its result means nothing."
+            if info.leaks
+            else f"In {name}, a look-ahead is not ruled out. {info.unchecked}"
+            for name, info in runs
+            if info.leaks or info.unchecked
         ]
 
     def settings(self) -> list[Difference]:
@@ -80,12 +86,14 @@ class Comparison:
     def features(self) -> tuple[list[str], list[str]]:
         """Return the features that only A had, and those that only B had."""
         a, b = set(self.a.info.features), set(self.b.info.features)  # older runs list none
-        return (sorted(a - b), sorted(b - a)) if a and b else ([], [])
+        return (_listed(a - b), _listed(b - a)) if a and b else ([], [])
 
     def _judgement(self) -> tuple[str, str]:
         a, b = self.gains.sum()
         lead, count = self.lead, len(self.leads)
-        made = f"On the {self.days} days that they share, A made {a:+.2%} and B {b:+.2%}."
+        costs = uncharged_names(self.a) or uncharged_names(self.b)
+        after = f" after {costs}" if costs else ""
+        made = f"On the {self.days} days that they share, A made {a:+.2%} and B {b:+.2%}{after}."
         if np.allclose(self.gains["A"], self.gains["B"], rtol=0, atol=1e-12):
             return "No difference", f"{made} They earned the same on every candle."
         if self.days < FEWEST_DAYS:
@@ -111,13 +119,18 @@ class Comparison:
         return f"{winner} did better", f"{made} {spread}, and {won}. That is more than noise."
 
 
+def _listed(features: set[str]) -> list[str]:
+    return sorted(map(with_colons, features))
+
+
 def _leads_by_training(a: Run, b: Run, first: pd.Timestamp, last: pd.Timestamp) -> np.ndarray:
     """Sum B's lead over the candles of each model, in the run that has the fewer models.
 
     A training is one draw of a seed's luck, however many days and pairs its model trades.
     """
     coarser = min(a, b, key=lambda run: len(run.records))
-    leads = b.shares("gain").sub(a.shares("gain"), fill_value=0.0)[first:last].fillna(0.0)
+    of_a, of_b = (run.shares("gain") - run.uncharged_costs for run in (a, b))
+    leads = of_b.sub(of_a, fill_value=0.0)[first:last].fillna(0.0)
     windows = coarser.by_pair("window").reindex_like(leads).fillna(0.0)
     is_pooled = any(record.pair not in coarser.candles for record in coarser.records)
     rows = pd.DataFrame({"lead": leads.stack(), "window": windows.stack()})

@@ -7,7 +7,7 @@ import pandas as pd
 
 from reinforge.records.run import Run
 from reinforge.report import statistics
-from reinforge.report.volume import impact_costs
+from reinforge.report.verdict import uncharged_names
 
 TREND_DAYS = 20
 _USUAL_FEE = 0.001  # for the trend rule, beside a run that opened no trade
@@ -26,17 +26,17 @@ class Scenario(NamedTuple):
 
 def scenarios(run: Run) -> list[Scenario]:
     """Value the same trades under worse conditions. The agent does not get to react to them."""
-    gains, held = run.gains, run.shares("held")
+    gains, held = run.net_gains, run.shares("held")
     missed = (held - held.shift(fill_value=0.0)) * run.by_pair("market_return")
-    found = [
-        Scenario.of("As it ran", gains),
+    found = [Scenario.of("As it ran", run.gains)]
+    if costs := uncharged_names(run):
+        found.append(Scenario.of(f"After {costs}", gains))
+    found += [
         Scenario.of("At twice the fees", gains - run.shares("fees").sum(axis=1)),
         Scenario.of("With every fill one candle late", gains - missed.sum(axis=1)),
     ]
-    if (impact := impact_costs(run)).any():
-        found.append(Scenario.of("After the modelled impact", gains - impact))
     if len(run.candles) > 1:
-        by_pair = run.shares("gain")
+        by_pair = run.shares("gain") - run.uncharged_costs
         best = by_pair.sum().idxmax()
         found.append(Scenario.of(f"Without its best pair, {best}", gains - by_pair[best]))
     return [*found, Scenario.of("A plain trend rule instead", trend_rule(run))]
@@ -45,9 +45,8 @@ def scenarios(run: Run) -> list[Scenario]:
 def years(run: Run) -> list[Scenario]:
     """Return each calendar year's result, or nothing for a run within one year."""
     # freqtrade closes its last trades on the candle after the timerange, which is no year.
-    parts = [
-        (year, part) for year, part in run.gains.groupby(run.gains.index.year) if len(part) > 1
-    ]
+    gains = run.net_gains
+    parts = [(year, part) for year, part in gains.groupby(gains.index.year) if len(part) > 1]
     return [Scenario.of(str(year), part) for year, part in parts] if len(parts) > 1 else []
 
 
@@ -55,13 +54,14 @@ def trend_rule(run: Run) -> pd.Series:
     """Return each candle's gain from holding the pairs that closed the last day above their mean.
 
     The mean is of TREND_DAYS daily closes, or of as many as the run has had. Each pair gets an
-    equal share of the wallet, and pays the run's own fee.
+    equal share of the wallet, and pays the run's own fee and slippage.
     """
     returns = run.by_pair("market_return")
     closes = (1 + returns).cumprod().resample("D").last()
     is_above = closes > closes.rolling(TREND_DAYS, min_periods=1).mean()
     held = is_above.astype(float).shift(fill_value=0.0).reindex(returns.index, method="ffill")
-    return (held * returns - _fee(run) * held.diff().fillna(held).abs()).mean(axis=1)
+    cost = _fee(run) + run.slippage_rate
+    return (held * returns - cost * held.diff().fillna(held).abs()).mean(axis=1)
 
 
 def _fee(run: Run) -> float:

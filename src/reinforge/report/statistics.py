@@ -43,7 +43,7 @@ def daily(series: pd.Series) -> pd.Series:
 def interval(days: np.ndarray, statistic: Statistic, level: float = 0.9) -> tuple[float, float]:
     """By the circular block bootstrap, which keeps runs of good and of bad days together."""
     tail = expanded_tail((1 - level) / 2, len(days))
-    low, high = np.quantile(statistic(_resampled(days)), (tail, 1 - tail), method="nearest")
+    low, high = np.quantile(statistic(resampled(days)), (tail, 1 - tail), method="nearest")
     return float(low), float(high)
 
 
@@ -60,7 +60,7 @@ def expanded_tail(tail: float, n_days: int) -> float:
 def chance_of_no_gain(days: np.ndarray) -> float:
     """Return the one-sided p-value of the total, also beyond the resamples' reach."""
     widening, freedom = _few_blocks(len(days))
-    error = widening * total(_resampled(days)).std()
+    error = widening * total(resampled(days)).std()
     return float(stdtr(freedom, -days.sum() / error)) if error else float(days.sum() <= 0)
 
 
@@ -70,35 +70,10 @@ def _few_blocks(n_days: int) -> tuple[float, float]:
     return float(np.sqrt(blocks / (blocks - 1))), blocks - 1
 
 
-def _resampled(days: np.ndarray) -> np.ndarray:
+def resampled(days: np.ndarray) -> np.ndarray:
     count, length = len(days), block_length(len(days))
     starts = np.random.default_rng(0).integers(count, size=(_RESAMPLES, -(-count // length), 1))
     return days[((starts + np.arange(length)) % count).reshape(_RESAMPLES, -1)[:, :count]]
-
-
-def shifted_totals(held: np.ndarray, returns: np.ndarray) -> np.ndarray:
-    """What the positions make before fees if they are moved 0, 1, 2... candles on, in a circle.
-
-    Both are (candles, pairs). A moved copy has the same exposure and trades, and no timing.
-    """
-    spectrum = np.conj(np.fft.rfft(held, axis=0)) * np.fft.rfft(returns, axis=0)
-    return np.fft.irfft(spectrum, len(held), axis=0).mean(axis=1)
-
-
-def chance_of_luck(held: np.ndarray, returns: np.ndarray) -> float:
-    """The share of moved copies, the unmoved one included, that do as well."""
-    totals = shifted_totals(held, returns)
-    return float(np.mean(totals >= totals[0] - 1e-12))
-
-
-def far_chance_of_luck(held: np.ndarray, returns: np.ndarray) -> float:
-    """As `chance_of_luck`, from a normal curve through the copies' totals.
-
-    Copies that are moved by less than a trade's length share its timing, so their count cannot
-    show a chance as small as many tries need.
-    """
-    totals = shifted_totals(held, returns)
-    return float(ndtr((totals.mean() - totals[0]) / totals.std())) if totals.std() else 1.0
 
 
 def deflated_sharpe(

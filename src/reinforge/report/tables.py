@@ -4,9 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from reinforge.data.features import OWN_PAIR
 from reinforge.records.run import Run
-from reinforge.records.training import TrainingRecord
+from reinforge.report.names import feature_label
 from reinforge.report.verdict import deflated_sharpe, why_no_trades
 
 _MOST_FEATURES = 15
@@ -68,11 +67,6 @@ def forecast_summary(run: Run) -> str:
             f"{row['horizon']:.0f} candles, where a round trip costs {row['round_trip']:.3%}."
         )
     return text
-
-
-def feature_label(name: str, record: TrainingRecord) -> str:
-    """Return a feature's name without its own pair's, which FreqAI spells without colons."""
-    return name.replace(OWN_PAIR, record.pair).replace(record.pair.replace(":", ""), "(own pair)")
 
 
 def totals(run: Run, column: str) -> list[dict[str, Any]]:

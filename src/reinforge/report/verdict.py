@@ -9,7 +9,8 @@ import pandas as pd
 
 from reinforge.records.run import Run
 from reinforge.records.training import SearchRecord, TrainingRecord
-from reinforge.report import execution, statistics
+from reinforge.report import execution, luck, statistics
+from reinforge.report.names import with_colons
 from reinforge.report.volume import VolumeShare
 
 EDGE, NO_EVIDENCE, TOO_LITTLE = "An edge", "No evidence of an edge", "Too little data"
@@ -31,10 +32,15 @@ class Estimate(NamedTuple):
 class Verdict:
     days: int
     n_trades: int
-    net_return: Estimate
+    net_return: Estimate  # the run's own figure
+    after_costs: Estimate  # less the `uncharged` costs. It is judged, and the ratios are of it
+    uncharged: str
+    charges_slippage: bool
     sharpe: Estimate
     sortino: Estimate
     fees: Estimate
+    slippage: float  # charged or not, with the modelled impact
+    funding: float  # received
     drawdown: float
     buy_and_hold: float
     luck: float  # the share of random agents that do as well
@@ -49,9 +55,9 @@ class Verdict:
 
     @classmethod
     def of(cls, run: Run, n_tried: int = 1) -> "Verdict":
-        days = statistics.daily(run.gains).to_numpy()
+        days = statistics.daily(run.net_gains).to_numpy()
         fees = statistics.daily(run.shares("fees").sum(axis=1)).to_numpy()
-        timing = run.by_pair("held").to_numpy(), run.by_pair("market_return").to_numpy()
+        by_luck = luck.RandomAgents.of(run).luck
         cautions, notes = list(_cautions(run)), list[str]()
         if len(orders := execution.order_costs(run)):
             notes.append(execution.summary(run, orders))
@@ -60,17 +66,22 @@ class Verdict:
         return cls(
             days=round((run.gains.index[-1] - run.gains.index[0]) / pd.Timedelta(days=1)),
             n_trades=len(run.trades),
-            net_return=_estimate(days, statistics.total),
+            net_return=_estimate(statistics.daily(run.gains).to_numpy(), statistics.total),
+            after_costs=_estimate(days, statistics.total),
+            uncharged=uncharged_names(run),
+            charges_slippage=run.info.charges_slippage and run.slippage_rate > 0,
             sharpe=_estimate(days, statistics.sharpe),
             sortino=_estimate(days, statistics.sortino),
             fees=_estimate(fees, statistics.total),
+            slippage=float((luck.costs(run) - run.shares("fees").sum(axis=1)).sum()),
+            funding=float(run.shares("funding").sum(axis=None)),
             drawdown=float(-drawdowns(run).min()) + 0.0,
             buy_and_hold=float(holding(run).iloc[-1]),
-            luck=statistics.chance_of_luck(*timing),
+            luck=by_luck,
             exposure=float(run.shares("held").abs().sum(axis=1).mean()),
-            doubt=max(statistics.chance_of_no_gain(days), statistics.far_chance_of_luck(*timing)),
+            doubt=max(statistics.chance_of_no_gain(days), by_luck),
             n_tried=n_tried,
-            leaks=tuple(run.info.leaks),
+            leaks=tuple(map(with_colons, run.info.leaks)),
             cautions=tuple(cautions),
             notes=tuple(notes),
             unchecked=run.info.unchecked,
@@ -86,14 +97,21 @@ class Verdict:
         return f"{_GIVEN_FEATURES} " * self.given_features + self._judgement()[1]
 
     @property
+    def charged(self) -> str:
+        return "fees and slippage" if self.charges_slippage else "fees"
+
+    @property
     def text(self) -> str:
         return " ".join([f"{self.headline}.", self.reason, *self.cautions, *self.notes])
 
     def _judgement(self) -> tuple[str, str]:
-        gain = self.net_return
+        gain = self.after_costs
         made = (
-            f"It made {gain.value:+.2%} after fees in {self.n_trades} trades over {self.days} days"
+            f"It made {self.net_return.value:+.2%} after {self.charged} in {self.n_trades} trades "
+            f"over {self.days} days"
         )
+        if self.uncharged:
+            made += f", or {gain.value:+.2%} after {self.uncharged}"
         if self.leaks:
             return LEAK, (
                 f"{made}, but no bot could: {', '.join(self.leaks)} changed when later candles "
@@ -117,7 +135,7 @@ class Verdict:
             )
         if self.luck > _LUCK:
             return NO_EVIDENCE, (
-                f"{made}, but {self.luck:.0%} of random agents with the same exposure and trades "
+                f"{made}, but {self.luck:.0%} of random agents with the same exposure "
                 "did as well: the market's own move explains it."
             )
         # The chance that the best of so many tries is as good by luck (Sidak's correction).
@@ -131,7 +149,7 @@ class Verdict:
         tries = f", and allows for the {self.n_tried} backtests on them" * (self.n_tried > 1)
         return EDGE, (
             f"{made}. That is more than the days' spread explains, and it beats "
-            f"{min(1 - self.luck, 0.999):.1%} of random agents with the same exposure and trades. "
+            f"{min(1 - self.luck, 0.999):.1%} of random agents with the same exposure. "
             f"It describes these days only{tries}."
         )
 
@@ -150,8 +168,18 @@ def _cautions(run: Run) -> Iterator[str]:
         yield f"The agent did not act in {count} skipped windows or pairs. {first}"
 
 
+def uncharged_names(run: Run) -> str:
+    """Name the costs that the user states and the run's gains leave out, or return ""."""
+    if not run.uncharged_costs.any(axis=None):
+        return ""
+    slips = run.slippage_rate > 0 and not run.info.charges_slippage
+    return " and ".join(
+        ["slippage"] * slips + ["the modelled impact"] * bool(run.impact.any(axis=None))
+    )
+
+
 def drawdowns(run: Run) -> pd.Series:
-    equity = run.gains.cumsum()
+    equity = run.net_gains.cumsum()
     return (1 + equity) / (1 + equity.cummax().clip(lower=0)) - 1
 
 
@@ -190,6 +218,8 @@ def why_no_trades(record: TrainingRecord, candles: pd.DataFrame) -> str:
         if forecast.is_empty:
             return "No feature forecast the returns beyond chance, so it stayed flat."
         if record.stands_aside:
+            if record.validation and record.validation.net_return < 0:
+                return "It stood aside, as its forecast lost out of fold."
             return "It stood aside, as its forecast was not significant and profitable out of fold."
     elif record.validation and not record.validation.n_trades:
         return "No checkpoint that traded beat staying flat in validation, so it learned to wait."

@@ -27,7 +27,7 @@ class VolumeShare(NamedTuple):
             return None
         shares = rows["traded"] / rows["volume"]  # infinite in a candle without volume
         median, high, largest = np.quantile(shares, [0.5, 0.95, 1.0], method="higher")
-        return cls(float(median), float(high), float(largest), float(impact_costs(run).sum()))
+        return cls(float(median), float(high), float(largest), float(run.impact.sum(axis=None)))
 
     @property
     def is_large(self) -> bool:
@@ -41,7 +41,7 @@ class VolumeShare(NamedTuple):
         if self.impact:
             return (
                 f"{text} Their modelled impact is {self.impact:.2%} of the wallet, which the "
-                "return leaves out."
+                "return after fees leaves out."
             )
         if self.is_large:
             return (
@@ -49,15 +49,6 @@ class VolumeShare(NamedTuple):
                 "stake, or set freqai.rl_config.impact to see the cost."
             )
         return text
-
-
-def impact_costs(run: Run) -> pd.Series:
-    """Return each candle's modelled impact, as a share of the starting wallet."""
-    costs = {}
-    for pair, candles in run.candles.items():
-        rows = candles.set_index("date").reindex(columns=["impact", "traded"])
-        costs[pair] = rows["impact"] * rows["traded"] ** 1.5
-    return pd.DataFrame(costs).sort_index().sum(axis=1) / run.info.wallet
 
 
 def _percent(share: float) -> str:

@@ -1,18 +1,20 @@
 """A walk forward's result as a run, with the simulator's trades."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
+from reinforge.data.candles import timestamps
 from reinforge.data.impact import fill_columns
+from reinforge.records.ledger import lived_candles
 from reinforge.records.run import Run, RunInfo
-from reinforge.records.trades import join_trades, trades_in_candles
+from reinforge.records.trades import Fill, TradeRecord, join_trades, trade_table
 from reinforge.records.training import TrainingRecord
+from reinforge.rewards.forecast import funding_rates
 from reinforge.settings.root import Settings
 from reinforge.sim.account import BY_SIGNAL, EXIT_REASONS
 from reinforge.sim.actions import FLAT
-from reinforge.sim.market import Rules
 from reinforge.walkforward.execution import ExecutedAccount
 from reinforge.walkforward.model import TrainedModel, model_name
 from reinforge.walkforward.positions import actions_of
@@ -24,11 +26,13 @@ def simulated_run(identifier: str, info: RunInfo, results: Sequence[PairResult])
     candles, trades = {}, []
     for result in results:
         if result.windows:
-            pair = result.data.pair
-            candles[pair], exit_reasons = _lived_candles(result)
-            trades.append(trades_in_candles(pair, candles[pair], exit_reasons))
+            data, own = result.data, list(_trades(result))
+            seconds = 60 * data.rules.candle_minutes
+            candles[data.pair] = lived_candles(_decisions(result), own, seconds)
+            trades.append(trade_table(data.pair, own))
     facts = {
         "source": "simulator",
+        "charges_slippage": True,
         "wallet": max(len(candles), 1),
         "pairs": list(candles),
         "complete": True,
@@ -53,72 +57,75 @@ def last_models_of(
     return dict(sorted(last, key=lambda item: item[1].train_end))
 
 
-def _lived_candles(result: PairResult) -> tuple[pd.DataFrame, list[str]]:
-    """Return the pair's table of candles, and each trade's exit reason."""
-    frame, rules, steps = result.data.frame, result.data.rules, result.account.steps.copy()
-    windows, usable, actions = (
-        np.zeros(len(frame), np.int64),
-        np.zeros(len(frame), np.bool_),
-        np.zeros(len(frame)),
-    )
+def _decisions(result: PairResult) -> pd.DataFrame:
+    """Return what `lived_candles` wants, from the first row on which the pair could trade."""
+    data, account, count = result.data, result.account, len(result.data.frame)
+    windows, usable, actions = np.zeros(count, np.int64), np.zeros(count, np.bool_), np.zeros(count)
     for rows, model, _, predictions in result.windows:
         windows[rows], usable[rows] = model.train_end, predictions["do_predict"] == 1
         actions[rows] = actions_of(predictions)
-
-    # The backtester opens nothing on the last candle, and closes what is left at its open.
-    last, is_forced = steps[-1:], False
-    if last["entered"] and last["position"] == FLAT:
-        last[:] = 0
-    elif is_forced := bool(last["next_position"] != FLAT):
-        last["exit_reason"], last["exit_price"] = BY_SIGNAL, last["fill_price"]
-        last["realized_profit"], last["turnover"] = last["profit_at_fill"], abs(last["exposure"])
-        if rules.execution_candles:  # it fills a slice first, only to sell that too
-            side = last["next_position"]
-            added = (side * last["order_size"]).clip(min=0)
-            fees = 2 * rules.fee * rules.leverage * added
-            last["realized_profit"] -= fees / (1 + side * rules.fee)
-            last["turnover"] += abs(last["order_size"])
-        last["unrealized_profit"] = last["next_position"] = 0
-    reasons = [EXIT_REASONS[reason] for reason in steps["exit_reason"] if reason]
-    if is_forced:
-        reasons[-1] = "force_exit"
-
-    lived = frame[["date", "close"]].assign(
-        market_return=frame["close"].pct_change(), **fill_columns(result.data, stake=1.0)
+    sides = account.accounts["side"].astype(np.int8)
+    decisions = data.frame[["date", "close"]].assign(
+        window=windows,
+        usable=usable,
+        side=sides,
+        action=actions,
+        wanted=sides,
+        obstacle="",
+        funding_rate=funding_rates(data.candles),
+        **fill_columns(data, stake=1.0),
     )
-    lived = lived.iloc[1:].assign(
-        window=windows[:-1],
-        usable=usable[:-1],
-        side=steps["position"],
-        action=actions[:-1],
-        refused="",
-        **_account_columns(steps, rules),
-    )
-    if isinstance(account := result.account, ExecutedAccount):
-        orders = [order.columns(rules, stake=1.0) for order in account.worked[:-1]]
-        lived = lived.join(pd.DataFrame(orders, lived.index)).assign(action=account.orders[:-1])
-    traded = (windows[:-1] > 0) | (steps["entered"] != 0)
-    return lived.iloc[np.argmax(traded) :].reset_index(drop=True), reasons
+    if isinstance(account, ExecutedAccount):
+        orders = [order.columns(data.rules, stake=1.0) for order in account.worked]
+        decisions = decisions.join(pd.DataFrame(orders, decisions.index))
+        decisions = decisions.assign(action=account.orders)
+    return decisions.iloc[np.argmax((windows[:-1] > 0) | (account.steps["entered"] != 0)) :]
 
 
-def _account_columns(steps: np.ndarray, rules: Rules) -> dict[str, np.ndarray]:
-    exited, entered = steps["exit_reason"] != 0, steps["entered"]
-    held = np.where(
-        entered, steps["order_size"], np.r_[0.0, steps["exposure"][:-1]] + steps["order_size"]
-    )
-    # freqtrade's ratio is of the stake and its entry fee together.
-    open_value = steps["unrealized_profit"] * (1 + steps["next_position"] * rules.fee)
-    previous = np.r_[0, steps["next_position"][:-1]]
-    closed_value = steps["realized_profit"] * (
-        1 + np.where(previous, previous, entered) * rules.fee
-    )
-    return {
-        "held": held * rules.leverage,
-        "gain": closed_value + np.diff(open_value, prepend=0.0),
-        "fees": steps["turnover"] * rules.leverage * rules.fee,
-        "traded": steps["turnover"] * rules.leverage,
-        "entered": entered,
-        "entry_price": np.where(entered, steps["fill_price"], np.nan),
-        "exit_price": np.where(exited, steps["exit_price"], np.nan),
-        "trade_profit": np.where(exited, steps["realized_profit"], np.nan),
-    }
+def _trades(result: PairResult) -> Iterator[TradeRecord]:
+    """Yield the simulator's trades as fills, which the ledger counts as it does freqtrade's."""
+    rules, steps, accounts = result.data.rules, result.account.steps, result.account.accounts
+    opens, last_row = timestamps(result.data.frame["date"])[1:], len(steps) - 1
+    has_funding = funding_rates(result.data.candles).any()
+    is_eventful = steps["turnover"] > 0
+    is_eventful[last_row] = steps["position"][last_row] != FLAT  # the backtester enters no more
+    fills: list[Fill] = []
+    for row in np.flatnonzero(is_eventful).tolist():
+        step, before, moment = steps[row], accounts[row], float(opens[row])
+        side, price = int(step["position"] + step["entered"]), float(step["fill_price"])
+        change = side * step["order_size"]
+        amount = change * (rules.leverage / price if change > 0 else _per_stake(before))
+        if amount and step["exit_reason"] != BY_SIGNAL:
+            fills.append(Fill(moment, price, amount))
+        # freqtrade's ratio is of the stake and its entry fee together.
+        cost = 1 + side * rules.fee
+        if step["exit_reason"]:
+            reason, price = EXIT_REASONS[step["exit_reason"]], float(step["exit_price"])
+            profit = step["realized_profit"] * cost
+        elif row == last_row:  # it closes what is left at the open, even what it has just added
+            reason = "force_exit"
+            profit = step["profit_at_fill"] * cost - 2 * rules.fee * max(amount, 0) * price
+        else:
+            continue
+        fills.append(Fill(moment, price, -sum(fill.amount for fill in fills)))
+        traded = sum(abs(fill.amount) * fill.price for fill in fills)
+        by_prices = -side * sum(fill.amount * fill.price for fill in fills) - rules.fee * traded
+        net = profit - rules.slippage * traded
+        yield TradeRecord(
+            side,
+            rules.leverage,
+            rules.fee,
+            fills,
+            closed=moment,
+            profit=net,
+            profit_ratio=net / cost,
+            exit_reason=reason,
+            stopped=step["exit_reason"] > BY_SIGNAL,
+            funding=(profit - by_prices) * has_funding,
+            slippage=rules.slippage,
+        )
+        fills = []
+
+
+def _per_stake(account: np.void) -> float:
+    return account["amount"] / account["exposure"]
