@@ -1,11 +1,27 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from reinforge import load_run
 from reinforge.cli.main import main
+from reinforge.offline.binance.ledger import read_ledger
 
 DAY = "20240106-20240107"
+
+
+def faults(user, *scripted, markets=None):
+    """The arguments with which a replay meets these faults, and these limits by pair."""
+    user.write("faults.json", json.dumps({"faults": scripted, "markets": markets or {}}))
+    return "--faults", user.path / "faults.json"
+
+
+def ledger(user, kind):
+    """The events of one kind that the replay's exchange has seen."""
+    events = [event for event in read_ledger(user.path / "replay") if event["event"] == kind]
+    frame = pd.DataFrame(events or {"time": [], "pair": []})
+    return frame.assign(time=pd.to_datetime(frame["time"], unit="ms", utc=True))
 
 
 def promote_and_freeze(user):

@@ -81,7 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     seeds.add_argument("-n", "--count", type=int, default=5, help="how many seeds; default: 5")
     seeds.add_argument("options", nargs="*", help="after --, more for `freqtrade backtesting`")
 
-    replay = commands.add_parser("replay", help="rehearse a dry run on past candles, quickly")
+    replay = commands.add_parser("replay", help="rehearse a bot on past candles, quickly")
     _add_config(replay)
     _add_classes(replay)
     replay.add_argument("--timerange", required=True, help="like 20240301-20240305")
@@ -92,6 +92,16 @@ def _parser() -> argparse.ArgumentParser:
     replay.add_argument("--no-wait", action="store_true", help="race on while a model trains")
     replay.add_argument(
         "--with-rpc", action="store_true", help="keep the config's webhook and API server"
+    )
+    replay.add_argument(
+        "--fault-seed", type=int, metavar="N", help="rehearse bad days, drawn from this seed"
+    )
+    replay.add_argument("--faults", type=Path, metavar="FILE", help="a script of faults and limits")
+    replay.add_argument(
+        "--lenient", action="store_true", help="freqtrade's own dry run, without order limits"
+    )
+    replay.add_argument(
+        "--loops", type=int, default=4, metavar="N", help="regular loops in a candle; default: 4"
     )
     return parser
 

@@ -1,17 +1,18 @@
-"""`reinforge replay`: a dry run of the real bot over past candles, as fast as it can go."""
+"""`reinforge replay`: the real bot over past candles, as fast as it can go."""
 
-import json
-import shutil
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import ccxt
 import pandas as pd
 from freqtrade.configuration import TimeRange
+from freqtrade.constants import DRY_RUN_WALLET
 from freqtrade.enums import CandleType
 from freqtrade.exceptions import FreqtradeException
 from freqtrade.exchange import timeframe_to_seconds
@@ -20,18 +21,21 @@ from freqtrade.persistence import Trade
 from sqlalchemy.orm import close_all_sessions
 
 from reinforge.bot.retraining import THREAD_NAME
+from reinforge.data.candles import date_of
 from reinforge.errors import DataError, ReinforgeError, SettingsError
 from reinforge.freqai.config_files import read_config, user_directory
 from reinforge.io.files import models_folder
-from reinforge.offline.clock import skipping_clock
+from reinforge.offline.binance.api import Binance
+from reinforge.offline.binance.audit import Audit, audit
+from reinforge.offline.binance.faults import Script, draw_faults, read_script
+from reinforge.offline.binance.ledger import read_ledger
+from reinforge.offline.clock import Schedule, skipping_clock
 from reinforge.offline.config import all_pairs, offline_config, without_freqtrade_variables
-from reinforge.offline.exchange import is_futures, loopback_exchange
+from reinforge.offline.exchange import is_futures, loopback_exchange, without_limits
 from reinforge.offline.feed import MOVES_IN_A_CANDLE, CandleSource, Feed
 from reinforge.offline.pairlists import listed_pairs, offline_pairlists
+from reinforge.offline.replay_folder import ReplayFolder
 from reinforge.offline.sources import generated_candles, stored_candles
-from reinforge.records.training import TrainingRecord, record_path
-from reinforge.walkforward.model import POOLED
-from reinforge.walkforward.store import stored_models
 
 _INTERRUPTED = 130
 _GENERATED_LEAD = 2000  # candles before the first training period, for indicators
@@ -47,41 +51,115 @@ def replay(
     keep: Path | None,
     no_wait: bool,
     with_rpc: bool = False,
+    lenient: bool = False,
+    faults: Path | None = None,
+    fault_seed: int | None = None,
+    loops: int = MOVES_IN_A_CANDLE,
 ) -> int:
     given = read_config(config)
     if given.get("dry_run") is not True:
         raise SettingsError('A replay is only for a dry run. Set "dry_run": true in the config.')
-    start, stop = _bounds(timerange)
+    if lenient and (faults or fault_seed is not None):
+        raise SettingsError("A lenient exchange has no faults. Leave out --lenient.")
+    first, stop = _bounds(timerange)
     home = user_directory(given, userdir)
     settings = offline_config(given, home, strategy, freqaimodel)
+    candle = timeframe_to_seconds(settings["timeframe"])
+    if not 1 <= loops <= candle:
+        raise SettingsError(f"--loops must be from 1 to {candle}, the seconds of a candle.")
     if with_rpc:
         settings |= {key: given[key] for key in ("webhook", "api_server") if key in given}
-    pause = timeframe_to_seconds(settings["timeframe"]) // MOVES_IN_A_CANDLE
-    settings["internals"] = {"process_throttle_secs": pause, "heartbeat_interval": 0}
+    settings["internals"] = {"heartbeat_interval": 0}
     settings["pairlists"] = offline_pairlists(given.get("pairlists", []))
-    blacklist = settings["exchange"].get("pair_blacklist", [])
     whitelist = settings["exchange"]["pair_whitelist"] = listed_pairs(settings, datadir)
     pairs = all_pairs(settings)
-    feed = Feed(_source(settings, pairs, datadir, start, stop), pairs, settings["timeframe"])
+    feed = Feed(_source(settings, pairs, datadir, first, stop), pairs, settings["timeframe"])
+    script = read_script(faults, pairs) if faults else Script()
+    if fault_seed is not None:
+        correlated = settings["freqai"]["feature_parameters"].get("include_corr_pairlist", [])
+        drawn = draw_faults(fault_seed, whitelist, correlated, first, stop, candle)
+        script = script.model_copy(update={"faults": (*script.faults, *drawn)})
 
     with ExitStack() as stack:
-        folder = (keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))).resolve()
-        _furnish(folder, models_folder(given, home), whitelist, start)
-        exchange = stack.enter_context(loopback_exchange(pairs, feed.endpoints()))
-        settings["exchange"] = exchange | {"pair_whitelist": whitelist, "pair_blacklist": blacklist}
-        settings["db_url"] = f"sqlite:///{folder / 'trades.sqlite'}"
-        (folder / "replay.json").write_text(json.dumps(settings, indent=4))
+        path = (keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))).resolve()
+        folder, schedule = ReplayFolder(path, lenient), Schedule(candle, loops)
+        start = _start(folder, models_folder(given, home), whitelist, first, stop, candle)
+        binance = None
+
+        def after_loop() -> float:
+            was_busy = binance is not None and binance.end_loop()
+            wake = schedule.next_loop(time.time(), was_busy)
+            folder.note_loop(wake if wake < stop else time.time())
+            return wake
+
+        linger = (lambda seconds: None) if no_wait else _wait_for_training
+        skip_to = stack.enter_context(skipping_clock(start + 1, stop, after_loop, linger))
+        if lenient:
+            serve = without_limits(pairs, feed.endpoints())
+        else:
+            _show_faults(script, path)
+            binance = Binance(feed, pairs, script, path, *_funds(settings, pairs), skip_to)
+            serve = binance.serve
+        exchange = stack.enter_context(loopback_exchange(pairs, serve))
+        folder.save_config(_connected(settings, exchange, folder, lenient))
         stack.enter_context(without_freqtrade_variables())
         stack.callback(_close_database)
-        linger = (lambda seconds: None) if no_wait else _wait_for_training
-        stack.enter_context(skipping_clock(start + 1, stop, linger))
         try:
-            freqtrade(["trade", "--config", str(folder / "replay.json"), "--userdir", str(folder)])
+            freqtrade(["trade", "--config", str(folder.config), "--userdir", str(path)])
         except SystemExit as ended:
             if ended.code != _INTERRUPTED or time.time() < stop:
                 return int(ended.code or 2)  # freqtrade gives 0 for a config that it refuses
+        folder.note_end(stop)
         _print_trades()
+        if not lenient:
+            _print_audit(audit(read_ledger(path)))
     return 0
+
+
+def _start(
+    folder: ReplayFolder, models: Path, pairs: list[str], first: int, stop: int, candle: int
+) -> float:
+    """Furnish the folder, and return the moment at which the bot starts."""
+    reached = folder.reached()
+    if reached >= stop:
+        raise ReinforgeError(
+            f"The replay in {folder.path} has reached {date_of(int(reached)):%F %R}. "
+            "Give a --timerange that ends later, or give --keep a new folder."
+        )
+    if reached > first:
+        print(f"The replay goes on from {date_of(int(reached)):%F %T}.", flush=True)
+    trained_up_to = folder.copy_models(models, pairs, max(first, reached))
+    # As in a backtest, a model first decides on the candle that follows its training period.
+    return max(first, reached or trained_up_to + candle)
+
+
+def _funds(
+    config: dict[str, Any], pairs: list[str]
+) -> tuple[dict[str, float], tuple[float, float]]:
+    """Return the account's deposits, and the taker's and the maker's fee."""
+    wallet = config.get("dry_run_wallet", DRY_RUN_WALLET)
+    deposits = wallet if isinstance(wallet, dict) else {config["stake_currency"]: wallet}
+    if (fee := config.get("fee")) is not None:
+        return deposits, (fee, fee)
+    usual = ccxt.binance().fees
+    rates = (usual["linear"] if is_futures(pairs) else usual)["trading"]
+    return deposits, (rates["taker"], rates["maker"])
+
+
+def _connected(
+    config: dict[str, Any], exchange: dict[str, Any], folder: ReplayFolder, lenient: bool
+) -> dict[str, Any]:
+    """Return the bot's config. Of the user's `exchange`, only the lists of pairs are kept."""
+    lists = {key: config["exchange"].get(key, []) for key in ("pair_whitelist", "pair_blacklist")}
+    if lenient:  # its markets never change, and each reload would read every leverage tier
+        exchange = exchange | {"markets_refresh_interval": 10**9}
+    else:
+        exchange = exchange | {"api_key": "replay", "secret": "replay"}
+        if (fee := config.get("fee")) is not None:  # freqtrade reads it only in a dry run
+            rates = {"trading": {"taker": fee, "maker": fee}}
+            exchange["ccxt_config"] = exchange["ccxt_config"] | {"fees": rates | {"linear": rates}}
+    database = f"sqlite:///{folder.database}"
+    return config | {"exchange": exchange | lists, "db_url": database, "dry_run": lenient}
 
 
 def _bounds(timerange: str) -> tuple[int, int]:
@@ -131,24 +209,6 @@ def _source(
     return source
 
 
-def _furnish(folder: Path, models: Path, pairs: Sequence[str], start: int) -> None:
-    """A pair that has no model in the folder gets the one that it would have had at `start`."""
-    if not (folder / "replay.json").exists() and folder.exists() and any(folder.iterdir()):
-        raise ReinforgeError(f"{folder} holds other files. Give --keep a new folder.")
-    own = folder / "models" / models.name
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "replay.json").touch()  # first, so that the folder is known after a kill
-    for name in [*pairs, POOLED]:
-        earlier = [files for files in stored_models(models, name) if files.train_end <= start]
-        if earlier and not any(files.train_end <= start for files in stored_models(own, name)):
-            shutil.rmtree(copy := own / "copying", ignore_errors=True)  # a kill may have left it
-            shutil.copytree(earlier[0].folder, copy)
-            if record := TrainingRecord.load(record_path(models, name, earlier[0].train_end)):
-                unused = record.model_copy(update={"out_of_sample": None})
-                unused.save(record_path(own, name, record.window))  # the alarm's expectation
-            copy.rename(own / earlier[0].folder.name)
-
-
 def _close_database() -> None:
     """freqtrade leaves it open, and Windows removes no folder with an open file."""
     if session := getattr(Trade, "session", None):
@@ -173,3 +233,32 @@ def _print_trades() -> None:
         print(f"{trade.pair} {trade.trade_direction} {trade.open_date:%F %R} {end}")
     profit = sum(trade.close_profit_abs or 0 for trade in trades)
     print(f"The replay made {len(trades)} trades. The closed ones netted {profit:+.2f}.")
+
+
+def _show_faults(script: Script, folder: Path) -> None:
+    if script.faults:
+        (folder / "faults.json").write_text(script.model_dump_json(indent=2, exclude_defaults=True))
+    for fault in script.faults:
+        period = [f"{date:%F %T}" if date else "" for date in (fault.start, fault.end)]
+        words = [fault.kind, fault.pair, "/".join(fault.requests)]
+        words += [period[0] and f"from {period[0]}", period[1] and f"to {period[1]}"]
+        print("Fault:", *filter(None, words), flush=True)
+
+
+def _print_audit(seen: Audit) -> None:
+    print(f"The exchange took {seen.orders} orders, and refused {len(seen.refusals)}.")
+    reasons = Counter((event["pair"], event["message"]) for event in seen.refusals)
+    for (pair, message), count in reasons.most_common():
+        print(f"  {count} of {pair}: {message}")
+    for event in seen.forced_closes:
+        date = date_of(event["time"] // 1000)
+        print(f"It closed {event['pair']} by {event['event']} at {date:%F %R}.")
+    if seen.faults:
+        counts = (f"{count} {kind}" for kind, count in seen.faults.most_common())
+        print(f"Requests that met a fault: {', '.join(counts)}.")
+    if seen.unprotected:
+        loops = len({moment for moment, _ in seen.unprotected})
+        print(
+            f"In {loops} of {seen.loops} loops, a position had been without a stop on the "
+            "exchange for more than one loop."
+        )

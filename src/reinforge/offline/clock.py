@@ -1,34 +1,79 @@
-"""A clock that skips whatever the main thread would sleep through.
+"""A clock that skips whatever the bot would sleep through.
 
 Only `reinforge replay` uses it, in its own process. The bot sets the pace, so no candle is missed
 however slow the machine is.
 """
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest import mock
 
 import time_machine
+from freqtrade.exchange import common
+from freqtrade.worker import Worker
+
+_AFTER_THE_CLOSE = 1  # seconds; freqtrade's own offset
+_FIRST_FOLLOW_UP, _BACK_OFF = 5, 3  # a real bot loops every 5 seconds
+
+
+class Schedule:
+    """When the bot loops: at even steps within a candle, and sooner while something is going on."""
+
+    def __init__(self, candle_seconds: int, loops: int) -> None:
+        self._step, self._follow_up = candle_seconds / loops, _FIRST_FOLLOW_UP
+
+    def next_loop(self, now: float, was_busy: bool) -> float:
+        regular = ((now - _AFTER_THE_CLOSE) // self._step + 1) * self._step + _AFTER_THE_CLOSE
+        soon = now + self._follow_up
+        if was_busy and soon < regular - _FIRST_FOLLOW_UP:
+            self._follow_up *= _BACK_OFF
+            return soon
+        self._follow_up = _FIRST_FOLLOW_UP
+        return regular
 
 
 @contextmanager
-def skipping_clock(start: float, stop: float, linger: Callable[[float], None]) -> Iterator[None]:
-    """`linger` may spend up to the given seconds of each sleep. `stop` comes as a Ctrl-C."""
-    real_sleep, stopped = time.sleep, False
+def skipping_clock(
+    start: float, stop: float, after_loop: Callable[[], float], linger: Callable[[float], None]
+) -> Iterator[Callable[[float], None]]:
+    """Yield a function that moves the clock on to a moment. `stop` comes as a Ctrl-C.
+
+    `after_loop` returns the moment of the next loop. `linger` may spend up to the given seconds
+    of the pause before it.
+    """
+    real_sleep, lock = time.sleep, threading.Lock()
+
+    def skip_to(moment: float) -> None:
+        with lock:
+            traveller.shift(max(moment - time.time(), 0))
+
+    def between_loops(seconds: float) -> None:
+        wake = after_loop()
+        linger(max(wake - time.time(), 0))
+        if max(wake, time.time()) >= stop:
+            skip_to(stop + 1e-3)
+            raise KeyboardInterrupt
+        skip_to(wake + 1e-3)
 
     def sleep(seconds: float) -> None:
-        nonlocal stopped
-        if stopped or threading.current_thread() is not threading.main_thread():
+        if time.time() >= stop or threading.current_thread() is not threading.main_thread():
             real_sleep(seconds)
-            return
-        wake = time.time() + seconds
-        linger(seconds)
-        traveller.shift(max(wake - time.time(), 0))
-        if time.time() >= stop:
-            stopped = True
-            raise KeyboardInterrupt
+        else:
+            skip_to(time.time() + seconds)
 
-    with time_machine.travel(start) as traveller, mock.patch.object(time, "sleep", sleep):
-        yield
+    async def back_off(seconds: float) -> None:
+        wake = time.time() + seconds
+        await asyncio.sleep(0.02)  # so that the requests of one batch wait together
+        skip_to(wake)
+
+    with (
+        time_machine.travel(start) as traveller,
+        mock.patch.object(time, "sleep", sleep),
+        mock.patch.object(Worker, "_sleep", staticmethod(between_loops)),
+        mock.patch.object(common, "asyncio", SimpleNamespace(sleep=back_off)),
+    ):
+        yield skip_to

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -15,29 +15,52 @@ from reinforge.errors import ReinforgeError
 
 HOST = "127.0.0.1"
 
-# From a request's query to its answer, by the last part of the request's path.
-Endpoints = Mapping[str, Callable[[Mapping[str, str]], Any]]
+Query = Mapping[str, str]
+# From a request's method, the last part of its path and its query, to the answer.
+Serve = Callable[[str, str, Query], Any]
+
+
+class Refusal(Exception):
+    """An answer with one of Binance's error codes."""
+
+    def __init__(self, code: int, message: str, status: int = HTTPStatus.BAD_REQUEST) -> None:
+        super().__init__(message)
+        self.code, self.message, self.status = code, message, status
 
 
 @contextmanager
-def loopback_exchange(
-    pairs: Sequence[str], endpoints: Endpoints | None = None
-) -> Iterator[dict[str, Any]]:
-    """Serve `pairs` on a free port, and yield the `exchange` config that points freqtrade at it."""
-    markets = {"symbols": [_market(pair) for pair in pairs]}
-    routes = {"exchangeInfo": lambda query: markets, **(endpoints or {})}
+def loopback_exchange(pairs: Sequence[str], serve: Serve | None = None) -> Iterator[dict[str, Any]]:
+    """Serve `pairs` on a free port, and yield the `exchange` config that points freqtrade at it.
+
+    Without `serve` it only lists them, with no limits, which is all that a backtest asks for.
+    """
+    answer = serve or without_limits(pairs, {})
 
     class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
+        protocol_version = "HTTP/1.1"  # a new connection costs more than most answers
+        disable_nagle_algorithm, wbufsize = True, -1
+
+        def reply(self) -> None:
             url = urlsplit(self.path)
-            route = routes.get(url.path.rpartition("/")[2])
-            refusal = {"code": -1000, "msg": f"The loopback exchange does not serve {url.path}"}
-            body = json.dumps(route(dict(parse_qsl(url.query))) if route else refusal).encode()
-            self.send_response(HTTPStatus.OK if route else HTTPStatus.NOT_FOUND)
+            form = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            query = dict(parse_qsl(url.query) + parse_qsl(form))
+            status: int = HTTPStatus.OK
+            try:
+                content = answer(self.command, url.path.rpartition("/")[2], query)
+            except Refusal as refusal:
+                status, content = refusal.status, {"code": refusal.code, "msg": refusal.message}
+            body = json.dumps(content).encode()
+            self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)
+
+        do_GET = do_POST = do_DELETE = reply
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # the client has ended
+                super().handle()
 
         def log_message(self, format: str, *args: Any) -> None:
             """Requests would drown freqtrade's own log."""
@@ -50,6 +73,27 @@ def loopback_exchange(
         finally:
             server.shutdown()
             thread.join()
+
+
+def without_limits(pairs: Sequence[str], endpoints: Mapping[str, Callable[[Query], Any]]) -> Serve:
+    """Serve `endpoints`, and markets that are always listed and take an order of any size."""
+    markets = {"symbols": [_market(pair) for pair in pairs]}
+    routes = {"exchangeInfo": lambda query: markets, **endpoints}
+
+    def serve(method: str, name: str, query: Query) -> Any:
+        if name not in routes:
+            raise not_served(name)
+        return routes[name](query)
+
+    return serve
+
+
+def not_served(name: str) -> Refusal:
+    return Refusal(-1000, f"The loopback exchange does not serve {name}", HTTPStatus.NOT_FOUND)
+
+
+def symbol_of(pair: str) -> str:
+    return "".join(currencies(pair))
 
 
 def is_futures(pairs: Sequence[str]) -> bool:
@@ -82,7 +126,11 @@ def _exchange_config(pairs: Sequence[str], port: int) -> dict[str, Any]:
         "ccxt_config": {
             "urls": {"api": urls},
             "enableRateLimit": False,
-            "options": {"fetchMarkets": {"types": ["linear" if is_futures(pairs) else "spot"]}},
+            "options": {
+                "fetchMarkets": {"types": ["linear" if is_futures(pairs) else "spot"]},
+                "fetchCurrencies": False,
+                "fetchMargins": False,
+            },
         },
     }
 
