@@ -33,7 +33,7 @@ class Result:
 
 
 class UserDir:
-    """It starts from the example config, less `require_edge` and the search, with ample funds."""
+    """It starts from the example config, with the reward `pnl`, no edge required, ample funds."""
 
     def __init__(self, path, pairs, timeframe="5m", datadir=None):
         self.path, self.pairs, self.timeframe = Path(path), list(pairs), timeframe
@@ -42,6 +42,12 @@ class UserDir:
         self.config = json.loads(template(CONFIG)) | market_config(self.pairs, timeframe)
         del self.config["freqai"]["rl_config"]["require_edge"]
         del self.config["freqai"]["rl_config_optuna"]
+        self.configure(
+            freqai={
+                "rl_config": {"train_cycles": 25, "reward": "pnl"},
+                "data_split_parameters": {"test_size": 0.25},
+            }
+        )
         self.configure(
             dry_run_wallet=1e9,
             stake_amount=10_000,

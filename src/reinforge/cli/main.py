@@ -61,6 +61,9 @@ def _parser() -> argparse.ArgumentParser:
     promote.add_argument("--run", help="a backtest's id; default: the latest")
     promote.add_argument("-s", "--strategy", help="take the latest backtest of this strategy")
     promote.add_argument("--pairs", nargs="+", help="default: the whitelist's")
+    promote.add_argument(
+        "--standing-aside", action="store_true", help="also promote models that open no trade"
+    )
     change = promote.add_mutually_exclusive_group()
     for name, text in {
         "add": "add the pairs that the identifier has no model for",

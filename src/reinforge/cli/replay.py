@@ -219,9 +219,10 @@ def _close_database() -> None:
 
 def _wait_for_training(seconds: float) -> None:
     """A training takes as long on the replay's clock as it really does."""
+    end = time.time() + seconds
     for thread in threading.enumerate():
         if thread.name == THREAD_NAME:
-            thread.join(seconds)
+            thread.join(max(end - time.time(), 0))
 
 
 def _print_trades() -> None:

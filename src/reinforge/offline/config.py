@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from freqtrade.enums import RunMode
+from freqtrade.enums import CandleType, RunMode
 from freqtrade.exceptions import FreqtradeException
 from freqtrade.resolvers import StrategyResolver
 
@@ -48,6 +48,8 @@ def offline_config(
     if "timeframe" not in config:
         try:
             placed = deepcopy(config) | {"user_data_dir": home, "runmode": RunMode.OTHER}
+            # freqtrade's own loader adds it, and `@informative` reads it.
+            placed["candle_type_def"] = CandleType.get_default(config.get("trading_mode") or "spot")
             config["timeframe"] = getattr(StrategyResolver.load_strategy(placed), "timeframe", None)
         except (FreqtradeException, ImportError) as error:
             raise SettingsError(str(error)) from error

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from math import floor
-from typing import Any, get_args
+from typing import Any
 
-from reinforge.offline.binance.faults import Fault, Faults, OrderFault
+from reinforge.offline.binance.faults import Fault, Faults
 from reinforge.offline.binance.ledger import Event, Ledger
 from reinforge.offline.binance.markets import TRADING, Markets
 from reinforge.offline.binance.orders import (
@@ -71,13 +71,13 @@ class Account:
 
     def place(self, query: Query, pair: str) -> Order:
         order = read_order(query, len(self.orders) + 1, pair, self.now)
-        kinds = ["reject"] if order.stop else get_args(OrderFault)
+        kinds = ["reject_stop"] if order.stop else ["reject", "rest", "partial"]
         fault = None
         try:
             self._check(order)
             if fault := self._faults.active(kinds, pair, self.now):
                 self.note_fault(fault, pair)
-                if fault.kind == "reject":
+                if fault.kind.startswith("reject"):
                     raise refusal("injected", pair)
         except Refusal as refused:
             asked = {"side": order.side, "type": order.type, "amount": order.amount}

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from reinforge.offline.binance import replies
 from reinforge.offline.binance.account import Account
-from reinforge.offline.binance.faults import Faults, RequestFault, Script
+from reinforge.offline.binance.faults import Fault, Faults, RequestFault, Script
 from reinforge.offline.binance.ledger import Ledger, read_ledger
 from reinforge.offline.binance.markets import (
     TRADING,
@@ -81,14 +81,27 @@ class Binance:
     def serve(self, method: str, name: str, query: Query) -> Any:
         if (method, name) not in self._routes:
             raise not_served(name)
+        (kind, route), arrived = self._routes[method, name], time.time()
+        is_history = kind == "candles" and "startTime" in query
         with self._lock:
             try:
-                return self._answer(*self._routes[method, name], query)
+                fault = self._meet({kind, "history"} if is_history else {kind}, query)
+                is_carried_out = not fault or fault.kind in ("slow", "empty", "lost_answer")
+                answer = route(query) if is_carried_out else None
             except Refusal as refusal:
                 self._is_busy |= name.lower().endswith("order")
                 raise replies.as_ccxt_reads_it(refusal, self._markets.is_futures) from None
             finally:
                 self._ledger.flush()
+        if not fault:
+            return answer
+        if fault.kind == "slow" and fault.requests == ("history",):
+            threading.Event().wait(fault.seconds)  # the bot's loop goes on beside a download
+        elif fault.kind in ("slow", "timeout", "lost_answer"):
+            self._skip_to(arrived + (fault.seconds or _TIMEOUT_SECONDS))
+        if fault.kind in _FAILURES:
+            raise Refusal(*_FAILURES[fault.kind])
+        return _emptied(answer) if fault.kind == "empty" else answer
 
     def end_loop(self) -> bool:
         """Note that the bot has finished a loop. Return whether it left something to follow up."""
@@ -149,26 +162,18 @@ class Binance:
             for name, route in routes.items()
         }
 
-    def _answer(self, requests: str, route: Route, query: Query) -> Any:
+    def _meet(self, requests: set[str], query: Query) -> Fault | None:
+        """Bring the account up to date, and return the fault that the request meets."""
         account, pair = self._account, self._markets.pair_of.get(query.get("symbol", ""))
         account.advance(now_ms())
         if "symbol" in query and (not pair or self._markets.status(pair, account.now) == UNLISTED):
             raise Refusal(-1121, "Invalid symbol.")
-        is_data = requests in ("candles", "prices")
+        is_data = requests & {"candles", "prices"}
         kinds = [kind for kind in get_args(RequestFault) if is_data or kind != "empty"]
-        if not (fault := self._faults.active(kinds, pair, account.now, requests)):
-            return route(query)
-        account.note_fault(fault, pair)
-        self._is_busy = True
-        if fault.kind == "empty":
-            return _emptied(route(query))
-        if fault.kind in ("slow", "lost_answer"):
-            answer = route(query)
-        if fault.kind in ("slow", "lost_answer", "timeout"):
-            self._skip_to(time.time() + (fault.seconds or _TIMEOUT_SECONDS))
-        if fault.kind == "slow":
-            return answer
-        raise Refusal(*_FAILURES[fault.kind])
+        if fault := self._faults.active(kinds, pair, account.now, requests, query.get("interval")):
+            account.note_fault(fault, pair)
+            self._is_busy = True
+        return fault
 
     def _pair(self, query: Query) -> str:
         return self._markets.pair_of[query["symbol"]]
@@ -179,7 +184,7 @@ class Binance:
         if "startTime" in query:
             query = {**query, "startTime": str(max(int(query["startTime"]), listed))}
         rows = [row for row in route(query) if listed <= row[-1] and row[0] < end]
-        if late := self._faults.active(["late_candle"], pair, now):
+        if late := self._faults.active(["late_candle"], pair, now, timeframe=query["interval"]):
             self._account.note_fault(late, pair)
             self._is_busy = True
             return [row for row in rows if row[-1] + 1 < late.period[0]]

@@ -13,9 +13,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from reinforge.errors import SettingsError
 
-Requests = Literal["markets", "candles", "prices", "orders", "account"]
+Requests = Literal["markets", "candles", "history", "prices", "orders", "account"]
 RequestFault = Literal["rate_limit", "server_error", "timeout", "lost_answer", "slow", "empty"]
-OrderFault = Literal["reject", "rest", "partial"]
+OrderFault = Literal["reject", "reject_stop", "rest", "partial"]
 MarketFault = Literal["late_candle", "listing", "delisting", "halt", "leverage_cut"]
 Moment = Annotated[
     datetime, AfterValidator(lambda date: date if date.tzinfo else date.replace(tzinfo=UTC))
@@ -34,6 +34,7 @@ class Fault(_Strict):
     start: Moment | None = None
     end: Moment | None = None
     pair: str | None = None
+    timeframe: str | None = None
     requests: tuple[Requests, ...] = ()
     times: int | None = Field(None, ge=1)
     seconds: float | None = Field(None, gt=0)
@@ -106,14 +107,20 @@ class Faults:
         return [each for each in self._faults if each.kind == kind and each.pair in (None, pair)]
 
     def active(
-        self, kinds: Collection[str], pair: str | None, now: int, requests: str | None = None
+        self,
+        kinds: Collection[str],
+        pair: str | None,
+        now: int,
+        requests: Collection[str] = (),
+        timeframe: str | None = None,
     ) -> Fault | None:
         for fault in self._faults:
             if (
                 fault.kind in kinds
                 and fault.period[0] <= now < fault.period[1]
                 and fault.pair in (None, pair)
-                and (not fault.requests or requests is None or requests in fault.requests)
+                and fault.timeframe in (None, timeframe)
+                and not (fault.requests and requests and set(fault.requests).isdisjoint(requests))
                 and self.hits[fault.key] < (fault.times or inf)
             ):
                 return fault
@@ -156,6 +163,7 @@ def draw_faults(
             fault("late_candle", brief(), pair=rng.choice(sorted(others) or pairs)),
             fault("late_candle", brief(), pair=rng.choice(pairs)),
             fault("reject", None, times=1),
+            fault("reject_stop", None, times=1),
             fault("rest", None, times=1, seconds=brief()),
             fault("partial", None, times=1, seconds=brief(), share=rng.randint(1, 9) / 10),
         ]
