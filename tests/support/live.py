@@ -9,6 +9,7 @@ from reinforge.cli.main import main
 from reinforge.offline.binance.ledger import read_ledger
 
 DAY = "20240106-20240107"
+LIKE_A_BACKTEST = "--lenient"  # no spread and no steps, so that amounts can be compared
 
 
 def faults(user, *scripted, markets=None):
@@ -40,7 +41,8 @@ def assert_replay_equals_backtest(user, model, candles=200):
     pause = early["open_date"].iloc[len(early) // 2] + pd.Timedelta(minutes=6)
 
     for start, stop in (first, pause), (pause, last + pd.Timedelta(minutes=1)):
-        result = user.replay(f"{start:%Y%m%dT%H%M}-{stop:%Y%m%dT%H%M}", model=model).succeeded()
+        period = f"{start:%Y%m%dT%H%M}-{stop:%Y%m%dT%H%M}"
+        result = user.replay(period, LIKE_A_BACKTEST, model=model).succeeded()
         assert "Trained" not in result.log and "changes to" not in result.log
         assert stop != pause or result.trades["is_open"].any()
 
@@ -80,7 +82,7 @@ def replay_beside_backtest(user, strategy, model, hours):
     backtest = load_run(user.models.name, user.path).candles.set_index(["pair", "date"])
     promote_and_freeze(user)
     period = f"20240106T0005-20240106T{hours:02}01"
-    user.replay(period, strategy=strategy, model=model).succeeded()
+    user.replay(period, LIKE_A_BACKTEST, strategy=strategy, model=model).succeeded()
     bot = load_run("live", user.path / "replay").candles.query("window > 0")
     assert len(bot) == len(user.pairs) * (12 * hours - 1)
     same_rows = backtest.loc[pd.MultiIndex.from_frame(bot[["pair", "date"]])]
