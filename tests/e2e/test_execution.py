@@ -110,7 +110,8 @@ def test_freqtrades_orders_are_the_simulators(user_dir, capsys):
     pause = selling["date"].min() + pd.Timedelta(minutes=1)
     user.configure(freqai={"rl_config": {"freeze_model": True}})
     for since, until in (start, pause), (pause, end):
-        user.replay(f"{since:%Y%m%dT%H%M}-{until:%Y%m%dT%H%M}", strategy="Crossing").succeeded()
+        period = f"{since:%Y%m%dT%H%M}-{until:%Y%m%dT%H%M}"
+        user.replay(period, LIKE_A_BACKTEST, strategy="Crossing").succeeded()
 
     live = user.live_table("orders", "order_filled_date").sort_values(["ft_pair", "id"])
     dates = live["order_filled_date"].dt.floor("5min")

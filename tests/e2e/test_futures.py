@@ -8,7 +8,7 @@ from freqtrade.enums import CandleType
 
 from tests.support import models
 from tests.support.agreement import assert_simulator_agrees
-from tests.support.live import DAY, promote_and_freeze
+from tests.support.live import DAY, LIKE_A_BACKTEST, promote_and_freeze
 from tests.support.markets import START, rough_candles
 from tests.support.strategies import ordinary
 
@@ -112,7 +112,7 @@ def test_a_replayed_dry_run_gives_the_backtests_orders(user_dir):
     promote_and_freeze(user)
 
     user.replay(
-        "20240106T0005-20240106T0400", strategy="ReinforgeStrategy", model="Sizing"
+        "20240106T0005-20240106T0400", LIKE_A_BACKTEST, strategy="ReinforgeStrategy", model="Sizing"
     ).succeeded()
 
     orders = user.live_table("orders", "order_filled_date")
