@@ -1,7 +1,7 @@
 """A bot's decisions: which model acts on a new candle, and when another is trained."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -58,6 +58,7 @@ class Decision(NamedTuple):
     request: PredictionRequest | None = None  # if a model was asked
     insights: Mapping[str, float] = {}  # by the names in INSIGHTS
     order: orders.Order = orders.NO_ORDER  # that is being worked, for execution
+    gap: str = ""  # a sentence on the missing feature that kept the agent from acting
 
 
 class Unfinished(Document):
@@ -87,27 +88,22 @@ class Bot:
         # Each of these is by the model's name.
         self.models: dict[str, TrainedModel] = {}
         self._latest_close: dict[str, int] = {}
+        self._served: set[str] = set()
         self._outdated: set[str] = set()  # it came from another config
         self._waiting_since: dict[str, float] = {}
         self._failing: set[str] = set()  # its last training failed
         self._expired: dict[str, int] = {}  # the `train_end` of the last one announced so
 
-    def decide(
-        self,
-        data: PairData,
-        positions: Positions,
-        recipe: Recipe,
-        now: float,
-        may_train: bool = True,
-    ) -> Decision:
+    def decide(self, data: PairData, positions: Positions, recipe: Recipe, now: float) -> Decision:
         """Return the action at the close of the pair's last row. `now` is a timestamp."""
         name = model_name(data.pair, self._settings)
         close = int(data.closes[-1])
-        if name not in self._latest_close:
+        if name not in self._served:
             self._adopt(name, close, recipe.with_data([data], self._settings))
+            self._served.add(name)
         self._latest_close[name] = max(close, self._latest_close.get(name, 0))
         model = self.models.get(name)  # once: the other thread may replace it at any time
-        if may_train and self._is_due(name, model):
+        if self._is_due(name, model):
             self._retraining.request(name)
 
         order = self._orders.follow(data, positions) if self._orders else orders.NO_ORDER
@@ -131,6 +127,15 @@ class Bot:
             exposure = next_exposure(order, data, row, positions(row), pacer=None)
             return Decision(exposure, NO_ORDER, insights={STANDS_ASIDE: 1.0}, order=order)
         return Decision(0, NO_ORDER if self._should_wait(name, now) else NO_MODEL)
+
+    def keep_only(self, pairs: Collection[str]) -> None:
+        """Forget the models and the queued trainings that none of `pairs` needs."""
+        names = {model_name(pair, self._settings) for pair in pairs}
+        self._retraining.keep_only(names)
+        self._served &= names
+        for name in set(self.models) - names:
+            del self.models[name]
+            self._waiting_since.pop(name, None)
 
     def stop(self) -> None:
         self._retraining.join()
@@ -160,20 +165,23 @@ class Bot:
         )
         try:
             predictions = self._predict(request)
-        except Exception as error:  # raised, it would leave open trades without any exit signal
+        except Exception as error:
             is_known = isinstance(error, ReinforgeError)
             if is_known and self._frozen:  # no other model is coming
                 raise SettingsError(f"{data.pair}'s frozen model cannot trade. {error}") from error
+            if not self._orders:  # otherwise TWAP takes over
+                raise
             logger.error("%s cannot be predicted: %s", data.pair, error, exc_info=not is_known)
             return None
         status = int(predictions["do_predict"].iloc[-1])
         last_row, columns = data.frame.iloc[-1:], columns_for(data.pair, model.features)
-        if not usable_rows(feature_values(last_row, columns))[0]:
-            gaps = describe_gaps(last_row, columns)
-            effect = "keeps TWAP's pace" if self._orders else "can place no order"
-            logger.warning("%s %s on this candle. %s", data.pair, effect, gaps)
+        is_complete = usable_rows(feature_values(last_row, columns))[0]
+        gap = "" if is_complete else describe_gaps(last_row, columns)
+        if gap and self._orders:
+            logger.warning("%s keeps TWAP's pace on this candle. %s", data.pair, gap)
         insights = predictions[INSIGHTS].iloc[-1].to_dict()
-        return Decision(float(actions_of(predictions)[-1]), status, request, insights, order)
+        action = float(actions_of(predictions)[-1])
+        return Decision(action, status, request, insights, order, "" if self._orders else gap)
 
     def _under_alarm(
         self,

@@ -1,13 +1,18 @@
 """A bot's paper trades, and the edge alarm on them. Both are kept across restarts."""
 
+import logging
 from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from reinforge.bot.background import Background
 from reinforge.data.pair import PairData
+from reinforge.errors import ReinforgeError
 from reinforge.io.documents import Document
 from reinforge.records.training import TrainingRecord, record_path
 from reinforge.sim.account import ACCOUNT
@@ -16,6 +21,8 @@ from reinforge.walkforward.inference import PredictionRequest, memory_rows
 from reinforge.walkforward.model import TrainedModel
 from reinforge.walkforward.positions import SimulatedAccount
 from reinforge.walkforward.windows import DAY
+
+logger = logging.getLogger(__name__)
 
 _MOST_PENDING_CANDLES = 48  # well within those that a bot holds
 
@@ -41,8 +48,14 @@ class PaperTrading:
         predict: Callable[[PredictionRequest], pd.DataFrame],
         complete: Callable[[PairData], PairData],
         action_orders: np.ndarray | None,
+        background: Background | None = None,
     ) -> None:
-        """`complete` adds funding and the strategy's conditions to a pair's data."""
+        """`complete` adds funding and the strategy's conditions to a pair's data.
+
+        With a `background` it runs there, and `catch_up` trades each batch once it is ready.
+        """
+        self._background = background
+        self._batches: dict[str, tuple[Future[PairData], str, TrainedModel]] = {}
         self._root, self._predict, self._complete = root, predict, complete
         self._action_orders, self._path = action_orders, root / "records" / "alarm.json"
         self._state = PaperState.load(self._path) or PaperState()
@@ -56,7 +69,7 @@ class PaperTrading:
     def count_days(self, close: float) -> None:
         """At the first call for a new `close`, count the days that every pair has traded."""
         state = self._state
-        if close <= self._close:
+        if close <= self._close or self._batches:
             return
         # After a restart, the pairs have yet to catch up.
         reported = self._close or min((own.close for own in state.pairs.values()), default=0)
@@ -74,6 +87,8 @@ class PaperTrading:
 
     def follow(self, data: PairData, name: str, model: TrainedModel) -> None:
         """Note that `model`, stored under `name`, decides at the close of the last row."""
+        if data.pair in self._batches:
+            return
         close, own = data.closes[-1], self._state.pairs.get(data.pair)
         earlier, self._models[data.pair] = self._models.get(data.pair, model), model
         if own is None or not data.closes[0] <= own.close <= close:
@@ -83,10 +98,25 @@ class PaperTrading:
             or close // DAY > own.close // DAY
             or close - own.close >= _MOST_PENDING_CANDLES * 60 * data.rules.candle_minutes
         ):
+            if self._background:
+                completed = self._background.submit(partial(self._complete, data))
+                self._batches[data.pair] = completed, name, earlier
+                return
             self._trade(own, self._complete(data), name, earlier)
         else:
             return
         self._state.save(self._path)
+
+    def catch_up(self) -> None:
+        """Trade the batches that are ready. One that fails is part of the pair's next."""
+        for pair in [pair for pair, batch in self._batches.items() if batch[0].done()]:
+            completed, name, model = self._batches.pop(pair)
+            try:
+                self._trade(self._state.pairs[pair], completed.result(), name, model)
+                self._state.save(self._path)
+            except Exception as error:  # raised, it would cost a real trade its exit
+                is_known = isinstance(error, ReinforgeError)
+                logger.error("The edge alarm lags for %s: %s", pair, error, exc_info=not is_known)
 
     def _trade(self, own: PaperAccount, data: PairData, name: str, model: TrainedModel) -> None:
         first, last = int(data.closes.searchsorted(own.close)), len(data.frame) - 1

@@ -1,6 +1,6 @@
 """A running bot's out-of-sample record, from its decisions and its real trades."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import pandas as pd
 from reinforge.data.candles import date_of
 from reinforge.data.impact import fill_columns
 from reinforge.data.pair import PairData
+from reinforge.records.ledger import lived_candles
 from reinforge.records.live import (
     append_live,
     live_info_path,
@@ -17,7 +18,7 @@ from reinforge.records.live import (
     update_out_of_sample,
 )
 from reinforge.records.run import RunInfo
-from reinforge.records.trades import TradeRecord, lived_candles, trade_table
+from reinforge.records.trades import TradeRecord, trade_table
 from reinforge.records.training import pair_folder
 from reinforge.settings.root import Settings
 from reinforge.walkforward.model import model_name
@@ -56,16 +57,31 @@ class LiveRecord:
         self._info = RunInfo.load(live_info_path(root)) or info
         self._info.save(live_info_path(root))
         self._unsaved: dict[str, list[DecisionRow]] = {}
+        self._noted: set[str] = set()
         self._seconds = 0.0
 
     def note(self, data: PairData, row: DecisionRow) -> None:
         self._seconds = 60 * data.rules.candle_minutes
         if data.pair not in self._unsaved:
             self._unsaved[data.pair] = self._missed_rows(data)
+            self._noted.add(data.pair)
         rows = self._unsaved[data.pair]
         if rows and rows[-1].date == row.date:  # freqtrade analyses a candle again after an error
             rows.pop()
+        elif rows and (row.date - rows[-1].date).total_seconds() > self._seconds:
+            rows += _undecided_rows(data, rows[-1].date, rows[-1].window)
         rows.append(row)
+
+    def keep_only(self, pairs: Collection[str]) -> None:
+        """End the other pairs' records, with the exit that may have followed their last candle."""
+        if not (gone := set(self._unsaved) - set(pairs)):
+            return
+        try:
+            for pair in gone:
+                self._add_exits(pair, self._unsaved[pair])
+            self.save(self._info.alarms)
+        finally:
+            self._unsaved = {pair: self._unsaved[pair] for pair in set(self._unsaved) - gone}
 
     def save(self, alarms: list[str]) -> None:
         """`alarms` has a sentence for each time that the edge alarm has sounded."""
@@ -80,13 +96,19 @@ class LiveRecord:
                 append_live(self._root, pair, candles, trade_table(pair, trades), self._info.stake)
                 del rows[:-1]
         if windows:
-            names = {pair: model_name(pair, self._settings) for pair in self._unsaved}
+            names = {pair: model_name(pair, self._settings) for pair in self._noted}
             update_out_of_sample(self._root, names, min(windows), self._info.stake)
+
+    def _add_exits(self, pair: str, rows: list[DecisionRow]) -> None:
+        """Add rows up to the pair's last exit, at its price."""
+        step, window = pd.Timedelta(seconds=self._seconds), rows[-1].window
+        for trade in sorted(self._trades_since(pair, rows[-1].date), key=lambda each: each.closed):
+            if trade.closed < np.inf:
+                dates = pd.date_range(rows[-1].date + step, date_of(trade.closed), freq=step)
+                rows += [DecisionRow(date, trade.fills[-1].price, window) for date in dates]
 
     def _missed_rows(self, data: PairData) -> list[DecisionRow]:
         """Return the candles since the last saved one, so that a kill or a pause loses no trade."""
-        market = fill_columns(data, data.stake or 1.0)
-        earlier = data.frame[["date", "close"]].assign(**market).iloc[:-1]
         now = data.frame["date"].iloc[-1]
         month = f"{now - pd.Timedelta(days=62):%Y-%m}"
         stored = load_live_candles(pair_folder(self._root, data.pair), self._info.stake, month)
@@ -94,5 +116,12 @@ class LiveRecord:
         if stored and len(before := stored[1][stored[1]["date"] < now]):
             since, close, window = before[["date", "close", "window"]].iloc[-1]
             rows.append(DecisionRow(since, close, window))
-        missed = earlier[earlier["date"] > since].to_dict("records")
-        return rows + [DecisionRow(window=window, **row) for row in missed]
+        return rows + _undecided_rows(data, since, window)
+
+
+def _undecided_rows(data: PairData, since: pd.Timestamp, window: int) -> list[DecisionRow]:
+    """Return the candles after `since`, without the last."""
+    market = fill_columns(data, data.stake or 1.0)
+    earlier = data.frame[["date", "close"]].assign(**market).iloc[:-1]
+    missed = earlier[earlier["date"] > since].to_dict("records")
+    return [DecisionRow(window=window, **row) for row in missed]

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from reinforge.errors import ReinforgeError
 from reinforge.parallel.stopping import Stopped
@@ -34,6 +34,11 @@ class Retraining:
                 self._thread = threading.Thread(target=self._work, name=THREAD_NAME, daemon=True)
                 self._thread.start()
 
+    def keep_only(self, names: Collection[str]) -> None:
+        """Drop the other trainings that have not begun."""
+        with self._lock:
+            self._queue[1:] = [name for name in self._queue[1:] if name in names]
+
     def is_under_way(self, name: str) -> bool:
         """Whether that model is queued or in training, and its last training did not fail."""
         return name in self._queue and name not in self._failures
@@ -63,7 +68,7 @@ class Retraining:
 
     def _back_off(self, name: str, error: Exception) -> None:
         count = self._failures.get(name, (0, 0))[0]
-        delay = min(_FIRST_DELAY_SECONDS * 2**count, _LONGEST_DELAY_SECONDS)
+        delay = min(_FIRST_DELAY_SECONDS * 2 ** min(count, 32), _LONGEST_DELAY_SECONDS)
         self._failures[name] = count + 1, time.time() + delay
         logger.error(
             "Training %s failed: %s Any earlier model stays in use. The next try is in %d min.",

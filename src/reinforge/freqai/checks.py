@@ -3,7 +3,6 @@
 import logging
 from datetime import UTC, datetime
 
-from freqtrade.constants import UNLIMITED_STAKE_AMOUNT
 from freqtrade.enums import TRADE_MODES, MarginMode, RunMode, TradingMode
 from freqtrade.strategy import IStrategy
 from freqtrade.strategy.strategy_wrapper import strategy_safe_wrapper
@@ -91,7 +90,7 @@ def check_leverage(strategy: IStrategy, rl: RLSettings, pair: str, price: float)
             entry_tag=None,
             side=side,
         )
-        if real != rl.leverage:
+        if min(real, most) != min(rl.leverage, most):  # freqtrade caps it
             logger.warning(
                 "%s: the strategy trades %s at leverage %g, and the agent trains at %g. "
                 "Set freqai.rl_config.leverage to the strategy's.",
@@ -145,12 +144,11 @@ def _results_are_cached(strategy: IStrategy) -> bool:
 
 
 def _obstacles_to_sizing(strategy: IStrategy, rl: RLSettings) -> list[str]:
-    inherited = ["custom_stake_amount", "adjust_trade_position"]
+    inherited = ["adjust_trade_position"]
     inherited += [] if rl.executes else ["populate_entry_trend"]
     needs = {f"ReinforgeStrategyBase's {name}": _keeps(strategy, name) for name in inherited} | {
         "position_adjustment_enable": strategy.position_adjustment_enable,
         "no max_entry_position_adjustment": strategy.max_entry_position_adjustment < 0,
-        "a number for stake_amount": strategy.config["stake_amount"] != UNLIMITED_STAKE_AMOUNT,
         "use_exit_signal": strategy.use_exit_signal or rl.executes,
         "exit_profit_only off": not strategy.exit_profit_only,
         "ignore_roi_if_entry_signal off": not strategy.ignore_roi_if_entry_signal,

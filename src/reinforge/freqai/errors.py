@@ -5,7 +5,11 @@ from contextlib import contextmanager
 
 from freqtrade.exceptions import OperationalException
 
-from reinforge.errors import ReinforgeError, describe_os_error
+from reinforge.errors import ReinforgeError, SettingsError, describe_os_error
+
+
+class PairError(SettingsError):
+    """The config does not fit one pair, which may be the exchange's doing, and may pass."""
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from freqtrade.exchange import Exchange
 from freqtrade.freqai.data_drawer import FreqaiDataDrawer
 from freqtrade.freqai.freqai_interface import IFreqaiModel
 from freqtrade.optimize.backtesting import HEADERS, Backtesting
+from freqtrade.persistence import Trade
+from freqtrade.rpc import RPC
 from freqtrade.strategy import IStrategy
 
 from reinforge.data.signals import SIGNALS
@@ -24,13 +26,25 @@ TAGS = ["enter_tag", "exit_tag"]
 _NAMES: dict[type, tuple[str, ...]] = {
     Backtesting: (
         "backtest",
+        "backtest_loop",
+        "handle_left_open",
+        "_run_funding_fees",
         "validate_row",
         "_set_strategy",
         "_time_pair_generator_det",
         "starting_balance",
     ),
     DataProvider: ("_exchange", "get_required_startup"),
-    Exchange: ("_set_startup_candle_count",),
+    Exchange: (
+        "_api",
+        "_api_async",
+        "_last_markets_refresh",
+        "_markets",
+        "_pairs_last_poll_time",
+        "_pairs_last_refresh_time",
+        "_set_startup_candle_count",
+        "create_order",
+    ),
     FreqaiDataDrawer: (
         "append_model_predictions",
         "attach_return_values_to_return_dataframe",
@@ -44,11 +58,15 @@ _NAMES: dict[type, tuple[str, ...]] = {
     ),
     IFreqaiModel: ("_stop_event", "set_full_path", "shutdown"),
     IStrategy: (
+        "_adjust_trade_position_internal",
+        "_ft_informative",
         "advise_indicators",
         "analyze",
         "ft_advise_signals",
+        "gather_informative_pairs",
         "get_entry_signal",
         "get_exit_signal",
+        "should_exit",
     ),
 }
 
@@ -91,6 +109,11 @@ def find_caller(cls: type[_Caller]) -> _Caller | None:
         ):
             return frame.f_locals["self"]
     return None
+
+
+def is_forced() -> bool:
+    """Whether the order being placed is the user's own. The user may give it any tag."""
+    return Trade.use_db and find_caller(RPC) is not None
 
 
 def _has(cls: type, name: str) -> bool:

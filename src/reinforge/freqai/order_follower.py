@@ -10,7 +10,7 @@ from reinforge.data.signals import signal_bits
 from reinforge.freqai.follower import SAME_ACTION, PairFollower
 from reinforge.freqai.signals import read_signals
 from reinforge.freqai.slices import latest_tags, make_slice
-from reinforge.freqai.strategy import ReinforgeStrategyBase
+from reinforge.freqai.strategy import ReinforgeStrategyBase, position_stake
 from reinforge.walkforward.execution import Pacer, next_exposure
 from reinforge.walkforward.orders import NO_ORDER
 
@@ -26,12 +26,16 @@ class OrderFollower(PairFollower):
         self._tags = latest_tags(signals)
         self._order, self._worked = NO_ORDER, [NO_ORDER] * len(signals)
         self._pacer: Pacer | None = None
+        self._stakes = np.full(len(signals), self._stake)  # of the trade that each row works on
 
     def decide(self, moment: float) -> bool:
         if (position := self._move_to(moment)) is None:
             return False
         row, data = self.row, self._data
         self._worked[row] = self._order = order = self._order.at(data, row, position)
+        if position.side:
+            first = row if self._worked[row - 1].side else row - 1  # the entry's own row too
+            self._stakes[first : row + 1] = position_stake(self._strategy, self.pair, self._stake)
         if (window := self._window_of[row]) != self._window:
             self._window, self._pacer = window, None
             if window >= 0:
@@ -51,5 +55,6 @@ class OrderFollower(PairFollower):
         return True
 
     def decisions(self) -> dict[str, np.ndarray]:
-        orders = pd.DataFrame([each.columns(self._rules, self._stake) for each in self._worked])
+        worked = zip(self._worked, self._stakes, strict=True)
+        orders = pd.DataFrame([each.columns(self._rules, stake) for each, stake in worked])
         return super().decisions() | {name: orders[name].to_numpy() for name in orders}

@@ -8,12 +8,14 @@ import pandas as pd
 from ccxt import TICK_SIZE
 from freqtrade.constants import UNLIMITED_STAKE_AMOUNT, Config
 from freqtrade.enums import TRADE_MODES, MarginMode, TradingMode
+from freqtrade.exceptions import InvalidOrderException
 from freqtrade.exchange import Exchange, timeframe_to_seconds
 from freqtrade.strategy import IStrategy
 from freqtrade.util import get_dry_run_wallet
 
 from reinforge.data.candles import timestamps
 from reinforge.errors import SettingsError
+from reinforge.freqai.errors import PairError
 from reinforge.settings.rl import RLSettings
 from reinforge.sim.market import Rules, make_rules
 
@@ -21,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 _VAST_PRICE = 1e15  # at which the limit on an order's amount outweighs that on its cost
 _ANY_DAY = pd.Series(pd.date_range("2024-01-01", periods=24 * 60, freq="min", tz="UTC"))
+_WALLET = "reinforge_wallet"  # a key of the config
 
 
 def rules_for(strategy: IStrategy, pair: str, rl: RLSettings) -> Rules:
@@ -31,10 +34,17 @@ def rules_for(strategy: IStrategy, pair: str, rl: RLSettings) -> Rules:
     if timeouts.get("exit") is not None:
         seconds = 1 if timeouts.get("unit") == "seconds" else 60
         extras["exit_timeout_minutes"] = timeouts["exit"] * seconds / 60
+    leverage, stake = rl.leverage, full_stake(config)
     if exchange and is_futures:
-        extras["liquidation"] = _liquidation(exchange, pair, full_stake(config), rl.leverage)
+        try:
+            leverage = _leverage(exchange, pair, stake, rl)
+            extras["liquidation"] = _liquidation(exchange, pair, stake, leverage)
+        except InvalidOrderException as error:
+            raise PairError(
+                f"The exchange has no leverage tier for {pair} at a stake of {stake:g}: {error}."
+            ) from error
     if exchange and rl.sized:
-        extras |= _least_order(exchange, pair, full_stake(config), rl)
+        extras |= _least_order(exchange, pair, stake, leverage, rl.dead_band)
     return make_rules(
         fee=_fee(strategy, pair),
         stoploss=strategy.stoploss,
@@ -49,7 +59,7 @@ def rules_for(strategy: IStrategy, pair: str, rl: RLSettings) -> Rules:
         exit_profit_only=strategy.exit_profit_only,
         exit_profit_offset=strategy.exit_profit_offset,
         ignore_roi_if_entry_signal=strategy.ignore_roi_if_entry_signal,
-        leverage=rl.leverage,
+        leverage=rl.leverage if rl.pooled else leverage,  # a pool has one for all its pairs
         slippage=rl.slippage,
         sized=rl.sized,
         execution_candles=rl.order_candles,
@@ -114,18 +124,33 @@ def full_stake(config: Config) -> float:
     """Return the stake amount, or if that is unlimited, a trade's share of the starting wallet."""
     if config["stake_amount"] != UNLIMITED_STAKE_AMOUNT:
         return float(config["stake_amount"])
-    return get_dry_run_wallet(config) / min(max(config.get("max_open_trades", 1), 1), 100)
+    wallet = config.get(_WALLET) or get_dry_run_wallet(config)
+    return wallet / min(max(config.get("max_open_trades", 1), 1), 100)
+
+
+def note_real_wallet(strategy: IStrategy) -> None:
+    """Have `full_stake` count with it, since `dry_run_wallet` says nothing of a live bot's."""
+    config = strategy.config
+    if strategy.wallets and not config["dry_run"]:
+        share = 1 if "available_capital" in config else config["tradable_balance_ratio"]
+        wallet = max(strategy.wallets.get_starting_balance() / share, 0)
+        config[_WALLET] = float(f"{wallet:.2g}")  # so that a restart finds the same rules
+
+
+def _leverage(exchange: Exchange, pair: str, stake: float, rl: RLSettings) -> float:
+    most = exchange.get_max_leverage(pair, stake)
+    if rl.leverage > most and not rl.cap_leverage:
+        raise PairError(
+            f"freqai.rl_config.leverage is {rl.leverage:g}, and the exchange allows {most:g} for "
+            f"{pair} at this stake. Lower it, or set cap_leverage to trade the pair at its limit."
+        )
+    return min(rl.leverage, float(most))
 
 
 def _liquidation(exchange: Exchange, pair: str, stake: float, leverage: float) -> list[float]:
     """Return a long's and a short's liquidation price, as multiples of the entry price."""
     if exchange.margin_mode != MarginMode.ISOLATED:
         return [0.0, 0.0]
-    if leverage > (most := exchange.get_max_leverage(pair, stake)):
-        raise SettingsError(
-            f"freqai.rl_config.leverage is {leverage:g}, and the exchange allows {most:g} for "
-            f"{pair} at this stake. Lower it."
-        )
     terms = {"amount": stake * leverage, "stake_amount": stake, "wallet_balance": stake}
     prices = [
         exchange.dry_run_liquidation_price(
@@ -137,11 +162,13 @@ def _liquidation(exchange: Exchange, pair: str, stake: float, leverage: float) -
     return [0.0 if price is None else max(price + (1 - price) * buffer, 0.0) for price in prices]
 
 
-def _least_order(exchange: Exchange, pair: str, stake: float, rl: RLSettings) -> dict[str, float]:
+def _least_order(
+    exchange: Exchange, pair: str, stake: float, leverage: float, dead_band: float
+) -> dict[str, float]:
     """The exchange limits both an order's cost and its amount. freqtrade adds a reserve to each."""
 
     def share(price: float) -> float:
-        return (exchange.get_min_pair_stake_amount(pair, price, -1, rl.leverage) or 0) / stake
+        return (exchange.get_min_pair_stake_amount(pair, price, -1, leverage) or 0) / stake
 
     by_amount = (share(2 * _VAST_PRICE) - share(_VAST_PRICE)) / _VAST_PRICE
-    return {"least_order": max(rl.dead_band, share(0)), "least_amount": by_amount}
+    return {"least_order": max(dead_band, share(0)), "least_amount": by_amount}

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from freqtrade.persistence import Trade
+from freqtrade.persistence import Order, Trade
 
 FORCED_ENTRY = "force_entry"  # freqtrade's tag for a trade that the user has opened
 
@@ -36,15 +36,23 @@ class Slice(NamedTuple):
         side = -1 if trade.is_short else 1
         if min(side * self.held, side * self.wanted) <= 0 or trade.has_open_orders:
             return None
-        for order in trade.orders:
-            if order.ft_order_side != "stoploss" and order.order_date_utc.timestamp() >= self.close:
-                return None
+        if orders_since(trade, self.close):
+            return None
         planned = side * (self.wanted - self.held)
         change = side * self.wanted * stake - trade.stake_amount
         if planned > 0 and trade.enter_tag == FORCED_ENTRY:
             return None
         # An earlier limit order may have filled since the close, and done this slice's work.
         return change if planned and change / (planned * stake) > 0.5 else None
+
+
+def orders_since(trade: Trade, moment: float) -> list[Order]:
+    """Return the orders placed from that timestamp on, without the stops."""
+    return [
+        order
+        for order in trade.orders
+        if order.ft_order_side != "stoploss" and order.order_date_utc.timestamp() >= moment
+    ]
 
 
 def latest_tags(signals: pd.DataFrame) -> dict[tuple[str, int], np.ndarray]:

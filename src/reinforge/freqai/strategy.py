@@ -3,25 +3,31 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from freqtrade.constants import Config
-from freqtrade.enums import ExitType, SignalDirection, TradingMode
-from freqtrade.persistence import Trade
+from freqtrade.enums import TRADE_MODES, ExitType, SignalDirection, TradingMode
+from freqtrade.exchange import timeframe_to_seconds
+from freqtrade.persistence import LocalTrade, Trade
 from freqtrade.strategy import IStrategy
+from freqtrade.strategy.strategy_wrapper import strategy_safe_wrapper
 from pandas import DataFrame, Series
 from pandas.errors import PerformanceWarning
 
 from reinforge.data.candles import PRICES, RAW_PRICES
 from reinforge.data.signals import SIGNALS
-from reinforge.freqai.internals import TAGS
-from reinforge.freqai.slices import FORCED_ENTRY, Slice
+from reinforge.freqai.internals import TAGS, is_forced
+from reinforge.freqai.limits import is_large_enough
+from reinforge.freqai.slices import Slice, orders_since
+from reinforge.freqai.stakes import Stakes
 from reinforge.settings.fields import plain
 from reinforge.settings.rl import RLSettings
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT
 from reinforge.walkforward.inference import CONFIDENCE, EXPECTED, LABEL, MODEL_AGE, STANDS_ASIDE
 
+NO_MODEL_EXIT = "no_model"  # an exit's reason
 _NO_MODEL = 2  # `do_predict` when the model has expired or is missing
 
 
@@ -59,7 +65,14 @@ class ReinforgeStrategyBase(IStrategy):
         config["reinforge_run"] = uuid4().hex
         # Read as it is written, since the model has not yet validated the config.
         action_space = config.get("freqai", {}).get("rl_config", {}).get("action_space")
-        self.position_adjustment_enable |= plain(str(action_space)) in ("target", "execution")
+        is_sized = plain(str(action_space)) in ("target", "execution")
+        self.position_adjustment_enable |= is_sized
+        is_custom = type(self).custom_stake_amount is not IStrategy.custom_stake_amount
+        self._stakes = Stakes(config, is_custom)
+        if is_sized:  # a subclass's own callbacks still run, inside these
+            vars(self)["custom_stake_amount"] = self._entry_stake
+            if self._stakes.vary and config.get("runmode") in TRADE_MODES:
+                vars(self)["order_filled"] = self._after_fill
 
     def feature_engineering_standard(
         self, dataframe: DataFrame, metadata: dict, **kwargs: Any
@@ -96,36 +109,25 @@ class ReinforgeStrategyBase(IStrategy):
         dataframe["exit_short"] = (short | unattended).astype(int)
         # A tag replaces the exit's reason, which callbacks compare with freqtrade's usual one.
         dataframe.loc[long | short, "exit_tag"] = ExitType.EXIT_SIGNAL.value
-        dataframe.loc[unattended, "exit_tag"] = "no_model"
+        dataframe.loc[unattended, "exit_tag"] = NO_MODEL_EXIT
         return dataframe
 
     def leverage(self, *args: Any, **kwargs: Any) -> float:
         return self._rl.leverage
 
-    def custom_stake_amount(self, pair: str, proposed_stake: float, **kwargs: Any) -> float:
-        if self._rl.executes:
-            part = self._slices.get(pair)
-            is_ours = part and part.opens and kwargs.get("entry_tag") != FORCED_ENTRY
-            return (
-                abs(part.wanted) * self.config["stake_amount"]
-                if part and is_ours
-                else proposed_stake
-            )
-        return proposed_stake * abs(self._wanted_exposure(pair) if self._rl.sized else 1)
-
     def adjust_trade_position(
-        self, trade: Trade, min_stake: float | None, **kwargs: Any
+        self, trade: Trade, current_entry_rate: float, current_exit_rate: float, **kwargs: Any
     ) -> float | None:
-        if self._rl.executes:
-            part = self._slices.get(trade.pair)
-            return part.adjustment(trade, self.config["stake_amount"]) if part else None
         if not self._rl.sized or trade.has_open_orders:
             return None
-        wanted = self._wanted_exposure(trade.pair) * (-1 if trade.is_short else 1)
-        change = wanted * self.config["stake_amount"] - trade.stake_amount
-        # A smaller change is the exchange's rounding. Closing is left to the exit signal.
-        least = self._rl.dead_band * self.config["stake_amount"] / 2
-        return change if wanted > 0 and abs(change) >= least else None
+        if not (change := self._stake_change(trade)):
+            return None
+        # The exchange would refuse a smaller order, and a reduction would have cancelled the stop.
+        if change > 0:
+            rate, amount = current_entry_rate, change * trade.leverage / current_entry_rate
+        else:
+            rate, amount = current_exit_rate, -change * trade.amount / trade.stake_amount
+        return change if self._is_large_enough(trade.pair, amount, rate) else None
 
     def get_entry_signal(
         self, pair: str, timeframe: str, dataframe: DataFrame
@@ -155,11 +157,72 @@ class ReinforgeStrategyBase(IStrategy):
             )
         return self._rl_settings
 
-    def _wanted_exposure(self, pair: str) -> float:
-        """Return the latest action, or 0 if the agent could not act."""
+    def _entry_stake(self, **arguments: Any) -> float:
+        """Stands in for `custom_stake_amount`, whose result is the stake of a whole position."""
+        pair, proposed = arguments["pair"], arguments["proposed_stake"]
+        own = partial(type(self).custom_stake_amount, self)
+        whole = strategy_safe_wrapper(own, default_retval=proposed)(**arguments) or 0.0
+        whole = self._stakes.propose(pair, whole, arguments["max_stake"])
+        if is_forced():
+            return whole
+        least, rate = arguments["min_stake"] or 0.0, arguments["current_rate"]
+        if self._rl.executes:
+            part = self._slices.get(pair)
+            stake = max(abs(part.wanted) * whole, min(least, whole)) if part else whole
+        else:
+            stake = abs(self._wanted_exposure(pair)[0]) * whole
+        amount = max(stake, least) * arguments["leverage"] / rate  # freqtrade may raise it so far
+        return stake if self._is_large_enough(pair, amount, rate) else 0.0
+
+    def _after_fill(self, trade: Trade, **arguments: Any) -> None:
+        """Stands in for `order_filled`, so that the stake is stored before a kill can lose it."""
+        self._stakes.of(trade)
+        type(self).order_filled(self, trade=trade, **arguments)
+
+    def _stake_change(self, trade: Trade) -> float | None:
+        stake = self._stakes.of(trade)
+        if self._rl.executes:
+            part = self._slices.get(trade.pair)
+            return part.adjustment(trade, stake) if part else None
+        exposure, close = self._wanted_exposure(trade.pair)
+        wanted = -exposure if trade.is_short else exposure
+        change = wanted * stake - trade.stake_amount
+        # A smaller change is the exchange's rounding. Closing is left to the exit signal.
+        if wanted <= 0 or abs(change) < self._rl.dead_band * stake / 2:
+            return None
+        # Each fill replaces the stop on the exchange. The agent sees any rest at the next close.
+        return None if any(order.safe_filled for order in orders_since(trade, close)) else change
+
+    def _is_large_enough(self, pair: str, amount: float, rate: float) -> bool:
+        return not self.dp._exchange or is_large_enough(self.dp._exchange, pair, amount, rate)
+
+    def _wanted_exposure(self, pair: str) -> tuple[float, float]:
+        """Return the latest action, or 0 if the agent could not act, and its close's timestamp."""
         frame, _ = self.dp.get_analyzed_dataframe(pair, self.timeframe)
-        acted = len(frame) and frame["do_predict"].iloc[-1] == 1
-        return float(frame[LABEL].iloc[-1]) if acted else 0.0
+        if not len(frame) or frame["do_predict"].iloc[-1] != 1:
+            return 0.0, 0.0
+        close = frame["date"].iloc[-1].timestamp() + timeframe_to_seconds(self.timeframe)
+        return float(frame[LABEL].iloc[-1]), close
+
+
+def trade_stake(strategy: IStrategy, trade: LocalTrade, default: float) -> float:
+    """Return the stake at which the trade's exposure is 1."""
+    stakes = _varying_stakes(strategy)
+    return stakes.of(trade) if stakes else default
+
+
+def position_stake(strategy: IStrategy, pair: str, default: float) -> float:
+    """Return `trade_stake` for the pair's open trade, or `default` without one."""
+    stakes = _varying_stakes(strategy)
+    if stakes and (trades := Trade.get_trades_proxy(pair=pair, is_open=True)):
+        return stakes.of(trades[0])
+    return default
+
+
+def _varying_stakes(strategy: IStrategy) -> Stakes | None:
+    if isinstance(strategy, ReinforgeStrategyBase) and strategy._stakes.vary and strategy._rl.sized:
+        return strategy._stakes
+    return None
 
 
 def _actions(dataframe: DataFrame) -> Series:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from reinforge.data.candles import date_of, timestamps
-from reinforge.records.candles import ORDER_COLUMNS
+from reinforge.data.candles import date_of
 from reinforge.sim.market import Rules
 from reinforge.sim.observations import Position
 from reinforge.sim.prices import profit_ratio
@@ -75,67 +74,6 @@ def position_at(
                 profit=profit_ratio.py_func(side, average, price, rules.fee),  # type: ignore[attr-defined]
             )
     return _NO_POSITION
-
-
-def lived_candles(
-    decisions: pd.DataFrame, trades: Sequence[TradeRecord], seconds: float
-) -> pd.DataFrame:
-    """Return a pair's table of candles, with a row for each of `decisions` but the first.
-
-    `decisions` has each candle's `date` and `close`, and what was decided at that close: `window`,
-    `usable`, `side`, `action`, the side that it `wanted`, and the `obstacle` to it if one is known.
-    Its `open`, `volume` and `impact` are passed on, and so are any ORDER_COLUMNS.
-    """
-    closes, count = timestamps(decisions["date"]) + seconds, len(decisions)
-    prices = decisions["close"].to_numpy(dtype=np.float64)
-    gain, fees, held, traded, entered = np.zeros((5, count + 1))  # the last is for all later
-    entry_price, exit_price, trade_profit = np.full((3, count + 1), np.nan)
-    for trade in trades:
-        first, last = closes.searchsorted([trade.fills[0].time, trade.closed], side="right")
-        entered[first], entry_price[first] = trade.side, trade.fills[0].price
-        exit_price[last], trade_profit[last] = trade.fills[-1].price, trade.profit_ratio
-        value, cost = np.zeros((2, last - first))  # at each close while it is open
-        for fill in trade.fills:
-            row, fee = (
-                closes.searchsorted(fill.time, side="right"),
-                abs(fill.amount) * fill.price * trade.fee,
-            )
-            fees[row] += fee
-            traded[row] += abs(fill.amount) * fill.price
-            value[row - first :] += trade.side * fill.amount * (prices[row:last] - fill.price) - fee
-            if row < last:
-                cost[row - first :] = math.prod(trade.holding_at(closes[row]))
-        # freqtrade's own profit settles the trade, so funding counts at the exit.
-        gain[first : last + 1] += np.diff(value, prepend=0.0, append=trade.profit)
-        held[first:last] += trade.side * cost
-        if last < count and (trade.stopped or closes[last] - trade.closed < 0.9 * seconds):
-            # Leaving out the candle in which it was stopped would flatter the timing.
-            before_exit = trade._replace(fills=trade.fills[:-1]).holding_at(math.inf)
-            held[last] += trade.side * math.prod(before_exit)
-
-    columns = {
-        "held": held,
-        "gain": gain,
-        "fees": fees,
-        "traded": traded,
-        "entered": entered.astype(np.int8),
-        "entry_price": entry_price,
-        "exit_price": exit_price,
-        "trade_profit": trade_profit,
-    }
-    lived = decisions[["date", "close", "open", "volume", "impact"]].assign(
-        market_return=decisions["close"].pct_change(),
-        **{name: values[:-1] for name, values in columns.items()},
-    )
-    lived, before = (
-        lived.iloc[1:].reset_index(drop=True),
-        decisions.iloc[:-1].reset_index(drop=True),
-    )
-    changed = (lived["entered"] != 0) | lived["exit_price"].notna()
-    is_refused = (before["wanted"] != before["side"]) & ~changed
-    refused = before["obstacle"].replace("", "unknown").where(is_refused, "")
-    decided = before.filter(["window", "usable", "side", "action", *ORDER_COLUMNS])
-    return lived.assign(refused=refused, **decided)
 
 
 def trade_table(pair: str, trades: Sequence[TradeRecord]) -> pd.DataFrame:

@@ -4,6 +4,7 @@ FreqAI's own store knows only the pairs that the config lists by name, joins dat
 into a column that is neither, and raises on a gap.
 """
 
+import numpy as np
 import pandas as pd
 from freqtrade.configuration import TimeRange
 from freqtrade.data.converter import ohlcv_fill_up_missing_data
@@ -12,26 +13,33 @@ from freqtrade.exchange import timeframe_to_seconds
 from freqtrade.strategy import IStrategy
 
 from reinforge.bot.bot import RESUMABLE_SECONDS
-from reinforge.data.candles import date_of
+from reinforge.data.candles import date_of, timestamps
 from reinforge.freqai.frames import OHLCV
+from reinforge.freqai.live.candles import longest_seconds
+from reinforge.freqai.live.downloads import DownloadError, download
+
+_FRUITLESS_TRIES = 2  # after which a gap is the exchange's own: a listing, or maintenance
+_MOST_SHORTFALL = 0.01  # of a training period, at its end
 
 
 class CandleHistory:
-    """Only the training thread uses it. It reads the data folder once, and then the exchange."""
+    """Only the training thread uses it. It reads the data folder once, and fetches what that and
+    the bot's own candles lack."""
 
     def __init__(self, strategy: IStrategy, train_seconds: int) -> None:
         self._strategy, self._config = strategy, strategy.config
         self.timeframes = self._config["freqai"]["feature_parameters"]["include_timeframes"]
         longest = max(map(timeframe_to_seconds, self.timeframes))
         startup = 2 * self._config.get("startup_candle_count", 20) * longest  # as in FreqAI
-        self._span = train_seconds + startup
-        self._frames: dict[tuple[str, str], pd.DataFrame] = {}
+        self._span, self._slack = train_seconds + startup, _MOST_SHORTFALL * train_seconds
+        # Each with the timestamp from which it has all that the exchange has.
+        self._frames: dict[tuple[str, str], tuple[pd.DataFrame, float]] = {}
 
     def before(self, pair: str, end: int) -> dict[str, pd.DataFrame]:
         """Return each timeframe's candles for the training period that ends at `end`."""
         frames = {}
         for timeframe in self.timeframes:
-            frame = self._frames[pair, timeframe] = self._up_to_date(pair, timeframe, end)
+            frame = self._up_to_date(pair, timeframe, end)
             first, last = frame["date"].searchsorted([date_of(end - self._span), date_of(end)])
             frames[timeframe] = frame.iloc[first:last].reset_index(drop=True)
         return frames
@@ -41,31 +49,58 @@ class CandleHistory:
         self._frames = {key: frame for key, frame in self._frames.items() if key[0] in pairs}
 
     def _up_to_date(self, pair: str, timeframe: str, end: int) -> pd.DataFrame:
-        config, provider, seconds = self._config, self._strategy.dp, timeframe_to_seconds(timeframe)
-        oldest, kind = end - self._span - RESUMABLE_SECONDS, config["candle_type_def"]
-        known = self._frames.get((pair, timeframe))
+        start, seconds = end - self._span, longest_seconds(timeframe)
+        known, whole_from = self._frames.get((pair, timeframe), (None, np.inf))
         if known is None:
-            known = load_pair_history(
-                pair,
-                timeframe,
-                config["datadir"],
-                timerange=TimeRange("date", None, oldest, 0),
-                data_format=config.get("dataformat_ohlcv"),
-                candle_type=kind,
-            )
-        parts = [known, provider.ohlcv(pair, timeframe)]
-        has_up_to = known["date"].iloc[-1].timestamp() + seconds if len(known) else oldest
-        goes_on_from = parts[1]["date"].iloc[0].timestamp() if len(parts[1]) else end
-        if has_up_to < goes_on_from and provider._exchange:
-            parts.append(
-                provider._exchange.get_historic_ohlcv(pair, timeframe, int(1000 * has_up_to), kind)
-            )
+            known = self._stored(pair, timeframe, start)
+        frame = _joined(known, self._strategy.dp.ohlcv(pair, timeframe))
+        frame = self._completed(frame, pair, timeframe, start, end, whole_from <= start)
+        if frame.empty or frame["date"].iloc[-1] <= date_of(end - 2 * seconds - self._slack):
+            after = f" after {frame['date'].iloc[-1]:%F %R}" if len(frame) else ""
+            raise DownloadError(f"The exchange gives no {timeframe} candles of {pair}{after}.")
+        frame = frame[frame["date"] >= date_of(start - RESUMABLE_SECONDS - seconds)]
+        frame = ohlcv_fill_up_missing_data(frame, timeframe, pair)
+        self._frames[pair, timeframe] = frame, start
+        return frame
 
-        parts = [part[OHLCV].astype({"date": "datetime64[ms, UTC]"}) for part in parts if len(part)]
-        if not parts:
-            return pd.DataFrame({name: [] for name in OHLCV}).astype(
-                {"date": "datetime64[ms, UTC]"}
+    def _stored(self, pair: str, timeframe: str, start: int) -> pd.DataFrame:
+        return load_pair_history(
+            pair,
+            timeframe,
+            self._config["datadir"],
+            timerange=TimeRange("date", None, start - longest_seconds(timeframe), 0),
+            fill_up_missing=False,
+            data_format=self._config.get("dataformat_ohlcv"),
+            candle_type=self._config["candle_type_def"],
+        )
+
+    def _completed(
+        self, frame: pd.DataFrame, pair: str, timeframe: str, start: int, end: int, has_start: bool
+    ) -> pd.DataFrame:
+        """Return the candles with those that the exchange has in their gaps."""
+        seconds, fruitless, is_answered = longest_seconds(timeframe), 0, False
+        while fruitless < _FRUITLESS_TRIES:
+            opens = timestamps(frame["date"])
+            edges = np.r_[[] if has_start else [start - 1], opens, end - seconds + 1]
+            gaps = np.flatnonzero(np.diff(edges) > seconds)
+            if not len(gaps):
+                return frame
+            # With the known candles on either side, so that a true answer is never empty.
+            since, until = edges[gaps[0]], edges[gaps[-1] + 1] + seconds
+            kind = self._config["candle_type_def"]
+            answer = download(self._strategy, pair, timeframe, kind, since, until)
+            is_answered = not answer.empty
+            frame, before = _joined(frame, answer), len(frame)
+            fruitless += len(frame) == before
+        if not is_answered:
+            raise DownloadError(
+                f"The exchange gives no {timeframe} candles of {pair} from {date_of(since):%F %R}."
             )
-        frame = pd.concat(parts).drop_duplicates("date").sort_values("date")
-        frame = frame[frame["date"] >= date_of(oldest)]
-        return ohlcv_fill_up_missing_data(frame, timeframe, pair)
+        return frame
+
+
+def _joined(*parts: pd.DataFrame) -> pd.DataFrame:
+    """Of two candles with one date, the earlier part's counts."""
+    frames = [part[OHLCV] for part in parts if len(part)] or [pd.DataFrame(columns=OHLCV)]
+    frame = pd.concat([each.astype({"date": "datetime64[ms, UTC]"}) for each in frames])
+    return frame.drop_duplicates("date").sort_values("date")

@@ -11,8 +11,9 @@ from reinforge.config import load_settings
 from reinforge.data.features import describe_gaps, feature_columns, feature_values, usable_rows
 from reinforge.data.impact import IMPACT_CANDLES
 from reinforge.data.pair import PairData
-from reinforge.errors import SettingsError
+from reinforge.errors import DataError, SettingsError
 from reinforge.freqai.adapter import Adapter
+from reinforge.freqai.errors import PairError
 from reinforge.learners.job import Job
 from reinforge.learners.registry import learner_for
 from reinforge.policy.actor import MEMORY_PERIOD
@@ -58,12 +59,20 @@ def check_history(data: PairData, settings: Settings, strategy: IStrategy, reque
     if len(usable) < requested or first_complete + _earlier_rows(settings) < len(usable):
         return
     needed = f"at least {first_complete}" if usable.any() else f"more than {len(usable)}"
-    raise SettingsError(
+    raise PairError(
         f"{data.pair}'s features are complete on only {int(usable.sum())} of the {len(usable)} "
         f"candles that the bot has, and the agent reads the last {_earlier_rows(settings) + 1}. "
         f"{describe_gaps(data.frame, columns)} Set startup_candle_count to {needed}, from "
         f"{strategy.startup_candle_count}."
     )
+
+
+def check_young_pair(data: PairData, settings: Settings) -> None:
+    """Have a newly listed pair wait until all the rows that the agent reads have their features."""
+    columns, rows = feature_columns(data.frame), data.frame.iloc[-_earlier_rows(settings) - 1 :]
+    if not usable_rows(feature_values(rows, columns)).all():
+        gaps = describe_gaps(rows, columns)
+        raise DataError(f"The exchange has too few candles for the features so far. {gaps}")
 
 
 def warm_up() -> None:
