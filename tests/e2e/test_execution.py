@@ -6,7 +6,7 @@ import pandas as pd
 import reinforge
 from reinforge.cli.main import main
 from tests.support.agreement import dataset_of
-from tests.support.live import DAY
+from tests.support.live import DAY, LIKE_A_BACKTEST
 
 STAKE, LEVERAGE, N, LEAST = 10_000, 2, 5, 0.05
 CANDLE = pd.Timedelta(minutes=5)
