@@ -82,6 +82,7 @@ class Model:
             if position is None:
                 account = SimulatedAccount(own, 0)
                 account.orders[:] = inference.predict(request, settings)[inference.LABEL]
+                account.halt(request.model.halted(own, request.rows))
                 account.advance_to(len(own.frame) - 1)
                 positions = account.position
             with closing(Predictor(request, settings)) as predictor:
@@ -94,6 +95,12 @@ class Model:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write it into `folder`, which a bot can use as its identifier's."""
+        is_pooled = POOLED in self._models
+        if any((name == POOLED) != is_pooled for name in stored_names(Path(folder))):
+            kind = "models by pair" if is_pooled else "a pooled model"
+            raise ReinforgeError(
+                f"{folder} holds {kind}, which this one would not replace. Save it to a new folder."
+            )
         for name, model in self._models.items():
             if any(each.train_end > model.train_end for each in stored_models(Path(folder), name)):
                 raise ReinforgeError(
@@ -105,7 +112,10 @@ class Model:
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> "Model":
-        """Read each pair's newest model from `folder`, which may be an identifier's."""
+        """Read each pair's newest model from `folder`, which may be an identifier's.
+
+        If it holds both a pooled model and models by pair, the newer kind is read.
+        """
         root = Path(folder)
         models = {
             name: model
@@ -114,7 +124,13 @@ class Model:
         }
         if not models:
             raise ReinforgeError(f"{root} holds no model. Check the path.")
-        return cls(models)
+
+        def age(name: str) -> tuple[int, float]:
+            end = models[name].train_end
+            return end, ModelFiles(root, name, end).folder.stat().st_mtime
+
+        is_pooled = max(models, key=age) == POOLED
+        return cls({name: own for name, own in models.items() if (name == POOLED) == is_pooled})
 
     def __repr__(self) -> str:
         algorithms = sorted({model.agent.algorithm for model in self._models.values()})

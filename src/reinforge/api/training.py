@@ -20,6 +20,7 @@ from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.io.files import locked
 from reinforge.records.run import RunInfo
+from reinforge.records.tries import count_tries
 from reinforge.rewards.custom import RewardFunction
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, NEUTRAL
 from reinforge.training.progress import tracked
@@ -28,7 +29,7 @@ from reinforge.walkforward.alarm import Period, alarm_periods, is_within
 from reinforge.walkforward.execution import check_signals
 from reinforge.walkforward.jobs import Chain, train_chains, trains_in_parallel
 from reinforge.walkforward.model import TrainedModel, model_name
-from reinforge.walkforward.runs import begin_run, save_run
+from reinforge.walkforward.runs import begin_run, save_run, summarised
 from reinforge.walkforward.simulated_run import last_models_of, simulated_run
 from reinforge.walkforward.trainer import Trainer
 from reinforge.walkforward.training_data import TrainingRequest, prepare
@@ -82,7 +83,8 @@ def walk_forward(
 
     `timerange` is the period to trade, written as for freqtrade. By default it runs from the first
     midnight with a whole training period before it to the last candle. With a `folder`, the run is
-    stored there, and a second call reuses its finished windows. See `train` for the rest.
+    stored there, a second call reuses its finished windows, and the verdict allows for the earlier
+    tries in it and in the folders beside it. See `train` for the rest.
     """
     experiment = Experiment.of(data, freqai_config, reward, reward_columns)
     settings, console = experiment.settings, Console(stderr=True)
@@ -128,17 +130,21 @@ def walk_forward(
         windows = {result.data.pair: result.windows for result in results}
         if not any(windows.values()):
             raise DataError(f"No pair could be traded. {walk.skipped[0]}")
+        facts = {
+            "skipped": list(dict.fromkeys(walk.skipped)),
+            "alarms": alarms,
+            "cautions": [*info.cautions, *walk.cautions],
+        }
         run = simulated_run(
             root.name if folder else "walk forward",
-            info.model_copy(
-                update={"skipped": list(dict.fromkeys(walk.skipped)), "alarms": alarms}
-            ),
+            info.model_copy(update=facts),
             results,
         )
         last = last_models_of(windows, settings)
         if folder:
             save_run(root, run, last)
-    return Run(run, lambda: Model(last))
+    n_tried = count_tries(summarised(run), root.resolve().parent) if folder else 1
+    return Run(run, lambda: Model(last), n_tried)
 
 
 def latest_request(experiment: Experiment, name: str, pairs: list[PairData]) -> TrainingRequest:

@@ -1,21 +1,36 @@
 """From a dataframe's prices to the simulator's candles."""
 
+import logging
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 
+from reinforge.data.halts import around_redenominations, halt
 from reinforge.errors import DataError
 from reinforge.sim.market import CANDLE, Rules
+
+logger = logging.getLogger(__name__)
 
 PRICES = ["open", "high", "low", "close"]
 RAW_PRICES = [f"%-raw_{name}" for name in PRICES]
 
 _SIGNIFICANT_DIGITS = 14  # of a price, as the backtester reads it
+_ROUNDING = 1e-6  # of a price that has been through float32
+_CURE = "Correct it, or download the candles again with `freqtrade download-data --erase`."
 
 
-def read_candles(frame: pd.DataFrame, ticks: np.ndarray | float, pair: str) -> np.ndarray:
+def read_candles(
+    frame: pd.DataFrame,
+    ticks: np.ndarray | float,
+    pair: str,
+    startup_candles: int = 0,
+    is_live: bool = False,
+) -> np.ndarray:
     """Return (rows,) of CANDLE, from the prices that the backtester fills at.
 
-    The `%-raw_*` copies are not read, since they may be float32.
+    The `%-raw_*` copies are not read, since they may be float32. An impossible candle is an error,
+    unless it `is_live`: a bot cannot mend its exchange's candles, so it only skips that one.
     """
     candles = np.zeros(len(frame), dtype=CANDLE)
     for name in PRICES:
@@ -25,10 +40,29 @@ def read_candles(frame: pd.DataFrame, ticks: np.ndarray | float, pair: str) -> n
             row = int(unsound.argmax())
             raise DataError(
                 f"{pair} has the {name} price {candles[name][row]} on {frame['date'].iloc[row]}. "
-                "Download its candles again with `freqtrade download-data --erase`."
+                f"{_CURE}"
             )
     candles["tick"], candles["usable"], candles["volatility"] = ticks, True, 1.0
+
+    body = candles["open"], candles["close"]
+    excess = np.maximum(np.maximum(*body) / candles["high"], candles["low"] / np.minimum(*body))
+    for row in np.flatnonzero(excess > 1 + _ROUNDING).tolist():
+        prices = ", ".join(f"{name} {candles[name][row]:.8g}" for name in PRICES)
+        fault = f"{pair} has an impossible candle on {frame['date'].iloc[row]}: {prices}."
+        if not is_live:
+            raise DataError(f"{fault} The open and the close must lie from low to high. {_CURE}")
+        _warn_once(f"{fault} The agent skips it.")
+        last = candles["close"][row - 1] if row else candles["open"][0]
+        for name in PRICES:
+            candles[name][row] = last
+        candles["usable"][row] = False
+    halt(candles, around_redenominations(candles, startup_candles))
     return candles
+
+
+@lru_cache(maxsize=1024)  # a bot reads its candles again and again
+def _warn_once(message: str) -> None:
+    logger.warning(message)
 
 
 def infer_ticks(frame: pd.DataFrame, default: float = 0.0) -> np.ndarray:

@@ -12,6 +12,7 @@ from reinforge.errors import DataError, SettingsError
 
 # In a pooled model's features and in `reward_columns`, it stands for the pair's own name.
 OWN_PAIR = "{pair}"
+_MOST_LISTED = 8
 
 
 def feature_columns(frame: pd.DataFrame) -> list[str]:
@@ -108,15 +109,22 @@ def usable_rows(values: np.ndarray) -> np.ndarray:
 
 
 def describe_gaps(frame: pd.DataFrame, columns: Sequence[str]) -> str:
-    """Return a sentence on the feature that is missing most often. One must be."""
+    """Return a sentence on the feature that is missing most often, if any is."""
     values = feature_values(frame, columns)
-    missing = ~np.isfinite(values)
+    if not (missing := ~np.isfinite(values)).any():
+        return ""
     worst = int(missing.sum(axis=0).argmax())
     row = int(np.flatnonzero(missing[:, worst])[-1])
     return (
         f"The feature {columns[worst]} is NaN or infinite in {missing[:, worst].sum()} rows, "
         f"last on {frame['date'].iloc[row]} ({values[row, worst]})."
     )
+
+
+def listed(names: Sequence[str]) -> str:
+    """Return the first few of `names`, for a message."""
+    others = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + others
 
 
 def reward_columns(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from reinforge.data.halts import market_returns
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.settings.rl import RLSettings
@@ -31,7 +32,7 @@ def with_impact(data: PairData, rl: RLSettings) -> PairData:
         volumes = pd.Series(_checked_values(data) / (data.stake * rl.leverage))
         usual = volumes.rolling(IMPACT_CANDLES, min_periods=1).mean()
         depth = np.maximum(volumes, _LEAST_VOLUME * usual.where(usual > 0).ffill())
-        returns = pd.Series(np.log(candles["close"])).diff()
+        returns = pd.Series(np.log1p(market_returns(candles)))
         volatility = returns.rolling(IMPACT_CANDLES, min_periods=2).std()
         candles["volume"] = volumes
         candles["impact"] = (rl.impact * volatility / np.sqrt(depth)).fillna(0.0)

@@ -43,9 +43,11 @@ class PairData:
     def with_frame(self, frame: pd.DataFrame) -> "PairData":
         """Return the data for a user's edited copy of the frame, or of some of its rows."""
         rows = self.frame["date"].searchsorted(frame["date"]).clip(max=len(self.candles) - 1)
-        candles, edited = self.candles[rows], read_candles(frame, 0.0, self.pair)
+        candles, own = self.candles[rows], self.frame[PRICES].to_numpy()[rows]
+        is_edited = (frame[PRICES].to_numpy() != own).any(axis=1)
+        edited = read_candles(frame[is_edited], 0.0, self.pair)
         for name in PRICES:
-            candles[name] = edited[name]
+            candles[name][is_edited] = edited[name]
         return self._with_rows(frame, candles, rows)
 
     def _with_rows(

@@ -10,6 +10,7 @@ import numpy as np
 # In standard deviations, with the default pipeline. One wild value must not swamp the network.
 FEATURE_LIMIT = 10.0
 _BLOCK_VALUES = 2**16  # scaled at a time, so that the steps' results stay in the cache
+_TRIMMED, _SAMPLED_ROWS = 0.025, 20_000  # at either end of a feature, and of how many rows at most
 
 
 class Scaler(Protocol):
@@ -60,6 +61,23 @@ class ArrayScaler:
         with np.load(path, allow_pickle=False) as stored:
             steps = [(str(kind), stored[f"step{n}"]) for n, kind in enumerate(stored["kinds"])]
             return cls(steps, tuple(stored["names"].tolist()))
+
+
+def winsorised(values: np.ndarray) -> np.ndarray:
+    """Return `values`, (rows, features), with each feature's wild ones clipped.
+
+    Fitted to one huge spike, a scaler would squeeze all other values to nothing. A normal feature
+    is clipped at ten deviations. The commonest value is not counted, so a rare flag is kept whole.
+    """
+    sample = values[:: len(values) // _SAMPLED_ROWS + 1]
+    lower, upper = np.full((2, values.shape[1]), [[-np.inf], [np.inf]])
+    for index, column in enumerate(sample.T):
+        middle = np.median(column)
+        if len(others := np.sort(column[column != middle])) > 2:
+            trimmed = max(int(_TRIMMED * len(others)), 1)
+            low, high = min(others[trimmed], middle), max(others[-1 - trimmed], middle)
+            lower[index], upper[index] = low - 2 * (high - low), high + 2 * (high - low)
+    return np.ascontiguousarray(values.clip(lower, upper))
 
 
 def with_blank_rows(scaled: np.ndarray, usable: np.ndarray) -> np.ndarray:

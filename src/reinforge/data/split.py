@@ -63,7 +63,7 @@ def split_rows(
         if own_validation < to_validate:  # it ended before the others
             complete = complete[:own_train]
         first, stop = int(complete[0]), int(complete[-1]) + 1
-        if skipped := stop - first - len(complete):
+        if gaps and (skipped := stop - first - len(complete)):
             logger.warning(
                 "%s: the agent cannot act on %d training rows. %s", data.pair, skipped, gaps
             )

@@ -30,6 +30,7 @@ from reinforge.freqai.frames import (
     with_predictions,
     without_features,
 )
+from reinforge.freqai.halts import halting
 from reinforge.freqai.pair_data import StrategyData, read_pair
 from reinforge.freqai.rules import warn_of_another_fee
 from reinforge.freqai.signals import indicators_given
@@ -122,7 +123,8 @@ class Backtest:
             user_env = self._adapter.user_env(pair)
             settings, orders = self._adapter.settings, self._adapter.orders
             paper = {} if settings.rl.edge_alarm == "off" else result.paper_days()
-            self._plans[pair] = PairPlan(source, windows, settings, orders, user_env, paper)
+            halted = result.account.halted
+            self._plans[pair] = PairPlan(source, windows, settings, orders, user_env, paper, halted)
             self._returned[pair] = dk.return_dataframe.copy(deep=False)
         else:
             features = (
@@ -231,7 +233,10 @@ class Backtest:
             self._walk.check_something_traded(len(self._plans))
             if self._walk.skipped:
                 logger.warning("Windows skipped:\n%s", "\n".join(self._walk.skipped))
-            with following(backtesting, self._plans, own_predict) as followers:
+            with (
+                following(backtesting, self._plans, own_predict) as followers,
+                halting(backtesting, self._plans, candles),
+            ):
                 result = backtesting.backtest(processed, start_date, end_date)
             if self._info:
                 first_rows = {
@@ -241,7 +246,11 @@ class Backtest:
                 unfollowed = sum(
                     self._count_unfollowed(each, candles[pair]) for pair, each in followers.items()
                 )
-                facts = {"skipped": self._walk.skipped, "unfollowed_candles": unfollowed}
+                facts = {
+                    "skipped": self._walk.skipped,
+                    "cautions": self._walk.cautions,
+                    "unfollowed_candles": unfollowed,
+                }
                 info = self._info.model_copy(update=facts)
                 save_backtest(self._adapter, info, candles, first_rows, followers)
         self._plans.clear()
@@ -280,5 +289,5 @@ def read_backtest_pair(
 def _followed_backtest(
     backtesting: Backtesting, plans: dict[str, PairPlan], **arguments: Any
 ) -> Any:
-    with following(backtesting, plans):
+    with following(backtesting, plans), halting(backtesting, plans, arguments["processed"]):
         return type(backtesting).backtest(backtesting, **arguments)

@@ -48,6 +48,7 @@ class PairPlan:
     orders: np.ndarray
     user_env: UserEnvClass | None
     paper_days: PaperDays
+    halted: np.ndarray  # (rows,) of bool: see `data.halts`
 
     @property
     def data(self) -> PairData:

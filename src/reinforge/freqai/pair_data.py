@@ -12,6 +12,7 @@ from freqtrade.strategy import IStrategy
 
 from reinforge.data.candles import infer_ticks, read_candles
 from reinforge.data.features import feature_columns, feature_values, usable_rows
+from reinforge.data.halts import halt, is_halted
 from reinforge.data.impact import with_impact
 from reinforge.data.pair import PairData
 from reinforge.data.signals import signal_bits
@@ -70,7 +71,8 @@ def read_pair(
         raise DataError(f"The strategy does not pass {pair} to self.freqai.start.")
     (frame, returned, *_), rules = frames, rules_for(strategy, pair, settings.rl)
     tick = exchange_tick(strategy, pair)
-    prices = read_candles(frame, tick if live_since else infer_ticks(frame, tick), pair)
+    ticks = tick if live_since else infer_ticks(frame, tick)
+    prices = read_candles(frame, ticks, pair, strategy.startup_candle_count, bool(live_since))
     prices["cooldown"] = cooldowns(strategy, frame["date"])
     funding = Funding(strategy, pair, live_since)
     funding.add_to(prices, frame["date"])
@@ -105,7 +107,9 @@ def read_pair(
     is_local = table.holds_for_any_order(strategy, pair, actions, noisy)
     if is_local and n_actions == N_ACTIONS:
         constraints = table.constraints(rules.can_short, rules.sized)
+        halted = is_halted(data.candles)
         data.candles["blocked"], data.candles["forced"] = constraints
+        halt(data.candles, halted)
     elif not is_local:
         _warn_of_unknown_conditions(strategy.get_strategy_name())
     return StrategyData(data, columns, reads_earlier_actions=not is_local)

@@ -29,7 +29,7 @@ def _descriptions(models: Path) -> Iterator[RunInfo]:
     for path in models.glob("*/runs/*/run.json"):
         try:
             yield RunInfo.model_validate_json(path.read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except (FileNotFoundError, PermissionError, ValidationError):
             continue  # another run's damage is reported when that run is loaded
 
 

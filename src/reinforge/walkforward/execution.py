@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from reinforge.data.halts import is_halted
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.policy.policies import EnsemblePolicy
@@ -41,6 +42,8 @@ def next_exposure(
 ) -> float:
     """Return the exposure after the slice at the next open. Without a `pacer` it is TWAP's."""
     rules, held, left = data.rules, order.side * order.exposure, order.left
+    if is_halted(data.candles[row]):
+        return 0.0
     if not left:
         return held
     n_candles = rules.execution_candles

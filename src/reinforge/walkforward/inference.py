@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from reinforge.data.halts import is_halted
 from reinforge.data.pair import PairData
 from reinforge.envs.user_env import UserEnv, UserEnvClass
 from reinforge.errors import SettingsError
@@ -16,7 +17,7 @@ from reinforge.policy.runners import Trajectory, make_runner
 from reinforge.rewards.forecast import EXPECTED_RETURN
 from reinforge.settings.root import Settings
 from reinforge.sim.account import ACCOUNT
-from reinforge.sim.actions import NEUTRAL
+from reinforge.sim.actions import EXIT_LONG, EXIT_SHORT, NEUTRAL
 from reinforge.sim.market import Rules
 from reinforge.sim.observations import Position
 from reinforge.sim.orders import side_after
@@ -71,6 +72,7 @@ class Predictor:
             request.data, self._offset, request.rows.stop, first_row, request.edited_rows
         )
         self.usable = market.candles["usable"][start - self._offset :]
+        self._halted, self._has_user_env = is_halted(market.candles), bool(user_env)
         unknown = np.full(len(market.candles), np.nan)
         self.expected_returns = market.columns.get(EXPECTED_RETURN, unknown)[start - self._offset :]
 
@@ -86,7 +88,10 @@ class Predictor:
     def decide(self, row: int, position: Position) -> Choice:
         """Return the action at the close of `row`. Each row must follow the one before."""
         self.runner.show(row - self._offset, position)
-        return self.runner.act()
+        choice = self.runner.act()
+        if self._halted[row - self._offset]:
+            return Choice(self._closing(position.side), np.nan)
+        return choice
 
     def probabilities(self, row: int, position: Position) -> np.ndarray:
         """As `decide`, but return each action's probability."""
@@ -97,10 +102,20 @@ class Predictor:
         """Return the actions from `row` on, with the simulator carrying `account` forward."""
         self.runner.show(row - self._offset, position)
         self.runner.simulator.batch.accounts[0] = account
-        return self.runner.rollout()
+        trajectory = self.runner.rollout()
+        sides = np.r_[position.side, trajectory.steps["next_position"]]
+        for index in np.flatnonzero(self._halted[row - self._offset :]):
+            trajectory.actions[index] = self._closing(sides[index])
+        return trajectory
 
     def close(self) -> None:
         self.runner.close()
+
+    def _closing(self, side: int) -> float:
+        """Return a halted row's action. The trade is closed even where no action says so."""
+        if self._has_user_env or self.runner.simulator.market.rules.sized or not side:
+            return NEUTRAL
+        return EXIT_LONG if side > 0 else EXIT_SHORT
 
 
 def predict(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from reinforge.data.candles import candle_number
 from reinforge.data.features import columns_for, feature_values, raw_columns, usable_rows
+from reinforge.data.halts import halt, is_halted, market_returns, overdue, undecided_limit
 from reinforge.data.pair import PairData
 from reinforge.data.scaling import Scaler, scale_rows
 from reinforge.errors import DataError
@@ -56,19 +57,15 @@ class TrainedModel:
         Rows before the first candle repeat it. `first_row` counts from `start`. `last_rows`, if
         given, replace as many at the end.
         """
-        columns = columns_for(data.pair, self.features)
-        if missing := sorted(set(columns) - set(data.frame.columns)):
-            raise DataError(
-                f"The model was trained on features that {data.pair} does not have: {missing}. "
-                "Restore them, or use a new freqai.identifier."
-            )
+        columns = self._columns(data)
         rows = np.arange(start, stop).clip(0)
         frame = data.frame.iloc[rows if start < 0 else slice(start, stop)]
         if last_rows is not None:
             frame = pd.concat([frame.iloc[: len(frame) - len(last_rows)], last_rows])
         values, candles = feature_values(frame, columns), data.candles[rows]
-        complete = usable_rows(values)
+        complete = usable_rows(values) & candles["usable"]
         candles["usable"] = complete & (rows >= data.first_traded_row)
+        halt(candles, self.halted(data, slice(rows[0], stop))[rows - rows[0]])
         candles["volatility"] = self.volatilities.get(data.pair) or _recent_volatility(data, rows)
         market = Market(
             candles,
@@ -82,10 +79,33 @@ class TrainedModel:
         )
         return self.agent.observed(market)
 
+    def halted(self, data: PairData, rows: slice) -> np.ndarray:
+        """Return at the close of which of `rows` the pair may hold no trade: see `data.halts`."""
+        halted = is_halted(data.candles[rows])
+        first = max(rows.start - undecided_limit(data.rules), 0)
+        values = feature_values(data.frame.iloc[first : rows.stop], self._columns(data))
+        return halted | overdue(usable_rows(values), data.rules)[rows.start - first :]
+
+    def _columns(self, data: PairData) -> list[str]:
+        """Return the names of its features in the pair's frame, or raise if it cannot trade it."""
+        minutes = data.rules.candle_minutes
+        if (own := next(iter(self.rules.values()), data.rules).candle_minutes) != minutes:
+            raise DataError(
+                f"The model was trained on candles of {own:g} minutes, and {data.pair}'s are of "
+                f"{minutes:g}. Give it its own timeframe, or train a model on this one."
+            )
+        columns = columns_for(data.pair, self.features)
+        if missing := sorted(set(columns) - set(data.frame.columns)):
+            raise DataError(
+                f"The model was trained on features that {data.pair} does not have: {missing}. "
+                "Restore them, or use a new freqai.identifier."
+            )
+        return columns
+
 
 def _recent_volatility(data: PairData, rows: np.ndarray) -> np.ndarray:
     """It looks back a fixed number of candles, so that a backtest and a bot find the same."""
     first = max(rows[0] - VOLATILITY_CANDLES, 0)
-    returns = pd.Series(np.log(data.candles["close"][first : rows[-1] + 1])).diff()
+    returns = pd.Series(np.log1p(market_returns(data.candles[first : rows[-1] + 1])))
     deviations = returns.rolling(VOLATILITY_CANDLES, min_periods=2).std().fillna(1.0)
     return deviations.to_numpy().clip(min=LEAST_VOLATILITY)[rows - first]

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from reinforge.data.halts import halt, is_halted
 from reinforge.data.pair import PairData
 from reinforge.sim.account import ACCOUNT, STEP
 from reinforge.sim.actions import NEUTRAL
@@ -17,7 +18,7 @@ class SimulatedAccount:
     def __init__(self, data: PairData, first_row: int, earlier: np.ndarray | None = None) -> None:
         """Trading begins at `first_row`. `earlier` accounts end with that row's, or it is flat."""
         n_rows = len(data.candles)
-        candles = data.candles.copy()
+        self._candles = candles = data.candles.copy()
         candles["usable"] = True  # an order is given only where the agent could act
         market = Market(candles, np.empty((n_rows, 0)), data.rules, min(first_row, n_rows - 1))
         self._simulator = Simulator(market, ObservationSpec(n_features=0))
@@ -37,6 +38,14 @@ class SimulatedAccount:
         if action_orders is not None:
             orders = action_orders[orders.astype(np.int64)]
         np.copyto(self.orders[rows], orders, where=predictions["do_predict"].to_numpy() == 1)
+
+    def halt(self, rows: np.ndarray | slice) -> None:
+        """Close any trade at these rows, which are yet to come, and open none."""
+        halt(self._candles, rows)  # the simulator reads this very array
+
+    @property
+    def halted(self) -> np.ndarray:
+        return is_halted(self._candles)
 
     def advance_to(self, row: int) -> None:
         """Carry out the `orders` of all rows before `row`."""

@@ -20,12 +20,14 @@ from reinforge.data.features import (
     usable_rows,
 )
 from reinforge.data.funding import check_funding_coverage
+from reinforge.data.halts import back_adjusted, halt, overdue
 from reinforge.data.pair import PairData
 from reinforge.data.pipelines import default_pipeline, fit_scaler
 from reinforge.data.scaling import (
     FEATURE_LIMIT,
     Scaler,
     scale_rows,
+    winsorised,
     with_blank_rows,
 )
 from reinforge.data.split import split_rows
@@ -141,7 +143,9 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
 
     @lru_cache(maxsize=0 if is_large else None)
     def values_of(data: PairData) -> np.ndarray:
-        return feature_values(data.frame, columns_for(data.pair, features))
+        values = feature_values(data.frame, columns_for(data.pair, features))
+        is_sound = data.candles["usable"]
+        return values if is_sound.all() else np.where(is_sound[:, None], values, np.nan)
 
     def parts(validation: bool) -> Iterator[np.ndarray]:
         for data in request.pairs:
@@ -178,7 +182,7 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
             if user_code.pipeline
             else default_pipeline(settings.feature_parameters)
         )
-        scaler, scaled = fit_scaler(pipeline, np.array(complete, order="C"), features)
+        scaler, scaled = fit_scaler(pipeline, winsorised(complete), features)
 
     if is_large:
         train_rows = _scale(scaler, parts(validation=False), sum(n_train), with_noise=True)
@@ -189,10 +193,11 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
     pairs, volatilities = [], dict(previous.volatilities) if previous else {}
     for data in request.pairs:
         if split := splits.get(data.pair):
-            candles = data.candles.copy()
+            candles = back_adjusted(data.candles)
             closes = candles["close"][split.first + settings.lookback : split.middle]
             candles["volatility"] = volatilities.setdefault(data.pair, volatility_of(closes))
             candles["usable"] = usable[data.pair]
+            halt(candles, overdue(usable[data.pair], data.rules))
             pairs.append(replace(data, candles=candles).take(slice(split.first, split.stop)))
     return TrainingData(
         request,

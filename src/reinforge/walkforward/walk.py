@@ -14,7 +14,9 @@ import numpy as np
 import pandas as pd
 
 from reinforge.data.candles import date_of
+from reinforge.data.faults import describe_faults
 from reinforge.data.features import columns_for, feature_columns, feature_values
+from reinforge.data.halts import undecided_limit
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError, describe_os_error
 from reinforge.records.training import TrainingRecord, record_path
@@ -72,6 +74,7 @@ class WalkForward:
     reward_columns: Sequence[str] = ()  # they count towards a model's fingerprint
     action_orders: np.ndarray | None = None  # each action's order, if they are not the usual five
     skipped: list[str] = field(default_factory=list)  # a message for each window left out
+    cautions: list[str] = field(default_factory=list)  # on broken candles and features
     _trained_ahead: set[str] = field(default_factory=set)  # fingerprints
 
     def chains(self, name: str, pairs: Sequence[PairData]) -> Iterator[Chain]:
@@ -123,27 +126,40 @@ class WalkForward:
     def run(self, data: PairData, models: Iterable[WindowModel]) -> PairResult:
         """Predict a pair's windows in order, each from the position that the last one left."""
         start = self.windows[0].train_end
-        account = (ExecutedAccount if self.settings.rl.executes else SimulatedAccount)(
-            data, max(data.rows_between(start, start).start, data.first_traded_row)
-        )
-        predicted = []
+        first = max(data.rows_between(start, start).start, data.first_traded_row)
+        executes = self.settings.rl.executes
+        account = (ExecutedAccount if executes else SimulatedAccount)(data, first)
+        predicted: list[PredictedWindow] = []
+        for fault in describe_faults(data, first):
+            if fault not in self.cautions:
+                logger.warning(fault)
+                self.cautions.append(fault)
+
+        def advance_to(row: int) -> None:
+            if not executes:  # no trade waits through the windows that have no model
+                undecided = predicted[-1].rows.stop if predicted else first
+                account.halt(slice(undecided + undecided_limit(data.rules), row))
+            account.advance_to(row)
+
         for window, model, record in models:
             if not (rows := _traded_rows(data, window)):
                 continue
-            account.advance_to(rows.start)
+            advance_to(rows.start)
             request = PredictionRequest(
                 model, data, rows, account.position, account.accounts[rows.start]
             )
             if isinstance(account, ExecutedAccount):
                 request = replace(request, order=account.order)
             try:
+                halted = model.halted(data, rows)
                 predictions = self._predictions(request, account)
             except Exception as error:
                 self.fail(data.pair, window, error)
                 continue
+            account.halt(rows.start + np.flatnonzero(halted))
             account.place(rows, predictions, self.action_orders)
             predicted.append(PredictedWindow(rows, model, record, predictions))
-        account.advance_to(len(data.candles) - 1)
+        advance_to(len(data.candles) - 1)
         if not any(_traded_rows(data, window) for window in self.windows):
             advice = "Download more of them, or take the pair out of the whitelist."
             self.fail(
