@@ -12,7 +12,7 @@ def synthetic_candles(seed: int, days: int = 40) -> pd.DataFrame:
     dates = pd.date_range("2024-01-01", periods=days * 96, freq="15min", tz="UTC")
     hint = rng.standard_normal(len(dates))
     returns = 0.002 * np.r_[0, hint[:-1]] + rng.normal(0, 0.003, len(dates))
-    closes = 100 * np.exp(returns.cumsum())
+    closes = 100 * np.cumprod(1 + returns)
     frame = pd.DataFrame({"date": dates, "open": np.r_[100, closes[:-1]], "close": closes})
     prices = frame[["open", "close"]]
     return frame.assign(high=prices.max(axis=1), low=prices.min(axis=1), volume=np.exp(hint))

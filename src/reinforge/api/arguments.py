@@ -37,13 +37,14 @@ class Experiment(NamedTuple):
         freqai_config: Mapping[str, Any] | None,
         reward: RewardFunction | None,
         reward_columns: Mapping[str, str] | None,
+        user_learner: bool = False,
     ) -> "Experiment":
         written = {} if freqai_config is None else freqai_config
         if not isinstance(written, Mapping):
             raise SettingsError("Give the config's freqai section as a dict.")
         written = written.get("freqai", written)  # a whole config is unambiguous
         user_code = UserCode(reward, reward_columns or {})
-        settings = load_settings(written, user_reward=bool(reward))
+        settings = load_settings(written, user_reward=bool(reward), user_learner=user_learner)
         check_startable(settings)
         for line in setting_notices(settings, user_reward=bool(reward)):
             logger.warning(line)

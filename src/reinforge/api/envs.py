@@ -30,7 +30,8 @@ def make_env(
     With `validation`, it plays the validation split instead, in one episode for each pair. It has
     sb3-contrib's `action_masks`. Several pairs are always pooled.
     """
-    return TradingEnv(_spec(Experiment.of(data, freqai_config, reward, reward_columns), validation))
+    experiment = Experiment.of(data, freqai_config, reward, reward_columns, user_learner=True)
+    return TradingEnv(_spec(experiment, validation))
 
 
 def make_vec_env(
@@ -49,7 +50,8 @@ def make_vec_env(
     """
     if not (isinstance(n_envs, int) and n_envs >= 1):
         raise SettingsError(f"n_envs is {n_envs!r}. Give a whole number from 1.")
-    spec = _spec(Experiment.of(data, freqai_config, reward, reward_columns), validation)
+    experiment = Experiment.of(data, freqai_config, reward, reward_columns, user_learner=True)
+    spec = _spec(experiment, validation)
     env = BatchedVecEnv(spec, n_envs)
     env.seed(spec.settings.algo.seed if seed is None else seed)
     return VecMonitor(env)

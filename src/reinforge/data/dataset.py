@@ -7,7 +7,8 @@ from numbers import Real
 
 import pandas as pd
 
-from reinforge.data.candles import infer_ticks, read_candles
+from reinforge.data.candles import infer_ticks, read_candles, timestamps
+from reinforge.data.expected_funding import expected_funding
 from reinforge.data.frames import candle_length, clean_frame, with_gaps_filled
 from reinforge.data.impact import with_impact
 from reinforge.data.pair import PairData
@@ -131,7 +132,11 @@ def _with_candles(pair: str, frame: pd.DataFrame, rules: Rules, stake: float) ->
     candles = read_candles(frame, infer_ticks(frame), pair)
     candles["cooldown"] = rules.cooldown_candles
     if "funding_rate" in frame:
-        candles["funding"] = frame["funding_rate"].fillna(0.0) * frame["open"]
+        opens, rates = timestamps(frame["date"]), frame["funding_rate"].fillna(0.0).to_numpy(float)
+        candles["funding"] = rates * candles["open"]
+        candles["expected_funding"] = expected_funding(
+            opens, rates, opens, 60 * rules.candle_minutes
+        )
         candles["settles_funding"] = True
     signals = signal_bits(frame, rules) if any(name in frame for name in SIGNALS) else None
     return PairData(pair, frame, candles, rules, stake=stake, signals=signals)

@@ -15,7 +15,7 @@ from reinforge.sim.market import Rules
 _LEAST_GAP = 8.0
 # From an open to its close, where a feed repeats the last close as the open. The candles around
 # it must be calm, which those around a real crash are not.
-_LEAST_RISE, _LEAST_FALL, _CALM_RANGE, _CALM_CANDLES = 50.0, 500.0, 1.5, 3
+_LEAST_RISE, _LEAST_FALL, _CALM_MOVE, _CALM_CANDLES = 50.0, 500.0, 1.2, 3
 SETTLING_CANDLES = 100  # at least, after a redenomination, while features still look back across it
 _FEWEST_UNDECIDED, _MOST_UNDECIDED = 3, 96
 
@@ -26,10 +26,8 @@ class Redenomination(NamedTuple):
 
 
 def find_redenominations(prices: np.ndarray | pd.DataFrame) -> list[Redenomination]:
-    """`prices` has the fields or columns open, high, low and close."""
-    opens, highs, lows, closes = (
-        np.asarray(prices[name], dtype=np.float64) for name in ("open", "high", "low", "close")
-    )
+    """`prices` has the fields or columns open and close."""
+    opens, closes = (np.asarray(prices[name], dtype=np.float64) for name in ("open", "close"))
     gaps, bodies = opens[1:] / closes[:-1], closes[1:] / opens[1:]
     is_gap = (gaps >= _LEAST_GAP) | (gaps <= 1 / _LEAST_GAP)
     is_body = (bodies >= _LEAST_RISE) | (bodies <= 1 / _LEAST_FALL)
@@ -38,7 +36,7 @@ def find_redenominations(prices: np.ndarray | pd.DataFrame) -> list[Redenominati
         around = slice(max(row - _CALM_CANDLES, 0), row + _CALM_CANDLES + 1)
         if is_gap[row - 1]:
             found.append(Redenomination(int(row), float(gaps[row - 1])))
-        elif (highs[around] / lows[around] > _CALM_RANGE).sum() == 1:
+        elif (np.abs(np.log(closes[around] / opens[around])) > np.log(_CALM_MOVE)).sum() == 1:
             found.append(Redenomination(int(row), float(bodies[row - 1])))
     return found
 

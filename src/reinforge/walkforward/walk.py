@@ -56,7 +56,7 @@ class PairResult(NamedTuple):
     account: SimulatedAccount  # after the last row
 
     def paper_days(self) -> PaperDays:
-        days, returns = PaperDays(), self.account.steps["log_return"]
+        days, returns = PaperDays(), self.account.steps["wallet_gain"]
         for rows, _, record, _ in self.windows:
             add_paper_days(days, self.data.closes[1:][rows], returns[rows], record)
         return days
