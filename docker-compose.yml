@@ -16,6 +16,9 @@ services:
     working_dir: /freqtrade/user_data
     volumes:
       - ./user_data:/freqtrade/user_data
+    # The entry point has the API server listen on the container's address, and only the host's
+    # loopback leads there. Do not combine it with `network_mode: host`.
+    entrypoint: [python, -P, -m, reinforge.cli.container]
     ports:
       - 127.0.0.1:8080:8080
     # All of .env reaches the bot: FREQTRADE__TELEGRAM__TOKEN, FREQTRADE__EXCHANGE__PASSWORD, ...
