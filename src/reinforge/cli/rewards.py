@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from reinforge.errors import ReinforgeError
 from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
 from reinforge.offline.backtest import first_job, last_stored_day, offline_backtest
 from reinforge.offline.config import data_directory, offline_config, with_stored_pairs
@@ -39,7 +39,7 @@ def rewards(
     timerange = f"{start:%Y%m%d}-{start + timedelta(days=1):%Y%m%d}"
     with offline_backtest(settings, datadir, timerange) as adapter:
         for data in read_pairs(adapter):
-            job = first_job(adapter, data, start)
+            job = with_forecast(first_job(adapter, data, start))
             _show(job, run_baselines(job))
     return 0
 
@@ -55,7 +55,7 @@ def _show(job: Job, results: dict[str, BaselineResult]) -> None:
     totals = {
         name: {
             "total reward": paid.total,
-            "return": f"{np.expm1(paid.log_return):+.1%}",
+            "return": f"{paid.gain:+.1%}",
             "trades": paid.n_trades,
         }
         for name, paid in results.items()
@@ -76,9 +76,14 @@ def _show(job: Job, results: dict[str, BaselineResult]) -> None:
             _table(spread),
             sep="\n",
         )
+    if job.forecast and job.forecast.model.is_empty:
+        print(
+            "\nThis reward pays the forecast less costs, and on this pair's candles the forecast "
+            "finds no edge. So only the costs are left, and an agent stays flat."
+        )
     flat = results[STAYING_FLAT].total
     for name in CHURNING, LOSING:
-        if results[name].total > flat and results[name].log_return < 0:
+        if results[name].total > flat and results[name].gain < 0:
             print(
                 f"\nWarning: {name} outscores staying flat, though it loses money. Where there is "
                 "no edge, this reward teaches the agent to trade anyway."

@@ -28,7 +28,7 @@ STAYING_FLAT, CHURNING, LOSING = "staying flat", "churning", "losing"
 
 class BaselineResult(NamedTuple):
     components: pd.DataFrame  # a row for each step
-    log_return: float
+    gain: float  # in stakes
     n_trades: int
 
     @property
@@ -46,8 +46,8 @@ def run_baselines(job: Job) -> dict[str, BaselineResult]:
     market, results = job.train[0], {}
     for name, sides in _baselines(market).items():
         episodes = [_run_episode(spec, sides) for spec in _episodes(job)]
-        components, log_returns, trades = zip(*episodes, strict=True)
-        results[name] = BaselineResult(pd.concat(components), sum(log_returns), sum(trades))
+        components, gains, trades = zip(*episodes, strict=True)
+        results[name] = BaselineResult(pd.concat(components), sum(gains), sum(trades))
     return results
 
 
@@ -111,5 +111,5 @@ def _run_episode(spec: EnvSpec, sides: np.ndarray) -> BaselineResult:
         reward(steps)
         components = pd.DataFrame(reward.parts[:, 0], columns=reward.components)
     return BaselineResult(
-        components, steps["log_return"].sum(), int(np.count_nonzero(steps["entered"]))
+        components, steps["wallet_gain"].sum(), int(np.count_nonzero(steps["entered"]))
     )
