@@ -4,11 +4,14 @@ import json
 import re
 import socket
 
+import pandas as pd
 import pytest
 
 from reinforge.cli.init import CONFIG, template, write_templates
 from reinforge.cli.main import main
+from reinforge.offline.datadir import store_candles
 from tests.support import models
+from tests.support.markets import EASY
 from tests.support.strategies import ordinary
 
 SMALL = {"freqai": {"train_period_days": 2}}
@@ -30,6 +33,15 @@ def rl(**keys):
 
 def features(**keys):
     return freqai(feature_parameters=keys)
+
+
+def futures_on(exchange, stake):
+    pairs = {"name": exchange, "pair_whitelist": [f"BTC/{stake}:{stake}"]}
+    return FUTURES | {"exchange": pairs, "stake_currency": stake}
+
+
+def overridden(days):
+    return freqai(override_exchange_checks=True, train_period_days=days)
 
 
 @pytest.fixture
@@ -107,6 +119,14 @@ def test_each_setting_is_shown_with_its_source(check, monkeypatch, tmp_path):
         (freqai(conv_width=1000), "Raise freqai.train_period_days"),
         ({"exchange": {"name": "binanse"}}, "Did you mean binance?"),
         ({"exchange": {"name": "kraken"}}, "Historic OHLCV data not available"),
+        (futures_on("hyperliquid", "USDC"), "set freqai.override_exchange_checks"),
+        ({"exchange": {"name": "kraken"}} | overridden(2), "720 candles, which are 2.5 days at 5m"),
+        (
+            futures_on("hyperliquid", "USDC") | overridden(30),
+            "5000 candles, which are 17.4 days at 5m",
+        ),
+        ({"exchange": {"name": "gate"}} | freqai(train_period_days=40), "34.7 days at 5m"),
+        (futures_on("htx", "USDT"), "does not support 'isolated' 'futures'"),
         ({"exchange": {"pair_whitelist": ["BTCUSDT"]}}, "'BTCUSDT', which is no spot pair"),
         ({"exchange": {"pair_whitelist": ["BTC/USDT "]}}, "Write it like BTC/USDT."),
         ({"exchange": {"pair_whitelist": ["*/USDT"]}}, "Write it like .*/USDT"),
@@ -143,6 +163,16 @@ def test_a_mistake_is_named(check, override, cause):
     assert status == 2 and cause in shown and "is valid" not in shown
 
 
+def test_stored_candles_make_up_for_those_that_the_exchange_has_dropped(check, tmp_path):
+    kraken = {"exchange": {"name": "kraken", "pair_whitelist": ["BTC/USDT"]}} | overridden(4)
+    folder, today = tmp_path / "user_data" / "data" / "kraken", pd.Timestamp.now("UTC").floor("D")
+
+    for first_day, status in (9, 2), (6, 0):  # the first leaves a gap before the exchange's
+        candles = EASY.candles(today - pd.Timedelta(days=first_day), 5 * 288, 0)
+        store_candles(folder, "BTC/USDT", "5m", candles)
+        assert check(kraken)[0] == status
+
+
 def test_two_mistakes_are_each_shown_with_their_own_value(check):
     status, shown = check({"max_open_trades": "two"}, rl(train_cycles="8"))
 
@@ -169,6 +199,9 @@ def test_a_byte_order_mark_is_found_in_an_added_file(check, tmp_path):
             "pairlists": [{"method": "VolumePairList", "number_assets": 5}],
         },
         features(include_timeframes=["5m", "4h"], include_corr_pairlist=["ETH/USDT", "ETH/BTC"]),
+        features(DI_threshold=0.9, use_SVM_to_remove_outliers=True),
+        futures_on("hyperliquid", "USDC") | overridden(10),
+        futures_on("krakenfutures", "USD"),
     ],
 )
 def test_what_starts_passes(check, override):
@@ -197,6 +230,12 @@ def test_what_starts_passes(check, override):
         ('"&-action"] = 0', '"&-a"] = dataframe["&-b"] = 0', "an agent has exactly one"),
         ('["close"].pct', '["Close"].pct', r"raised KeyError: 'Close'\n.*Ordinary.py, line 14"),
         (".pct_change()", ".pct_change(1100)", "Set startup_candle_count to more than"),
+        ("metadata, self)", "metadata, self).dropna()", "indicators returned 0 of its .* dropna"),
+        (
+            'short"] = 1\n        return df',
+            'short"] = 1\n        return df[9:]',
+            "changes the rows",
+        ),
         ("can_short = False", "can_short = True", "cannot run in spot markets"),
         ("stoploss = -0.5", "stoploss = ", "Impossible to load Strategy"),
     ],
@@ -220,7 +259,7 @@ def test_a_mistake_in_the_strategy_is_named(check, old, new, cause):
         (models.FAULTY_ENV + "    def pack_env_dict(self, pair): pass", "dict returned nothing"),
         (MODEL + "    def reward(self, step): return 0", "@staticmethod"),
         (MODEL + "    def train(self, df, pair, dk): return self.fit({}, dk)", "super().train"),
-        (MODEL + "    def predict(self, df, dk): return self.model.predict(df)", "super().predict"),
+        (MODEL + "    def __init__(self, **kwargs): raise SystemExit(3)", "Mine.py, line 3"),
         (
             "from freqtrade.freqai.prediction_models import ReinforcementLearner as stock\n"
             "class Mine(stock.ReinforcementLearner): pass",

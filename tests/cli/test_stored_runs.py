@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import reinforge
@@ -20,7 +21,8 @@ def user(tmp_path):
 
 def backtest(user, timerange, seed=1, **settings):
     settings |= {"train_period_days": 2, "backtest_period_days": 1}
-    settings |= {"rl_config": {"train_cycles": 8}, "model_training_parameters": {"seed": seed}}
+    settings |= {"model_training_parameters": {"seed": seed}}
+    settings |= {"rl_config": {"train_cycles": 8, "reward": "pnl"}}
     dataset = reinforge.Dataset.from_frames(frames(PAIRS, days=6), fee=0.0005)
     return reinforge.walk_forward(dataset, settings, timerange=timerange, folder=user.models)
 
@@ -81,3 +83,28 @@ def test_promote_goes_back_from_a_retraining(user):
 
     assert newest_model(user.models, PAIRS[0], 2**40).train_end == before.train_end
     assert not newest.folder.exists()
+
+
+def test_a_model_that_stands_aside_is_promoted_only_with_consent(user, capsys):
+    btc, eth = PAIRS
+    candles = frames(PAIRS, days=6)
+    for name in candles[eth].filter(like="%"):  # its features now tell nothing
+        candles[eth][name] = np.random.default_rng(0).permutation(candles[eth][name])
+    settings = {"train_period_days": 4, "backtest_period_days": 1}
+    settings |= {"rl_config": {"model_type": "Planner"}}
+    dataset = reinforge.Dataset.from_frames(candles, fee=0.0005)
+    run = reinforge.walk_forward(
+        dataset, settings, timerange="20240106-20240107", folder=user.models
+    )
+    assert set(run.trades["pair"]) == {btc}
+
+    assert main(user.reinforge("promote", "live")) == 2
+    refusal = capsys.readouterr().err
+    assert f"training of {eth} in" in refusal and f"--pairs {btc}," in refusal
+    assert not (user.path / "models" / "live").exists()
+
+    assert main(user.reinforge("promote", "live", "--pairs", btc)) == 0
+    assert main(user.reinforge("promote", "live", "--add")) == 2 and not trading(user, eth)
+    assert "stands aside" not in capsys.readouterr().out
+    assert main(user.reinforge("promote", "live", "--add", "--standing-aside")) == 0
+    assert trading(user, eth) and re.search(f"{eth}: .* stands aside", capsys.readouterr().out)

@@ -5,6 +5,7 @@ import re
 import socket
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
 import requests
@@ -12,6 +13,7 @@ from freqtrade.data.btanalysis import load_backtest_data
 
 import reinforge
 from reinforge.cli.main import main
+from reinforge.walkforward.inference import INSIGHTS
 from tests.support.cluster import wait_for
 from tests.support.freqtrade_run import files_in
 from tests.support.markets import EASY, START
@@ -30,6 +32,12 @@ class Killed(Reinforge):
         if pair == "ETH/USDT":
             os.kill(os.getpid(), signal.SIGKILL)
         return super().train(frame, pair, dk, **kwargs)
+"""
+NOTES_ITS_DATAFRAME = """
+    def bot_loop_start(self, current_time, **kwargs):
+        if f"{current_time:%d %R}" == "08 00:00":
+            frame, _ = self.dp.get_analyzed_dataframe(self.dp.current_whitelist()[0], "5m")
+            frame.to_pickle(self.config["user_data_dir"] / "analysed.pkl")
 """
 
 
@@ -111,17 +119,25 @@ def test_each_of_a_strategy_list_is_kept_reported_and_promoted(user_dir, capsys)
 
 
 @pytest.mark.parametrize("pair", ["BTC/USDT", "BTC/USDT:USDT"])
-def test_charts_show_the_backtests_actions_and_write_nothing(user_dir, pair):
+def test_charts_show_the_backtests_columns_and_signals_and_write_nothing(user_dir, pair):
     user = user_dir([pair])
     strategy = ordinary(can_short=":" in pair).replace("count = 20", "count = 200")
-    user.write("strategies/Ordinary.py", strategy)
-    user.backtest(EARLY, strategy="Ordinary").succeeded()
-    actions = user.predictions(pair).set_index("date")["&-action"].iloc[:-1]
+    # Its entries need confidence, and training does not know that, so the real actions differ.
+    strategy = strategy.replace(
+        '== 1), "enter_long', '== 1) & (df["rl_confidence"] > 0.8), "enter_long'
+    )
+    user.write("strategies/Ordinary.py", strategy + NOTES_ITS_DATAFRAME)
+    trades = user.backtest(EARLY, strategy="Ordinary").succeeded().trades
+    real = pd.read_pickle(user.path / "analysed.pkl").set_index("date").loc["2024-01-06":]
+    signals = real.index[real["enter_long"] == 1]
     before = files_in(user.path / "models")
-    assert actions.nunique() >= 3
+    assert real["&-action"].nunique() >= 3 and 10 < len(signals) < (real["&-action"] == 1).sum()
+    assert set(trades.query("not is_short")["open_date"]) <= set(signals + pd.Timedelta("5min"))
 
     if ":" not in pair:
-        assert _in_frequi(user, pair).loc[actions.index].tolist() == actions.tolist()
+        columns = ["&-action", "do_predict", *INSIGHTS]
+        shown = _in_frequi(user, pair).loc[real.index, columns].astype(float)
+        np.testing.assert_allclose(shown, real[columns])
     options = ["--timerange", EARLY, "--indicators2", "&-action"]
     result = user.run("plot-dataframe", *options, strategy="Ordinary")
 
@@ -131,12 +147,12 @@ def test_charts_show_the_backtests_actions_and_write_nothing(user_dir, pair):
         re.split(r'newPlot\(\s*"[\w-]+",\s*', page.read_text())[-1]
     )[0]
     (entries,) = (trace["x"] for trace in traces if trace.get("name") == "enter_long")
-    assert pd.to_datetime(entries, utc=True).tolist() == actions.index[actions == 1].tolist()
+    assert pd.to_datetime(entries, utc=True).tolist() == signals.tolist()
     assert files_in(user.path / "models") == before
 
 
 def _in_frequi(user, pair):
-    """Return the actions that the chart of `freqtrade webserver` gets."""
+    """Return the columns that the chart of `freqtrade webserver` gets."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     server = {"enabled": True, "listen_ip_address": "127.0.0.1", "listen_port": port}
@@ -156,7 +172,7 @@ def _in_frequi(user, pair):
     del user.config["api_server"]
     assert "data" in answer, answer
     frame = pd.DataFrame(answer["data"], columns=answer["columns"])
-    return frame.set_index(pd.to_datetime(frame["date"]))["&-action"]
+    return frame.set_index(pd.to_datetime(frame["date"]))
 
 
 def test_whatever_is_damaged_in_a_cached_window_is_made_again(user_dir, capsys):

@@ -56,10 +56,10 @@ class Mine(reinforge.Reinforge):
         self.rl_config["train_cycles"] = 1
 
     def fit(self, data_dictionary, dk, **kwargs):
-        self.eval_callback = dk.feature_pipeline
+        self.eval_callback = None
         return super().fit(data_dictionary, dk)
 
-    def rl_model_predict(self, *args): ...
+    def get_state_info(self, *args): ...
     def set_train_and_eval_environments(self, *args): ...
 """
 # Notes each call of a method of the base classes, and what its environment is given.
@@ -135,12 +135,12 @@ def test_what_a_subclass_sets_or_overrides_in_vain_is_named(user_dir, capsys):
     shown = warnings_of(user, capsys, "--freqaimodel", "Mine")
 
     assert "your self.MODELCLASS, self.net_arch, self.rl_config, self.CONV_WIDTH." in shown
-    assert "never calls your rl_model_predict or set_train_and_eval_environments" in shown
-    assert "does not use your self.eval_callback" in shown and "fill feature_pipeline" in shown
+    assert "never calls your set_train_and_eval_environments or get_state_info" in shown
+    assert "does not use your self.eval_callback" in shown
     user.write("freqaimodels/Mine.py", models.REWARD_ONLY_ENV)
     user.configure(freqai={"rl_config": {"my_bonus": 1}})
     shown = warnings_of(user, capsys, "--freqaimodel", "Mine", "--strategy", "Ordinary")
-    assert not re.search("ignores|never calls|does not use|fill", shown)
+    assert not re.search("ignores|never calls|does not use", shown)
 
 
 def test_super_is_found_behind_a_helper_or_a_decorator():

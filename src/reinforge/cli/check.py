@@ -2,6 +2,9 @@
 
 import json
 import logging
+import site
+import sysconfig
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
@@ -11,13 +14,15 @@ from pathlib import Path
 from sys import maxsize
 from typing import Any
 
+import freqtrade
 from freqtrade.configuration.environment_vars import environment_vars_to_dict
 from freqtrade.configuration.load_config import load_config_file
 from freqtrade.exchange import timeframe_to_seconds
 
+import reinforge
+from reinforge.errors import ReinforgeError, SettingsError, describe_os_error
 from reinforge.freqai.config import check_periods
 from reinforge.freqai.config_files import read_config, user_directory
-from reinforge.io.files import models_folder
 from reinforge.offline.config import EXAMPLE_MODEL, EXAMPLE_STRATEGY, class_folder, offline_config
 from reinforge.offline.start import rehearse_start
 from reinforge.settings.reward import ShapedParameters
@@ -34,13 +39,13 @@ def check(
     freqaimodel: str | None,
     datadir: Path | None,
 ) -> int:
-    given = read_config(config)
-    home = user_directory(given, userdir)
-    check_periods(given["freqai"])
-    with _warnings_printed_after():
+    with _failure_as_a_message(), _warnings_printed_after():
+        given = read_config(config)
+        home = user_directory(given, userdir)
+        check_periods(given["freqai"])
         stand_ins = _examples_for_unnamed(given, home, strategy=strategy, freqaimodel=freqaimodel)
         offline = offline_config(given | stand_ins, home, strategy, freqaimodel)
-        _show(rehearse_start(given, offline, models_folder(given, home), datadir), given)
+        _show(rehearse_start(given, offline, home, datadir), given)
     print(f"The config is valid, with {offline['strategy']} and {offline['freqaimodel']}.")
     return 0
 
@@ -56,6 +61,27 @@ def _examples_for_unnamed(given: dict[str, Any], home: Path, **named: str | None
     if "strategy_path" in config and "timeframe" not in given and timeframes:
         config["timeframe"] = min(timeframes, key=timeframe_to_seconds)
     return config
+
+
+@contextmanager
+def _failure_as_a_message() -> Iterator[None]:
+    """Name the line of the user's own files that led to an exception, or else the last line."""
+    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    libraries += [site.getusersitepackages(), *reinforge.__path__, *freqtrade.__path__]
+    try:
+        yield
+    except ReinforgeError:
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, OSError) and describe_os_error(error):
+            raise
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [each for each in frames if not each.filename.startswith(("<", *libraries))]
+        last = ([each for each in own if Path(each.filename).is_file()] or frames)[-1]
+        raise SettingsError(
+            f"{last.name} raised {type(error).__name__}: {error}\n"
+            f"  {last.filename}, line {last.lineno}: {last.line}"
+        ) from error
 
 
 @contextmanager

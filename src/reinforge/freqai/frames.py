@@ -20,7 +20,7 @@ def checked_hook(
     name: str, hook: Callable[..., Any], frame: pd.DataFrame, *args: Any, **kwargs: Any
 ) -> pd.DataFrame:
     """Call one of a strategy's hooks, and name it if it returns anything but its candles."""
-    result = hook(frame, *args, **kwargs)
+    n_rows, result = len(frame), hook(frame, *args, **kwargs)
     if not isinstance(result, pd.DataFrame):
         returned = "nothing" if result is None else f"the type {type(result).__name__}"
         raise SettingsError(
@@ -28,7 +28,43 @@ def checked_hook(
         )
     if missing := [column for column in OHLCV if column in frame and column not in result]:
         raise SettingsError(f"The strategy's {name} dropped the columns {missing}. Keep them.")
+    if name.endswith("_trend"):
+        check_rows(name, n_rows, result)
     return result
+
+
+def check_rows(hook: str, n_rows: int, result: pd.DataFrame) -> None:
+    if len(result) != n_rows:
+        raise SettingsError(
+            f"The strategy's {hook} returned {len(result)} of its {n_rows} candles, and "
+            "freqtrade needs each in its place. Remove dropna, or whatever else changes the rows. "
+            "The rl_* columns are NaN wherever they are unknown."
+        )
+
+
+def checked_prediction(
+    result: Any, label: str, n_rows: int, n_actions: int | None
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return what a user's `predict` returned, with 0 for no action. Sizes have no `n_actions`."""
+    if not (isinstance(result, tuple | list) and len(result) == 2):
+        raise SettingsError("Your predict must return two things: a DataFrame, and dk.do_predict.")
+    frame, do_predict = result[0], np.ravel(result[1])
+    if not isinstance(frame, pd.DataFrame) or label not in frame:
+        raise SettingsError(f"Your predict must return a DataFrame with the column {label}.")
+    if {len(frame), len(do_predict)} != {n_rows}:
+        raise SettingsError(
+            f"Your predict got {n_rows} rows, and returned {len(frame)} actions and "
+            f"{len(do_predict)} values of do_predict. Return one of each for every row."
+        )
+    actions = frame[label].astype(np.float64).fillna(0)
+    is_valid = actions.abs() <= 1 if n_actions is None else actions.isin(range(n_actions))
+    if not is_valid.all():
+        valid = "exposures from -1 to 1" if n_actions is None else f"0 to {n_actions - 1}"
+        raise SettingsError(
+            f"Your predict returned the action {actions[~is_valid].iloc[0]:g}. The agent's "
+            f"actions are {valid}."
+        )
+    return frame.assign(**{label: actions}), do_predict
 
 
 class _CheckedStrategy:

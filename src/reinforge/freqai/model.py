@@ -22,11 +22,12 @@ from freqtrade.strategy import IStrategy
 from stable_baselines3.common.callbacks import BaseCallback
 
 from reinforge.config import check_startable, load_settings, setting_notices
+from reinforge.data.candles import RAW_PRICES
 from reinforge.data.pipelines import default_pipeline
 from reinforge.envs.user_env import UserEnvClass, orders_of
 from reinforge.errors import SettingsError
 from reinforge.freqai import model_class
-from reinforge.freqai.adapter import Adapter, keep_insights, prepare_frame, request_in
+from reinforge.freqai.adapter import Adapter, freqai_result, prepare_frame, request_in
 from reinforge.freqai.backtest import Backtest
 from reinforge.freqai.chart import with_stored_actions
 from reinforge.freqai.checks import check_leverage, check_strategy
@@ -38,10 +39,18 @@ from reinforge.freqai.config import (
 )
 from reinforge.freqai.data_dictionary import data_dictionary_of, training_data_in
 from reinforge.freqai.errors import as_freqtrade_errors
+from reinforge.freqai.exchanges import check_history_kept
 from reinforge.freqai.internals import check_freqtrade, find_caller
 from reinforge.freqai.live.bot import LiveBot
-from reinforge.freqai.overrides import ConfiguredAttributes, check_overrides, checked_result
+from reinforge.freqai.overrides import (
+    ConfiguredAttributes,
+    check_overrides,
+    checked_result,
+    replaces,
+)
 from reinforge.freqai.own_learner import fit_with_stock_attributes
+from reinforge.freqai.own_predict import FittedPipeline, StockModel
+from reinforge.freqai.parameters import note_defaults, warn_of_simulated_spaces
 from reinforge.freqai.recipe import recipe_of
 from reinforge.freqai.repair import repair_freqai_files
 from reinforge.freqai.rules import rules_for
@@ -78,6 +87,7 @@ class Reinforge(BaseReinforcementLearningModel):
         self._backtest: Backtest | None = None
         self._bot: LiveBot | None = None
         self._adapter: Adapter | None = None
+        self.model: Any = None
         self._started_pairs: set[str] = set()
         with as_freqtrade_errors():
             check_freqtrade()
@@ -148,6 +158,7 @@ class Reinforge(BaseReinforcementLearningModel):
     ) -> TrainedModel:
         data = prepare_frame(unfiltered_df, request_in(dk), self._trainer)
         dk.data_dictionary = data_dictionary_of(data, dk.label_list)
+        dk.feature_pipeline = FittedPipeline(data.scaler, data.features)
         if type(self).fit is Reinforge.fit:
             return data.model(self.fit(dk.data_dictionary, dk))
         actions = self._actions or BaseActions
@@ -160,17 +171,30 @@ class Reinforge(BaseReinforcementLearningModel):
     def predict(
         self, unfiltered_df: pd.DataFrame, dk: FreqaiDataKitchen, **kwargs: Any
     ) -> tuple[pd.DataFrame, np.ndarray]:
-        request = request_in(dk)
-        if len(unfiltered_df) != request.rows.stop - request.rows.start:
-            raise SettingsError("Your predict passed on other rows than it got. Keep every row.")
+        request = request_in(dk, unfiltered_df)
+        if model_class.overrides(type(self), "rl_model_predict"):
+            return super().predict(unfiltered_df, dk, **kwargs)
         assert self._adapter is not None
         request = replace(
             request, edited_rows=unfiltered_df if self._adapter.has_own_predict else None
         )
         predictions = inference.predict(request, self._settings, self._adapter.user_env(dk.pair))
-        dk.do_predict = predictions["do_predict"].to_numpy(copy=True)
-        keep_insights(dk, predictions)
-        return pd.DataFrame({dk.label_list[0]: predictions[inference.LABEL]}), dk.do_predict
+        return freqai_result(dk, predictions)
+
+    def drop_ohlc_from_df(self, df: pd.DataFrame, dk: FreqaiDataKitchen) -> pd.DataFrame:
+        """Drop the raw prices that the model was not trained on, whatever the config says now."""
+        unused = [name for name in RAW_PRICES if name not in dk.feature_pipeline.features_in]
+        dk.training_features_list = [x for x in dk.training_features_list if x not in unused]
+        df.drop(columns=unused, errors="ignore", inplace=True)
+        return df
+
+    def get_state_info(self, pair: str) -> tuple[float, float, int]:
+        """Return the side, profit and age on the next row to be predicted, in a backtest too."""
+        if not (isinstance(self.model, StockModel) and self.model.pair == pair):
+            return super().get_state_info(pair)
+        answers = self.model.answers
+        profit, side, age = answers.positions.state(answers.finder.next_row)
+        return side, profit, age
 
     def shutdown(self) -> None:
         """Stop the bot here, since a subclass may override `_on_stop`."""
@@ -193,7 +217,7 @@ class Reinforge(BaseReinforcementLearningModel):
         )
         brings = bool(self._actions), bool(cls.reward)
         self._written = written_section(config)
-        self._settings = load_settings(self._written, *brings)
+        self._settings = load_settings(self._written, *brings, user_learner=replaces(cls, "fit"))
         check_periods(config["freqai"])
         if not self._may_write:  # a chart trains nothing, and may be drawn on a smaller machine
             return
@@ -201,10 +225,10 @@ class Reinforge(BaseReinforcementLearningModel):
         for line in setting_notices(self._settings, *brings):
             logger.warning(line)
         check_overrides(cls, self._settings)
-        if self._settings.rl.executes and model_class.overrides(cls, "predict"):
+        if self._settings.rl.executes and model_class.has_own_predict(cls):
             raise SettingsError(
                 'With the action_space "execution", each slice follows from the order under way, '
-                "so your predict cannot change it. Remove that method."
+                "so your predict or rl_model_predict cannot change it. Remove that method."
             )
         model_class.send_helpers_by_value(cls)
 
@@ -230,6 +254,8 @@ class Reinforge(BaseReinforcementLearningModel):
         )
 
     def _attach(self, strategy: IStrategy) -> Adapter:
+        note_defaults(strategy)
+        warn_of_simulated_spaces(self.config)
         orders = orders_of(self._actions or BaseActions)
         recipe = recipe_of(self.config, self._written, self._source, strategy, bool(self._actions))
         self._adapter = Adapter(self, strategy, self._trainer, recipe, orders)
@@ -237,6 +263,9 @@ class Reinforge(BaseReinforcementLearningModel):
         if self._may_write:
             check_strategy(strategy, self._settings.rl, len(orders), bool(self._actions))
         if self._is_bot:
+            if exchange := strategy.dp._exchange:
+                places = self.config["datadir"], self.full_path
+                check_history_kept(exchange, self.config, self._settings, *places)
             self._bot = LiveBot(self._adapter)
         return self._adapter
 

@@ -58,6 +58,10 @@ def overrides(model_class: type, name: str) -> bool:
     return any(name in vars(ancestor) for ancestor in own_classes(model_class))
 
 
+def has_own_predict(model_class: type) -> bool:
+    return overrides(model_class, "predict") or overrides(model_class, "rl_model_predict")
+
+
 def own_classes(cls: type) -> Iterator[type]:
     """Yield the class and its ancestors, without freqtrade's, Reinforge's and Python's."""
     for ancestor in cls.__mro__:

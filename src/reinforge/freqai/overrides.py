@@ -8,7 +8,7 @@ from types import CodeType
 from typing import Any
 
 from reinforge.errors import SettingsError
-from reinforge.freqai.model_class import overrides, own_classes
+from reinforge.freqai.model_class import has_own_predict, overrides, own_classes
 from reinforge.settings.root import Settings
 
 logger = logging.getLogger(__name__)
@@ -21,15 +21,12 @@ NEVER_CALLED = (
     "data_cleaning_predict",
     "data_cleaning_train",
     "define_label_pipeline",
-    "drop_ohlc_from_df",
     "ensure_data_exists",
     "extract_data_and_train_model",
     "get_init_model",
-    "get_state_info",
     "load_model_from_disk",
     "log_backtesting_progress",
     "model_exists",
-    "rl_model_predict",
     "set_full_path",
     "set_train_and_eval_environments",
     "start_scanning",
@@ -52,7 +49,8 @@ _FOR_THE_ENVIRONMENT = (
     "reward_params",
 )
 _ONLY_IN_OWN_FIT = ("eval_callback", "eval_env", "tensorboard_callback", "train_env")
-_NEVER_FILLED = ("feature_pipeline", "label_pipeline")
+# Only freqtrade's own `predict` and `rl_model_predict` call these.
+_ONLY_WITH_OWN_PREDICT = ("drop_ohlc_from_df", "get_state_info")
 _ONLY_FOR_OUR_FIT = (
     "best_checkpoint",
     "checkpoint_minutes",
@@ -67,24 +65,16 @@ _ONLY_FOR_OUR_FIT = (
 
 
 def check_overrides(cls: type, settings: Settings) -> None:
-    """Refuse a `train` or `predict` that cannot work, and warn of what has no effect."""
+    """Refuse a `train` that cannot work, and warn of what has no effect."""
     if replaces(cls, "train"):
         raise SettingsError(
             f"{cls.__name__}.train does not call super().train, which splits and scales the rows "
             "and builds the environments. Remove it, and put a learner of your own in fit."
         )
-    stock = _names_in(cls, "predict") & {"model", "feature_pipeline", "rl_model_predict"}
-    if stock and replaces(cls, "predict"):
-        raise SettingsError(
-            f"{cls.__name__}.predict does not call super().predict, and uses "
-            f"{' and '.join(sorted(stock))}, which are not FreqAI's here. Remove it, or change "
-            "what super().predict returns."
-        )
     used = _names_in(cls)
-    if ignored := [name for name in NEVER_CALLED if overrides(cls, name) and name not in used]:
+    uncalled = NEVER_CALLED + (() if has_own_predict(cls) else _ONLY_WITH_OWN_PREDICT)
+    if ignored := [name for name in uncalled if overrides(cls, name) and name not in used]:
         logger.warning("Reinforge never calls your %s.", " or ".join(ignored))
-    if empty := sorted(used.intersection(_NEVER_FILLED)):
-        logger.warning("Reinforge does not fill %s, which your class uses.", " or ".join(empty))
     if replaces(cls, "fit"):
         unmet = [key for key in _ONLY_FOR_OUR_FIT if settings.rl.is_set(key)]
         unmet += ["rl_config_optuna"] * settings.search.enabled
@@ -148,13 +138,12 @@ class ConfiguredAttributes:
             )
 
 
-def _names_in(cls: type, method: str | None = None) -> set[str]:
-    """Return the names that the user's methods, or just one, use apart from their own."""
+def _names_in(cls: type) -> set[str]:
+    """Return the names that the user's methods use apart from their own."""
     return {
         name
         for ancestor in own_classes(cls)
         for code in _functions(ancestor)
-        if method in (None, code.co_name)
         for name in _names(code)
         if name != code.co_name
     }

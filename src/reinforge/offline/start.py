@@ -2,9 +2,7 @@
 
 import shutil
 import tempfile
-import traceback
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from freqtrade.config_schema import CONF_SCHEMA
 from freqtrade.configuration import TimeRange, validate_config_consistency
 from freqtrade.constants import UNLIMITED_STAKE_AMOUNT
 from freqtrade.data.history import get_datahandler
@@ -25,12 +24,15 @@ from reinforge.errors import DataError, ReinforgeError, SettingsError
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.checks import check_leverage, check_tradable
 from reinforge.freqai.config_files import is_pattern
+from reinforge.freqai.exchanges import check_history_kept
 from reinforge.freqai.feature_check import check_features
 from reinforge.freqai.live.startup import check_history, prepare_to_trade
 from reinforge.freqai.model import warn_of_ignored_attributes
 from reinforge.freqai.rules import rules_for
+from reinforge.io.files import models_folder
 from reinforge.learners.job import Job
 from reinforge.offline.backtest import first_job, last_stored_day, offline_backtest
+from reinforge.offline.config import data_directory
 from reinforge.offline.dataset import read_pair
 from reinforge.offline.real_exchange import (
     candles_sent,
@@ -50,11 +52,11 @@ _TRIAL_STEPS = 64
 
 
 def rehearse_start(
-    given: dict[str, Any], config: dict[str, Any], models: Path, datadir: Path | None
+    given: dict[str, Any], config: dict[str, Any], home: Path, datadir: Path | None
 ) -> Settings:
     """Raise what a start would, and return the settings in effect.
 
-    `config` is `given` made offline, and `models` is the identifier's folder, which is only read.
+    `config` is `given` made offline, and `home` is the user's directory, which is only read.
     The strategy runs on one pair: on the candles in `datadir`, or else on synthetic ones.
     """
     for key in ("stake_currency", "stake_amount", "pairlists", "entry_pricing", "exit_pricing"):
@@ -62,17 +64,19 @@ def rehearse_start(
             raise SettingsError(f"The config has no {key}, which freqtrade needs. Add it.")
     check_account(given)
     with ExitStack() as stack:
-        exchange = stack.enter_context(unconnected_exchange(given))
+        # Whether FreqAI can work there is checked below, where the cure is known.
+        exchange = stack.enter_context(unconnected_exchange(given | {"freqai": {}}))
         config = _with_named_pairs(config)
         start = last_stored_day(config, datadir) if datadir else _SYNTHETIC_START
         first = start - timedelta(seconds=_CANDLES * timeframe_to_seconds(config["timeframe"]))
         timerange = f"{max(first, _EARLIEST):%Y%m%d}-{start + timedelta(days=1):%Y%m%d}"
         folder = datadir or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        stack.enter_context(_naming_the_users_line(config))
         adapter = stack.enter_context(offline_backtest(config, folder, timerange))
         strategy, settings = adapter.strategy, adapter.settings
 
         _check_as_a_bots_config(given, strategy)
+        models, stored = models_folder(given, home), datadir or data_directory(given, home)
+        check_history_kept(exchange, strategy.config, settings, stored, models)
         check_abilities(exchange, strategy.config)
         exchange.validate_ordertypes(given.get("order_types", strategy.order_types))
         check_tradable(strategy)
@@ -110,9 +114,15 @@ def _with_named_pairs(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_as_a_bots_config(given: dict[str, Any], strategy: IStrategy) -> None:
-    """freqtrade checks more for a bot, which also has the user's own pairlists."""
-    as_written = {key: given[key] for key in ("exchange", "pairlists")}
-    config = deepcopy(strategy.config | as_written) | {"runmode": RunMode.DRY_RUN}
+    """freqtrade checks more for a bot, which also has the user's own pairlists.
+
+    It does so before the model is made, which may put anything into the `freqai` section.
+    """
+    as_written = {key: given[key] for key in ("exchange", "pairlists", "freqai")}
+    schema: Any = CONF_SCHEMA
+    # The rest has passed as a backtest's, and the user's code may have added to it since.
+    known = {key: strategy.config[key] for key in schema["properties"] & strategy.config.keys()}
+    config = deepcopy(known | as_written) | {"runmode": RunMode.DRY_RUN}
     validate_config_consistency(config | {"dry_run": given.get("dry_run", True)})
 
 
@@ -178,27 +188,3 @@ def _try_steps(job: Job) -> None:
                 action = random.choice(np.flatnonzero(env.get_wrapper_attr("action_masks")()))
             if any(env.step(action)[2:4]):
                 env.reset()
-
-
-@contextmanager
-def _naming_the_users_line(config: dict[str, Any]) -> Iterator[None]:
-    """Turn an exception in the user's own files into a message. Any other is a fault of ours."""
-    keys = [key for key in ("strategy_path", "freqaimodel_path") if key in config]
-    folders = [Path(config[key]).resolve() for key in keys]
-    try:
-        yield
-    except ReinforgeError:
-        raise
-    except Exception as error:
-        frames = [
-            frame
-            for frame in traceback.extract_tb(error.__traceback__)
-            if Path(frame.filename).parent in folders
-        ]
-        if not frames:
-            raise
-        last = frames[-1]
-        raise SettingsError(
-            f"{last.name} raised {type(error).__name__}: {error}\n"
-            f"  {last.filename}, line {last.lineno}: {last.line}"
-        ) from error
