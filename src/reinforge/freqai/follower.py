@@ -17,6 +17,7 @@ from reinforge.envs.user_env import UserEnvClass
 from reinforge.freqai.internals import TAGS
 from reinforge.freqai.pair_data import StrategyData
 from reinforge.freqai.signals import SignalTable, read_signals, signals_of
+from reinforge.freqai.strategy import position_stake
 from reinforge.freqai.trades import trade_record
 from reinforge.records.trades import TradeRecord, position_at
 from reinforge.settings.root import Settings
@@ -200,9 +201,8 @@ class PairFollower:
             row = int(self._opens.searchsorted(moment)) - 1
             if not (0 <= row < len(self._opens) - 1 and self._opens[row + 1] == moment):
                 return None
-        position = position_at(
-            self._open_trades(), moment, self._prices[row], self._rules, self._stake
-        )
+        stake = position_stake(self._strategy, self.pair, self._stake)
+        position = position_at(self._open_trades(), moment, self._prices[row], self._rules, stake)
         self.row, self.side, self._positions[row] = row, position.side, position
         self.wanted[row] = position.side
         return position
