@@ -20,7 +20,7 @@ from freqtrade.configuration.load_config import load_config_file
 from freqtrade.exchange import timeframe_to_seconds
 
 import reinforge
-from reinforge.errors import ReinforgeError, SettingsError, describe_os_error
+from reinforge.errors import ReinforgeError, SettingsError
 from reinforge.freqai.config import check_periods
 from reinforge.freqai.config_files import read_config, user_directory
 from reinforge.offline.config import EXAMPLE_MODEL, EXAMPLE_STRATEGY, class_folder, offline_config
@@ -73,11 +73,12 @@ def _failure_as_a_message() -> Iterator[None]:
     except ReinforgeError:
         raise
     except (Exception, SystemExit) as error:
-        if isinstance(error, OSError) and describe_os_error(error):
-            raise
         frames = traceback.extract_tb(error.__traceback__)
         own = [each for each in frames if not each.filename.startswith(("<", *libraries))]
-        last = ([each for each in own if Path(each.filename).is_file()] or frames)[-1]
+        own = [each for each in own if Path(each.filename).is_file()]  # and not a compiled module's
+        if isinstance(error, OSError) and not own:  # its message names the file
+            raise
+        last = (own or frames)[-1]
         raise SettingsError(
             f"{last.name} raised {type(error).__name__}: {error}\n"
             f"  {last.filename}, line {last.lineno}: {last.line}"
