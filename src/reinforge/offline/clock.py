@@ -14,6 +14,7 @@ from unittest import mock
 
 import time_machine
 from freqtrade.exchange import common
+from freqtrade.util.ft_scheduler import FtScheduler
 from freqtrade.worker import Worker
 
 _AFTER_THE_CLOSE = 1  # seconds; freqtrade's own offset
@@ -75,5 +76,17 @@ def skipping_clock(
         mock.patch.object(time, "sleep", sleep),
         mock.patch.object(Worker, "_sleep", staticmethod(between_loops)),
         mock.patch.object(common, "asyncio", SimpleNamespace(sleep=back_off)),
+        mock.patch.object(FtScheduler, "run_pending", _run_each_once),
     ):
         yield skip_to
+
+
+def _run_each_once(scheduler: FtScheduler) -> None:
+    """After a skip, many of freqtrade's half-hourly updates are due, and one does for all."""
+    done = set()
+    for job in sorted(job for job in scheduler.jobs if job.should_run):
+        if (work := job.job_func and job.job_func.func) in done:
+            job._schedule_next_run()
+        else:
+            done.add(work)
+            scheduler._run_job(job)

@@ -51,7 +51,7 @@ class Account:
             self._apply(event)
             self.now = event["time"]
 
-    def record(self, kind: str, **fields: Any) -> None:
+    def record(self, kind: str, /, **fields: Any) -> None:
         self._apply(self._ledger.add(kind, self.now, **fields))
 
     def note_fault(self, fault: Fault, pair: str | None) -> None:

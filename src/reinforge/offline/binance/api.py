@@ -9,6 +9,8 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, get_args
 
+from freqtrade.exceptions import FreqtradeException
+
 from reinforge.offline.binance import replies
 from reinforge.offline.binance.account import Account
 from reinforge.offline.binance.faults import Fault, Faults, RequestFault, Script
@@ -77,6 +79,7 @@ class Binance:
         self._ledger.flush()
         self._routes = self._make_routes()
         self._is_busy = False
+        self._failure: Exception | None = None
 
     def serve(self, method: str, name: str, query: Query) -> Any:
         if (method, name) not in self._routes:
@@ -91,6 +94,9 @@ class Binance:
             except Refusal as refusal:
                 self._is_busy |= name.lower().endswith("order")
                 raise replies.as_ccxt_reads_it(refusal, self._markets.is_futures) from None
+            except Exception as error:
+                self._failure = error
+                raise
             finally:
                 self._ledger.flush()
         if not fault:
@@ -105,6 +111,8 @@ class Binance:
 
     def end_loop(self) -> bool:
         """Note that the bot has finished a loop. Return whether it left something to follow up."""
+        if self._failure:  # the bot took it for a bad connection, which would falsify the replay
+            raise FreqtradeException(f"The stand-in exchange failed: {self._failure!r}")
         with self._lock:
             account = self._account
             account.advance(now_ms())

@@ -33,7 +33,7 @@ class Ledger:
             file.seek(0)
             file.truncate(file.read().rfind(b"\n") + 1)
 
-    def add(self, kind: str, time: int, **fields: Any) -> Event:
+    def add(self, kind: str, time: int, /, **fields: Any) -> Event:
         self._pending.append(event := {"event": kind, "time": time, **fields})
         return event
 
