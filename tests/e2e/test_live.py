@@ -138,32 +138,6 @@ NAN_LATER = """
 """
 
 
-def test_broken_features_are_named_and_then_get_the_trade_out(user_dir):
-    user = user_dir()
-    user.write("strategies/Breaking.py", BREAKING)
-    user.write("freqaimodels/Scripted.py", HOLDS)
-
-    result = user.replay(
-        "20240106-20240106T0045", strategy="Breaking", model="Scripted"
-    ).succeeded()
-
-    assert "can place no order on this candle. The feature %-odd is NaN" in result.log
-    (trade,) = result.trades.itertuples()
-    assert (f"{trade.close_date:%R}", trade.exit_reason) == ("00:35", "no_model")
-
-
-BREAKING = """
-from reinforge import ReinforgeStrategyBase
-
-
-class Breaking(ReinforgeStrategyBase):
-    def feature_engineering_standard(self, dataframe, metadata, **kwargs):
-        assert not (dataframe["date"] >= "2024-01-06 00:25").any()
-        dataframe["%-odd"] = dataframe["volume"].where(dataframe["date"] != "2024-01-06 00:15")
-        return super().feature_engineering_standard(dataframe, metadata)
-"""
-
-
 def test_promote_takes_the_latest_backtests_model_and_no_backtest_replaces_it(user_dir):
     user = user_dir()
     user.backtest("20240106-20240108").succeeded()

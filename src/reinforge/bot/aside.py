@@ -29,12 +29,12 @@ class SetAside:
         return pair in self._pairs
 
     def add(
-        self, pair: str, close: float, cause: str, may_pass: bool = False, is_blind: bool = False
+        self, pair: str, close: float, cause: str, may_pass: bool = False, keeps_trade: bool = False
     ) -> None:
         """Note that the pair gets no decision at `close`.
 
-        A cause that `may_pass` is only logged, unless it costs a second candle. While the bot
-        `is_blind` to the pair's own market, no exit is safe, and the wait for one begins anew.
+        A cause that `may_pass` is only logged, unless it costs a second candle. With
+        `keeps_trade`, the wait for an exit begins anew.
         """
         if pair not in self._pairs:
             self._pairs[pair] = _Absence(cause, close, close)
@@ -43,7 +43,7 @@ class SetAside:
         absence = self._pairs[pair]
         absence.is_due |= not may_pass or close > absence.latest
         absence.cause, absence.latest = cause, close
-        if is_blind:
+        if keeps_trade:
             absence.since = close
 
     def remove(self, pair: str) -> None:

@@ -12,7 +12,9 @@ from reinforge.bot.orders import OpenOrders
 from reinforge.bot.paper import PaperTrading
 from reinforge.bot.retraining import Retraining
 from reinforge.data.candles import date_of
+from reinforge.data.faults import describe_faults
 from reinforge.data.features import columns_for, describe_gaps, feature_values, usable_rows
+from reinforge.data.halts import is_halted, undecided_limit
 from reinforge.data.pair import PairData
 from reinforge.errors import ReinforgeError, SettingsError
 from reinforge.io.documents import Document
@@ -59,6 +61,7 @@ class Decision(NamedTuple):
     insights: Mapping[str, float] = {}  # by the names in INSIGHTS
     order: orders.Order = orders.NO_ORDER  # that is being worked, for execution
     gap: str = ""  # a sentence on the missing feature that kept the agent from acting
+    halt: str = ""  # why the pair may hold no trade at all: see `data.halts`
 
 
 class Unfinished(Document):
@@ -105,7 +108,35 @@ class Bot:
         model = self.models.get(name)  # once: the other thread may replace it at any time
         if self._is_due(name, model):
             self._retraining.request(name)
+        decision, last = self._decide(name, model, data, positions, now), len(data.frame) - 1
+        halted = is_halted(data.candles[last:])
+        if decision.request:
+            halted = decision.request.model.halted(data, slice(last, last + 1))
+        if not halted[0]:
+            return decision
+        faults = describe_faults(data, max(last - undecided_limit(data.rules), 0))
+        return decision._replace(halt=" ".join(faults) or decision.gap)
 
+    def keep_only(self, pairs: Collection[str]) -> None:
+        """Forget the models and the queued trainings that none of `pairs` needs."""
+        names = {model_name(pair, self._settings) for pair in pairs}
+        self._retraining.keep_only(names)
+        self._served &= names
+        for name in set(self.models) - names:
+            del self.models[name]
+            self._waiting_since.pop(name, None)
+
+    def stop(self) -> None:
+        self._retraining.join()
+
+    def _decide(
+        self,
+        name: str,
+        model: TrainedModel | None,
+        data: PairData,
+        positions: Positions,
+        now: float,
+    ) -> Decision:
         order = self._orders.follow(data, positions) if self._orders else orders.NO_ORDER
         effect = "works its orders by TWAP" if self._orders else "opens no trade"
         if model is None:
@@ -127,18 +158,6 @@ class Bot:
             exposure = next_exposure(order, data, row, positions(row), pacer=None)
             return Decision(exposure, NO_ORDER, insights={STANDS_ASIDE: 1.0}, order=order)
         return Decision(0, NO_ORDER if self._should_wait(name, now) else NO_MODEL)
-
-    def keep_only(self, pairs: Collection[str]) -> None:
-        """Forget the models and the queued trainings that none of `pairs` needs."""
-        names = {model_name(pair, self._settings) for pair in pairs}
-        self._retraining.keep_only(names)
-        self._served &= names
-        for name in set(self.models) - names:
-            del self.models[name]
-            self._waiting_since.pop(name, None)
-
-    def stop(self) -> None:
-        self._retraining.join()
 
     def _adopt(self, name: str, now: int, recipe: Recipe) -> None:
         if (model := newest_model(self._root, name, now)) is None:
@@ -271,7 +290,7 @@ class Bot:
             )
         else:
             self._notify(
-                f"{_title(name)} stands aside: its training found no edge."
+                f"{_title(name)} stands aside: its training found no edge that pays."
                 if model.stands_aside
                 else f"{_title(name)} trades again: its training found an edge."
             )

@@ -131,11 +131,12 @@ class PaperTrading:
             predictions = self._predict(
                 PredictionRequest(model, data, rows, account.position, state)
             )
+            account.halt(rows.start + np.flatnonzero(model.halted(data, rows)))
             account.place(rows, predictions, self._action_orders)
         account.advance_to(last)
 
         record = TrainingRecord.load(record_path(self._root, name, model.train_end))
-        add_paper_days(own.days, data.closes[1:][rows], account.steps["log_return"][rows], record)
+        add_paper_days(own.days, data.closes[1:][rows], account.steps["wallet_gain"][rows], record)
         kept = account.accounts[-memory_rows(model.agent) :]
         own.close = data.closes[-1]
         own.accounts = {field: kept[field].tolist() for field in ACCOUNT.names or ()}

@@ -72,6 +72,11 @@ class LiveRecord:
             rows += _undecided_rows(data, rows[-1].date, rows[-1].window)
         rows.append(row)
 
+    def resize_entry(self, pair: str, factor: float) -> None:
+        """Scale the last row's order, if it opened a trade whose stake was not known before."""
+        if (rows := self._unsaved.get(pair)) and not rows[-1].side:
+            rows[-1] = rows[-1]._replace(order_left=factor * rows[-1].order_left)
+
     def keep_only(self, pairs: Collection[str]) -> None:
         """End the other pairs' records, with the exit that may have followed their last candle."""
         if not (gone := set(self._unsaved) - set(pairs)):

@@ -9,6 +9,7 @@ from freqtrade.data.dataprovider import DataProvider
 from freqtrade.exchange import Exchange
 from freqtrade.freqai.data_drawer import FreqaiDataDrawer
 from freqtrade.freqai.freqai_interface import IFreqaiModel
+from freqtrade.freqtradebot import FreqtradeBot
 from freqtrade.optimize.backtesting import HEADERS, Backtesting
 from freqtrade.persistence import Trade
 from freqtrade.rpc import RPC
@@ -56,6 +57,7 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "model_return_values",
         "set_initial_return_values",
     ),
+    FreqtradeBot: ("create_stoploss_order",),
     IFreqaiModel: ("_stop_event", "set_full_path", "shutdown"),
     IStrategy: (
         "_adjust_trade_position_internal",

@@ -101,7 +101,7 @@ class LiveBot:
         self._strengths.pop(pair, None)
         try:
             frame = self._features(candles, dk)
-            self._gate.note_decision(pair, self._decide(frame, candles, dk).gap)
+            self._gate.note_decision(pair, self._decide(frame, candles, dk))
         except Exception as error:  # whatever it is, it may concern only this pair or this candle
             self._gate.note_failure(pair, error)
             self._slices.pop(pair, None)  # so that the strategy's own exits apply, at once
@@ -154,7 +154,8 @@ class LiveBot:
     ) -> Decision:
         pair, strategy = dk.pair, self._strategy
         rules = rules_for(strategy, pair, self._settings.rl)
-        prices = read_candles(frame, exchange_tick(strategy, pair), pair)
+        tick = exchange_tick(strategy, pair)
+        prices = read_candles(frame, tick, pair, strategy.startup_candle_count, is_live=True)
         if self._rates:
             prices["expected_funding"] = self._rates.expected(pair, frame["date"])
         data = PairData(pair, frame, prices, rules, stake=self._stake)
@@ -240,6 +241,9 @@ class LiveBot:
                 self._strengths[pair] = entry_strength(
                     request, self._settings, self._adapter.user_env(pair)
                 )
+        stake = position_stake(self._strategy, pair, self._stake)
+        if side != FLAT:
+            self._record.resize_entry(pair, stake / self._stake)
         row = DecisionRow(
             date=data.frame["date"].iloc[-1],
             close=data.candles["close"][-1],
@@ -249,7 +253,7 @@ class LiveBot:
             action=decision.action,
             wanted=wanted,
             obstacle=hindrance,
-            **decision.order.columns(data.rules, position_stake(self._strategy, pair, self._stake)),
+            **decision.order.columns(data.rules, stake),
             **{name: values[-1] for name, values in fill_columns(data, self._stake).items()},
         )
         self._record.note(data, row)

@@ -14,6 +14,7 @@ from freqtrade.persistence import Trade
 from freqtrade.strategy import IStrategy
 
 from reinforge.bot.aside import SetAside
+from reinforge.bot.bot import Decision
 from reinforge.errors import ReinforgeError, SettingsError
 from reinforge.freqai.errors import PairError
 from reinforge.freqai.live.candles import CandleWatch
@@ -41,6 +42,7 @@ class PairGate:
         self._aside = SetAside(60 * rl.model_wait_minutes, notify)
         self._closes: dict[str, float] = {}  # of each pair's present candle
         self._decided: set[str] = set()  # in this loop
+        self._halted: set[str] = set()  # by their latest decision
         self._mistakes: dict[str, SettingsError] = {}
         self._start_ends = 0.0  # a timestamp, from the first loop on
 
@@ -59,7 +61,7 @@ class PairGate:
                 unsafe.add(pair)
             else:
                 cause, _, may_pass, is_blind = shortfall
-                self._aside.add(pair, self._closes[pair], cause, may_pass, is_blind)
+                self._aside.add(pair, self._closes[pair], cause, may_pass, keeps_trade=is_blind)
 
         self._decided.clear()
         original(ready)
@@ -73,13 +75,18 @@ class PairGate:
         self._aside.announce()
         # A strategy whose orders are worked has exits of its own, as long as it can be analysed.
         unsafe |= current if self._executes else set()
-        self.guard.begin_loop(current, set(filter(self.needs_exit, pairs)) - unsafe)
+        leaving = set(filter(self.needs_exit, pairs)) - unsafe
+        self.guard.begin_loop(current - self._halted, leaving, current & self._halted)
 
-    def note_decision(self, pair: str, gap: str) -> None:
-        """`gap` names the missing feature, if one has kept the agent from acting."""
+    def note_decision(self, pair: str, decision: Decision) -> None:
         self._start_ends = -1.0
-        if gap:
-            self._aside.add(pair, self._closes[pair], gap, may_pass=True)
+        if decision.halt:
+            self._halted.add(pair)
+        else:
+            self._halted.discard(pair)
+        if cause := decision.halt or decision.gap:
+            # As in a backtest, missing features close the trade only once they halt the pair.
+            self._aside.add(pair, self._close(pair), cause, not decision.halt, keeps_trade=True)
         else:
             self._decided.add(pair)
 
@@ -90,14 +97,18 @@ class PairGate:
         if isinstance(error, SettingsError):
             self._mistakes[pair] = error
         cause = str(error) if is_known else f"{type(error).__name__}: {error}"
-        self._aside.add(pair, self._closes[pair], cause)
+        self._aside.add(pair, self._close(pair), cause)
 
     def needs_exit(self, pair: str) -> bool:
-        return self._aside.needs_exit(pair, self._closes[pair])
+        return self._aside.needs_exit(pair, self._close(pair))
+
+    def _close(self, pair: str) -> float:
+        """A strategy may also ask the model about a pair that is not in the loop's list."""
+        return self._closes.get(pair) or self._candles.close(pair, time.time())
 
     def _is_analysed(self, pair: str) -> bool:
         frame, _ = self._strategy.dp.get_analyzed_dataframe(pair, self._timeframe)
-        opened = self._closes[pair] - self._seconds
+        opened = self._close(pair) - self._seconds
         return len(frame) > 0 and frame["date"].iloc[-1].timestamp() > opened - self._seconds / 2
 
     def _refuse_mistake(self, pairs: list[str], now: float) -> None:

@@ -1,6 +1,6 @@
 """What stands between a strategy's signals and the exchange, in a running bot.
 
-It wraps methods of the bot's own strategy and exchange objects, so it serves any strategy.
+It wraps methods of this one bot, of its strategy and of its exchange, so it serves any strategy.
 """
 
 import logging
@@ -14,11 +14,12 @@ import pandas as pd
 from freqtrade.enums import ExitCheckTuple, ExitType, TradingMode
 from freqtrade.exceptions import DependencyException, InvalidOrderException
 from freqtrade.exchange import timeframe_to_seconds
+from freqtrade.freqtradebot import FreqtradeBot
 from freqtrade.persistence import Trade
 from freqtrade.strategy import IStrategy
 
 from reinforge.bot.refusals import OrderKind, Refusals
-from reinforge.freqai.internals import is_forced
+from reinforge.freqai.internals import find_caller, is_forced
 from reinforge.freqai.limits import is_large_enough, is_trading
 from reinforge.freqai.live.manual import ManualOrders
 from reinforge.freqai.strategy import NO_MODEL_EXIT
@@ -39,19 +40,22 @@ class OrderGuard:
         self._manual = ManualOrders(rl.manual_hold_candles * seconds)
         self._current: set[str] = set()
         self._leaving: set[str] = set()
+        self._halted: set[str] = set()
+        self._without_stop: set[str] = set()
         for owner, name, wrapper in (
             (strategy, "get_entry_signal", self._entry_signal),
             (strategy, "get_exit_signal", self._exit_signal),
             (strategy, "should_exit", self._exits),
             (strategy, "_adjust_trade_position_internal", self._adjustment),
             (self._exchange, "create_order", self._create_order),
+            (find_caller(FreqtradeBot), "create_stoploss_order", self._create_stop),
         ):
             vars(owner)[name] = partial(wrapper, getattr(owner, name))
 
-    def begin_loop(self, current: set[str], leaving: set[str]) -> None:
+    def begin_loop(self, current: set[str], leaving: set[str], halted: set[str]) -> None:
         """Only the `current` pairs' signals are of the latest candle. The trades of the `leaving`
-        pairs are to be closed."""
-        self._current, self._leaving = current, leaving
+        pairs get an exit signal, and those of the `halted` ones are closed as a backtest does."""
+        self._current, self._leaving, self._halted = current, leaving, halted
         self._refusals.begin_loop()
         self._manual.release_closed_trades()
 
@@ -87,6 +91,8 @@ class OrderGuard:
         self, original: Any, trade: Trade, rate: float, *args: Any, **kwargs: Any
     ) -> list[ExitCheckTuple]:
         exits, pair = original(trade, rate, *args, **kwargs), trade.pair
+        if pair in self._halted and self._manual.allows(pair, "exit"):
+            exits = [*exits, ExitCheckTuple(ExitType.FORCE_EXIT)]
         if not exits or not is_trading(self._exchange, pair):
             return []
         if self._is_spot and not is_large_enough(self._exchange, pair, trade.amount, rate):
@@ -124,17 +130,33 @@ class OrderGuard:
                 error.__cause__, ccxt.ExchangeError
             ):
                 self._refused(pair, kind, str(error))
-                self._exchange._last_markets_refresh = 1  # its limits or its status may be new
+                self._reload_markets()
             else:
-                self._refusals.failed(pair, kind)
+                self._refusals.failed(pair, kind, time.time())
             raise
         if placed.get("filled") or placed.get("status") not in ("rejected", "expired"):
             self._refusals.accepted(pair, kind)
         elif placed["status"] == "rejected":
             self._refused(pair, kind, "The exchange has rejected it.")
         else:
-            self._refusals.failed(pair, kind)
+            self._refusals.failed(pair, kind, time.time())
         return placed
+
+    def _create_stop(self, original: Any, trade: Trade, stop_price: float) -> bool:
+        """freqtrade tries in every loop, and answers a refusal with an exit."""
+        if not is_trading(self._exchange, trade.pair):
+            return False
+        if original(trade=trade, stop_price=stop_price):
+            self._without_stop.discard(trade.pair)
+            return True
+        if trade.pair not in self._without_stop:
+            self._without_stop.add(trade.pair)
+            self._reload_markets()
+        return False
+
+    def _reload_markets(self) -> None:
+        """Have freqtrade do so in its next loop, since a pair's limits or status may be new."""
+        self._exchange._last_markets_refresh = 1
 
     def _kind(self, order: dict[str, Any]) -> OrderKind:
         if order["side"] == "buy" if self._is_spot else not order.get("reduceOnly"):
