@@ -11,7 +11,7 @@ from freqtrade.strategy import IStrategy
 
 from reinforge.data.candles import timestamps
 from reinforge.data.expected_funding import FUNDING_DAYS, expected_funding
-from reinforge.freqai.live.downloads import DownloadError, download
+from reinforge.freqai.downloads import DownloadError, download
 from reinforge.walkforward.windows import DAY
 
 

@@ -70,9 +70,9 @@ class ReinforgeStrategyBase(IStrategy):
         is_custom = type(self).custom_stake_amount is not IStrategy.custom_stake_amount
         self._stakes = Stakes(config, is_custom)
         if is_sized:  # a subclass's own callbacks still run, inside these
-            vars(self)["custom_stake_amount"] = self._entry_stake
+            self.__dict__["custom_stake_amount"] = self._entry_stake
             if self._stakes.vary and config.get("runmode") in TRADE_MODES:
-                vars(self)["order_filled"] = self._after_fill
+                self.__dict__["order_filled"] = self._after_fill
 
     def feature_engineering_standard(
         self, dataframe: DataFrame, metadata: dict, **kwargs: Any

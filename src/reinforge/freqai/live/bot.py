@@ -27,9 +27,9 @@ from reinforge.data.impact import fill_columns, with_impact
 from reinforge.data.pair import PairData
 from reinforge.data.signals import signal_bits
 from reinforge.freqai.adapter import Adapter
+from reinforge.freqai.downloads import stop_downloads
 from reinforge.freqai.frames import OHLCV, add_features, label_of, with_predictions
 from reinforge.freqai.live.candles import CandleWatch
-from reinforge.freqai.live.downloads import stop_downloads
 from reinforge.freqai.live.gate import PairGate
 from reinforge.freqai.live.journal import Journal
 from reinforge.freqai.live.rates import FundingRates

@@ -14,9 +14,9 @@ from freqtrade.strategy import IStrategy
 
 from reinforge.bot.bot import RESUMABLE_SECONDS
 from reinforge.data.candles import date_of, timestamps
+from reinforge.freqai.downloads import DownloadError, download
 from reinforge.freqai.frames import OHLCV
 from reinforge.freqai.live.candles import longest_seconds
-from reinforge.freqai.live.downloads import DownloadError, download
 
 _FRUITLESS_TRIES = 2  # after which a gap is the exchange's own: a listing, or maintenance
 _MOST_SHORTFALL = 0.01  # of a training period, at its end

@@ -11,9 +11,9 @@ from reinforge.data.candles import date_of
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError
 from reinforge.freqai.adapter import Adapter
+from reinforge.freqai.downloads import DownloadError
 from reinforge.freqai.frames import add_features
 from reinforge.freqai.limits import is_trading
-from reinforge.freqai.live.downloads import DownloadError
 from reinforge.freqai.live.history import CandleHistory
 from reinforge.freqai.pair_data import read_pair
 from reinforge.freqai.rules import rules_for
