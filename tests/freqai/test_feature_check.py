@@ -125,13 +125,82 @@ def test_the_examples_raise_no_alarm(user, capsys):
     assert "features" not in "".join(re.findall("Warning.*", capsys.readouterr().out))
 
 
-def test_a_backtest_names_a_leak_and_gets_no_verdict_of_an_edge(user):
-    write(user, {"peek": LEAKS["centred"]})
-    user.configure(freqai={"backtest_period_days": 16, "rl_config": {"train_cycles": 50}})
+LEAKING = """
+import numpy as np
+from reinforge import ReinforgeStrategyBase
 
-    result = user.backtest("20240110-20240126", strategy="Mine").succeeded()
 
-    assert result.log.count("These features see the future: %-peek.") == 1
+class Leaking(ReinforgeStrategyBase):
+    timeframe = "5m"
+    startup_candle_count = 20
+
+    def feature_engineering_standard(self, df, metadata, **kwargs):
+        close, is_second = df["close"], metadata["pair"].startswith("ETH")
+        df["%-signal"] = np.log(df["volume"])
+        df["%-second_pair"] = close / close.rolling(5, center=is_second).mean()
+        df["%-late"] = close.shift(-1).where(df["date"] > "2024-01-10", close) / close
+        return super().feature_engineering_standard(df, metadata, **kwargs)
+
+    def populate_indicators(self, df, metadata):
+        df["lagging_span"] = df["close"].shift(-26)  # only drawn
+        df["falls"] = df["close"].shift(-1) < df["close"]
+        return self.freqai.start(df, metadata, self)
+
+    def populate_entry_trend(self, df, metadata):
+        rises = df["close"].shift(-3) > df["close"]
+        df["enter_long"] = ((df["&-action"] == 1) & rises).astype(int)
+        df["enter_short"] = ((df["&-action"] == 3) & (df["&-action"].shift() != 3)).astype(int)
+        return df
+
+    def populate_exit_trend(self, df, metadata):
+        is_spike = df["close"].pct_change() > 0.008
+        df["exit_long"] = ((df["&-action"] == 2) & (df["rl_confidence"] > 0.3)).astype(int)
+        df["exit_short"] = (is_spike & ~df["falls"] & (df["rl_confidence"] > 0.3)).astype(int)
+        return df
+"""
+LEAKING_NAMES = {"%-second_pair", "%-late", "the signal enter_long", "the signal exit_short"}
+
+
+def test_a_backtest_and_its_dataset_name_the_leaks_of_every_pair_period_and_condition(user_dir):
+    user = user_dir(["BTC/USDT", "ETH/USDT"])
+    user.write("strategies/Leaking.py", LEAKING)
+    user.configure(freqai={"backtest_period_days": 6})
+
+    result = user.backtest("20240106-20240112", strategy="Leaking").succeeded()
+
     run = reinforge.load_run(user.models.name, user.path)
-    assert result.trades["profit_ratio"].sum() > 1
-    assert "%-peek" in run.verdict and not run.verdict.startswith("An edge")
+    assert result.trades["profit_ratio"].sum() > 1 and run.verdict.startswith("No verdict")
+    assert set(run._run.info.leaks) == LEAKING_NAMES and "%-second_pair" in run.verdict
+    assert set(dataset_of(user, "Leaking", "20240106-20240112")._findings.leaks) == LEAKING_NAMES
+
+
+def dataset_of(user, strategy, timerange):
+    user.reinforge("check")  # which writes the config
+    places = {"user_dir": user.path, "datadir": user.datadir}
+    return reinforge.load_dataset(user.path / "config.json", timerange, strategy=strategy, **places)
+
+
+def test_a_strategy_that_raises_on_fewer_candles_gets_no_verdict(user):
+    write(user, {"peek": 'close.shift(-1) / close[df["date"] == "2024-01-12"].item()'})
+
+    data = dataset_of(user, "Mine", "20240110-20240112")
+
+    freqai = {"train_period_days": 4, "rl_config": {"model_type": "Planner"}}
+    verdict = reinforge.walk_forward(data, freqai).verdict
+    assert verdict.startswith("No verdict") and "raises ValueError" in verdict
+
+
+def test_monthly_candles_raise_no_alarm(user_dir):
+    user = user_dir(timeframe="1d")
+    days = EASY.candles(START, 500, seed=0, minutes=1440)
+    user.store("BTC/USDT", days)
+    totals = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
+    months = days.resample("MS", on="date").agg(totals).reset_index()
+    store_candles(user.datadir, "BTC/USDT", "1M", months)
+    periods = {"include_timeframes": ["1d", "1M"], "indicator_periods_candles": [2]}
+    user.configure(freqai={"train_period_days": 100, "feature_parameters": periods})
+
+    data = dataset_of(user, "ReinforgeStrategy", "20250101-20250306")  # it ends after a February
+
+    assert data.frames["BTC/USDT"].filter(like="_1M").tail(1).notna().all(axis=None)
+    assert data._findings.features and not (data._findings.leaks or data._findings.unchecked)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from reinforge.config import check_startable, load_settings, setting_notices
 from reinforge.data.dataset import Dataset
+from reinforge.data.lookahead import Findings
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, SettingsError
 from reinforge.io.pickling import pack
@@ -29,6 +30,7 @@ class Experiment(NamedTuple):
     settings: Settings
     user_code: UserCode
     recipe: Recipe
+    findings: Findings  # of the check for look-ahead
 
     @classmethod
     def of(
@@ -50,7 +52,8 @@ class Experiment(NamedTuple):
             logger.warning(line)
         code = [hashlib.sha256(pack(reward)).hexdigest(), dict(user_code.reward_columns)]
         recipe = Recipe.of(written).adding({MODEL_CODE: code})
-        return cls(checked_dataset(data)._pairs_under(settings), settings, user_code, recipe)
+        pairs = checked_dataset(data)._pairs_under(settings)
+        return cls(pairs, settings, user_code, recipe, data._findings)
 
     def groups(self) -> dict[str, list[PairData]]:
         """Return the pairs that each model trains on, by the model's name."""

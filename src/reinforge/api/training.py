@@ -95,6 +95,7 @@ def walk_forward(
     info = RunInfo.starting(
         timerange=f"{date_of(start):%Y%m%d}-{date_of(stop):%Y%m%d}",
         settings=settings.model_dump(mode="json", exclude_unset=True),
+        **experiment.findings._asdict(),
     )
     with _trainer(experiment, folder, console) as (trainer, root):
         begin_run(root, info)

@@ -1,16 +1,24 @@
 """The candles, features and trading rules of one or more pairs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from numbers import Real
 
 import pandas as pd
 
 from reinforge.data.candles import infer_ticks, read_candles, timestamps
+from reinforge.data.computed import (
+    FeatureFunction,
+    compute_features,
+    has_finished_columns,
+    screened,
+)
 from reinforge.data.expected_funding import expected_funding
 from reinforge.data.frames import candle_length, clean_frame, with_gaps_filled
 from reinforge.data.impact import with_impact
+from reinforge.data.lookahead import Findings, LookaheadCheck
 from reinforge.data.pair import PairData
 from reinforge.data.rules import StrategyRules
 from reinforge.data.signals import SIGNALS, signal_bits
@@ -27,9 +35,15 @@ class Dataset:
     Make one with `Dataset.from_frames`, or with `reinforge.load_dataset` from a freqtrade config.
     """
 
-    def __init__(self, pairs: Sequence[PairData], timerange: str | None = None) -> None:
+    def __init__(
+        self,
+        pairs: Sequence[PairData],
+        timerange: str | None = None,
+        check: Callable[[], Findings] = Findings,
+    ) -> None:
+        """`check` returns what is known of look-ahead. It is called once, before a training."""
         self._pairs = sorted(pairs, key=lambda data: data.pair)
-        self._timerange = timerange
+        self._timerange, self._check = timerange, check
 
     @classmethod
     def from_frames(
@@ -37,6 +51,7 @@ class Dataset:
         frames: Mapping[str, pd.DataFrame],
         fee: float | Mapping[str, float],
         *,
+        features: FeatureFunction | None = None,
         can_short: bool = False,
         stoploss: float = -1.0,
         minimal_roi: Mapping[int, float] | None = None,
@@ -52,6 +67,10 @@ class Dataset:
         A frame has the columns `date`, `open`, `high`, `low` and `close`, and features, whose names
         contain "%". An optional `funding_rate` is what a long pays at that candle's open.
 
+        `features` computes them: it takes a pair's frame, and returns it with those columns. It is
+        also given `pair` and all the `frames`, if it has such parameters. It is checked for
+        look-ahead, which finished columns cannot be.
+
         `fee` is the ratio charged on each fill, for all pairs or by pair. `cooldown_candles` is a
         CooldownPeriod's `stop_duration_candles`. The other arguments are a freqtrade strategy's.
         Market impact needs `stake_amount`, and a `volume` column in the base currency. The
@@ -59,7 +78,10 @@ class Dataset:
         """
         if not isinstance(frames, Mapping) or not frames:
             raise DataError('Give the frames by pair, as in {"BTC/USDT": frame}.')
-        cleaned = {pair: clean_frame(frame, pair) for pair, frame in frames.items()}
+        cleaned = {
+            pair: clean_frame(frame, pair, has_features=features is None)
+            for pair, frame in frames.items()
+        }
         lengths = {pair: candle_length(frame, pair) for pair, frame in cleaned.items()}
         if len(set(lengths.values())) > 1:
             shown = ", ".join(f"{pair} {length}" for pair, length in lengths.items())
@@ -79,11 +101,14 @@ class Dataset:
             trailing_only_offset_is_reached=trailing_only_offset_is_reached,
             cooldown_candles=cooldown_candles,
         )
+        check, is_given = LookaheadCheck(), any(map(has_finished_columns, cleaned.values()))
+        if features is not None:
+            cleaned = compute_features(features, cleaned, check)
         pairs = []
         for pair, length in lengths.items():
             rules = given.for_pair(_fee_of(fee, pair), length.total_seconds() / 60)
             pairs.append(_with_candles(pair, cleaned[pair], rules, stake_amount or 0.0))
-        return cls(pairs)
+        return cls(pairs, check=partial(screened, check, pairs, is_given))
 
     @property
     def pairs(self) -> list[str]:
@@ -98,6 +123,10 @@ class Dataset:
     def __repr__(self) -> str:
         sizes = ", ".join(f"{data.pair}: {len(data.frame)} rows" for data in self._pairs)
         return f"Dataset({sizes})"
+
+    @cached_property
+    def _findings(self) -> Findings:
+        return self._check()
 
     def _pairs_under(self, settings: Settings) -> list[PairData]:
         """Return the pairs with the rules that `rl_config` sets."""

@@ -44,7 +44,7 @@ def pooled_features(columns: Mapping[str, Sequence[str]], corr_pairs: Collection
     shared = set.intersection(*map(set, columns.values()))
     features: dict[str, None] = {}
     for pair, names in sorted(columns.items()):
-        features |= dict.fromkeys(_without_own_name(name, pair) for name in names)
+        features |= dict.fromkeys(without_own_name(name, pair) for name in names)
         if len(columns) > 1:
             features |= dict.fromkeys(name for name in names if name in shared)
         elif pair in corr_pairs:
@@ -65,7 +65,7 @@ def join_pool(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     shared = set.intersection(*(set(frame.columns) for frame in frames.values()))
     parts = []
     for pair, frame in frames.items():
-        own = frame.rename(columns=partial(_without_own_name, pair=pair))
+        own = frame.rename(columns=partial(without_own_name, pair=pair))
         as_corr_pair = [name for name in frame if name in shared and name not in own]
         parts.append(
             pd.concat([own, frame[as_corr_pair], pd.Series(pair, frame.index, name="pair")], axis=1)
@@ -84,7 +84,7 @@ def pair_in_pool(pool: pd.DataFrame, pair: str, columns: Sequence[str]) -> pd.Da
     ]
 
 
-def _without_own_name(name: str, pair: str) -> str:
+def without_own_name(name: str, pair: str) -> str:
     return re.sub(
         rf"(?<![A-Za-z0-9]){re.escape(pair.replace(':', ''))}(?![A-Z0-9])", OWN_PAIR, name
     )

@@ -12,7 +12,7 @@ from reinforge.errors import DataError
 logger = logging.getLogger(__name__)
 
 
-def clean_frame(frame: pd.DataFrame, pair: str) -> pd.DataFrame:
+def clean_frame(frame: pd.DataFrame, pair: str, has_features: bool = True) -> pd.DataFrame:
     """Return a copy with UTC dates in order, each once, and numbers in prices and features."""
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"{pair} has a {type(frame).__name__}. Give each pair a DataFrame.")
@@ -28,7 +28,7 @@ def clean_frame(frame: pd.DataFrame, pair: str) -> pd.DataFrame:
         raise DataError(
             f"{pair} lacks the columns {missing}. A frame needs date, open, high, low and close."
         )
-    if not feature_columns(frame):
+    if has_features and not feature_columns(frame):
         raise DataError(
             f'{pair} has no features. Begin their columns\' names with "%", as in "%-rsi".'
         )

@@ -14,6 +14,7 @@ from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.loggers import error_console
 from freqtrade.optimize.backtesting import Backtesting
 
+from reinforge.data.lookahead import LookaheadCheck
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.freqai.adapter import Adapter
@@ -72,6 +73,7 @@ class Backtest:
         )
         self._kitchens: dict[str, FreqaiDataKitchen] = {}
         self._sources: dict[str, StrategyData | None] = {}  # None for a pair with unusable data
+        self._check = LookaheadCheck()
         self._has_begun = False
         self._pool: list[WindowModel] | None = None
         self._plans: dict[str, PairPlan] = {}
@@ -144,9 +146,8 @@ class Backtest:
             self._sources[pair] = read_backtest_pair(self._adapter, self._kitchen(pair), passed)
         except DataError as error:
             self._walk.fail(pair, None, error)
-        if self._info and not self._info.features and (source := self._sources[pair]):
-            found = check_features(self._strategy, source.data)
-            self._info = self._info.model_copy(update=found._asdict())
+        if self._info and (source := self._sources[pair]):
+            check_features(self._strategy, source.data, check=self._check)
         return self._sources[pair]
 
     def _train_ahead(self) -> None:
@@ -247,6 +248,7 @@ class Backtest:
                     self._count_unfollowed(each, candles[pair]) for pair, each in followers.items()
                 )
                 facts = {
+                    **self._check.findings._asdict(),
                     "skipped": self._walk.skipped,
                     "cautions": self._walk.cautions,
                     "unfollowed_candles": unfollowed,

@@ -26,11 +26,11 @@ from reinforge.freqai.signals import (
     SignalTable,
     has_own_signals,
     indicators_given,
+    made_up_insights,
     signals_of,
 )
 from reinforge.settings.root import Settings
 from reinforge.sim.actions import N_ACTIONS
-from reinforge.walkforward.inference import INSIGHTS
 
 logger = logging.getLogger(__name__)
 
@@ -100,10 +100,7 @@ def read_pair(
     columns = ActionColumns.find(label, actions, waiting, given)
     table = SignalTable.of(strategy, waiting, pair, columns)
     # These are not known before the training, so a condition on them cannot be in the table.
-    draws = np.random.default_rng(0).random((len(INSIGHTS), len(returned)))
-    confidence, expected, age, aside = draws
-    insights = confidence, (expected - 0.5) ** 3, 1000 * age**4, aside.round()
-    noisy = partial(given, **dict(zip(INSIGHTS, insights, strict=True)))
+    noisy = partial(given, **made_up_insights(len(returned)))
     is_local = table.holds_for_any_order(strategy, pair, actions, noisy)
     if is_local and n_actions == N_ACTIONS:
         constraints = table.constraints(rules.can_short, rules.sized)

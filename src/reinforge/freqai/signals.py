@@ -18,6 +18,7 @@ from reinforge.freqai.frames import checked_hook
 from reinforge.freqai.internals import TAGS
 from reinforge.freqai.model_class import overrides, own_classes
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT, N_ACTIONS, NEUTRAL
+from reinforge.walkforward.inference import INSIGHTS
 
 SIZED_ACTIONS = (0.0, 1.0, -1.0)  # a strategy's signals follow only the exposure's sign
 _POPULATE = ("populate_indicators", "populate_entry_trend", "populate_exit_trend")
@@ -80,7 +81,7 @@ class ActionColumns:
         given: Callable[[Any], pd.DataFrame],
     ) -> "ActionColumns":
         """`given` returns the indicators for some actions, and `waiting` are those for action 0."""
-        mixed = given(_mixed(actions, len(waiting)))
+        mixed = given(mixed_actions(actions, len(waiting)))
         names = [
             name for name in waiting if name != label and not waiting[name].equals(mixed.get(name))
         ]
@@ -116,7 +117,7 @@ class SignalTable(NamedTuple):
     ) -> bool:
         """Whether a candle's signals depend on that candle's action alone, as the table assumes."""
         n_rows = self.flags.shape[1]
-        chosen = _mixed(range(len(actions)), n_rows).astype(np.int64)
+        chosen = mixed_actions(range(len(actions)), n_rows).astype(np.int64)
         real = signals_of(strategy, given(np.array(actions)[chosen]), pair)[SIGNALS].to_numpy()
         return bool((real == self.flags[chosen, np.arange(n_rows)]).all())
 
@@ -140,8 +141,17 @@ class SignalTable(NamedTuple):
         return blocked, forced
 
 
-def _mixed(actions: Sequence[float], n_rows: int) -> np.ndarray:
-    return np.random.default_rng(0).choice(np.array(actions, dtype=np.float64), n_rows)
+def mixed_actions(actions: Sequence[float], n_rows: int) -> np.ndarray:
+    """Return random ones. With more rows they begin the same."""
+    chosen = np.random.default_rng(0).random(n_rows) * len(actions)
+    return np.array(actions, dtype=np.float64)[chosen.astype(np.int64)]
+
+
+def made_up_insights(n_rows: int) -> dict[str, np.ndarray]:
+    """Return random values of the rl_* columns. With more rows they begin the same."""
+    confidence, expected, age, aside = np.random.default_rng(1).random((n_rows, len(INSIGHTS))).T
+    insights = confidence, (expected - 0.5) ** 3, 1000 * age**4, aside.round()
+    return dict(zip(INSIGHTS, insights, strict=True))
 
 
 def twin_of(strategy: IStrategy) -> IStrategy:

@@ -2,17 +2,20 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 
 from reinforge.data.dataset import Dataset
+from reinforge.data.lookahead import Findings, LookaheadCheck
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.backtest import read_backtest_pair
 from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.freqai.feature_check import check_features
 from reinforge.offline.backtest import offline_backtest
 from reinforge.offline.config import data_directory, offline_config, with_stored_pairs
 from reinforge.walkforward.walk import pool_members
@@ -34,7 +37,8 @@ def load_dataset(
     """Return the candles, features and rules that `freqtrade backtesting` would work with.
 
     The arguments are that command's. `timerange` is the period to trade, and the dataset also has
-    the training period before it. It contacts no exchange, and writes nothing to `user_dir`.
+    the training period before it. It checks the strategy for look-ahead, contacts no exchange, and
+    writes nothing to `user_dir`.
     """
     given = read_config(
         [Path(file) for file in ([config] if isinstance(config, str | PathLike) else config)]
@@ -43,7 +47,10 @@ def load_dataset(
     folder = Path(datadir) if datadir else data_directory(given, home)
     settings = with_stored_pairs(offline_config(given, home, strategy, freqaimodel), folder)
     with offline_backtest(settings, folder, timerange) as adapter:
-        return Dataset(read_pairs(adapter), timerange)
+        pairs, check = read_pairs(adapter), LookaheadCheck()
+        for data in pairs:
+            check_features(adapter.strategy, data, check=check)
+    return Dataset(pairs, timerange, partial(Findings, *check.findings))
 
 
 def read_pairs(adapter: Adapter) -> list[PairData]:
