@@ -20,6 +20,7 @@ from reinforge.errors import DataError
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.backtest_loop import following
 from reinforge.freqai.backtest_record import describe_backtest, save_backtest
+from reinforge.freqai.chart import save_chart_columns
 from reinforge.freqai.errors import as_freqtrade_errors
 from reinforge.freqai.feature_check import check_features
 from reinforge.freqai.follower import PairFollower, PairPlan
@@ -41,7 +42,7 @@ from reinforge.training.progress import tracked
 from reinforge.walkforward.inference import CONFIDENCE, INSIGHTS, PredictionRequest
 from reinforge.walkforward.jobs import Chain, train_chains, trains_in_parallel
 from reinforge.walkforward.model import POOLED, TrainedModel
-from reinforge.walkforward.runs import begin_run
+from reinforge.walkforward.runs import begin_run, run_folder
 from reinforge.walkforward.training_data import TrainingData, TrainingRequest
 from reinforge.walkforward.walk import WalkForward, WindowModel, pool_members
 from reinforge.walkforward.windows import Window
@@ -254,6 +255,9 @@ class Backtest:
                     "unfollowed_candles": unfollowed,
                 }
                 info = self._info.model_copy(update=facts)
+                folder = run_folder(self._adapter.root, info)
+                for pair, follower in followers.items():
+                    save_chart_columns(folder, self._returned[pair], follower)
                 save_backtest(self._adapter, info, candles, first_rows, followers)
         self._plans.clear()
         self._returned.clear()

@@ -76,7 +76,7 @@ class PairFollower:
 
         `aside` marks the rows on which the edge alarm allows no entry.
         """
-        self._aside = aside
+        self.aside = aside
         self.plan, self._strategy, self._analysed = plan, strategy, analysed
         self._stake, self._own_predict = stake, own_predict
         data, n_rows = plan.data, len(plan.data.frame)
@@ -134,7 +134,7 @@ class PairFollower:
             action = actions_of(
                 self._own_predict(self._request(window, slice(row, row + 1)))
             ).item()
-        if self._aside[row]:
+        if self.aside[row]:
             action = without_entry(action, position, self._rules)
         if is_other := abs(confidence - self.confidences[row]) > _SAME_CONFIDENCE:
             self.confidences[row] = confidence

@@ -19,6 +19,7 @@ from reinforge.data.signals import signal_bits
 from reinforge.errors import DataError
 from reinforge.freqai.frames import add_targets, label_of, with_predictions
 from reinforge.freqai.funding import Funding
+from reinforge.freqai.parameters import at_defaults
 from reinforge.freqai.rules import cooldowns, exchange_tick, full_stake, rules_for
 from reinforge.freqai.signals import (
     SIZED_ACTIONS,
@@ -109,6 +110,9 @@ def read_pair(
         halt(data.candles, halted)
     elif not is_local:
         _warn_of_unknown_conditions(strategy.get_strategy_name())
+    if twin := at_defaults(strategy):
+        trained = read_pair(twin, settings, n_actions, pair, candles, lambda _: frame, live_since)
+        data = replace(data, candles=trained.data.candles)
     return StrategyData(data, columns, reads_earlier_actions=not is_local)
 
 

@@ -14,9 +14,10 @@ import pandas as pd
 from freqtrade.strategy import IStrategy
 
 from reinforge.data.signals import SIGNALS, effective_signals
-from reinforge.freqai.frames import checked_hook
+from reinforge.freqai.frames import check_rows, checked_hook
 from reinforge.freqai.internals import TAGS
 from reinforge.freqai.model_class import overrides, own_classes
+from reinforge.freqai.parameters import as_in_an_epoch
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT, N_ACTIONS, NEUTRAL
 from reinforge.walkforward.inference import INSIGHTS
 
@@ -27,9 +28,12 @@ _POPULATE = ("populate_indicators", "populate_entry_trend", "populate_exit_trend
 class _ScriptedModel:
     def __init__(self, model: Any, answer: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
         self._model, self._answer = model, answer
+        self.n_rows: int | None = None  # that `start` returned
 
     def start(self, dataframe: pd.DataFrame, metadata: dict, strategy: IStrategy) -> pd.DataFrame:
-        return self._answer(dataframe)
+        result = self._answer(dataframe)
+        self.n_rows = len(result)
+        return result
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
@@ -48,13 +52,17 @@ def indicators_given(
 ) -> pd.DataFrame:
     """Return the strategy's indicators if `freqai.start` were `answer`."""
     twin = twin_of(strategy)
-    twin.freqai = _ScriptedModel(strategy.freqai, answer)
-    return twin.advise_indicators(candles.copy(), {"pair": pair})
+    twin.freqai = model = _ScriptedModel(strategy.freqai, answer)
+    indicators = twin.advise_indicators(candles.copy(), {"pair": pair})
+    if model.n_rows is not None:
+        check_rows("populate_indicators", model.n_rows, indicators)
+    return indicators
 
 
 def signals_of(strategy: IStrategy, indicators: pd.DataFrame, pair: str) -> pd.DataFrame:
     """Return the columns SIGNALS, as booleans, and TAGS."""
-    frame = twin_of(strategy).ft_advise_signals(indicators.copy(), {"pair": pair})
+    with as_in_an_epoch():
+        frame = twin_of(strategy).ft_advise_signals(indicators.copy(), {"pair": pair})
     return read_signals(frame)
 
 
