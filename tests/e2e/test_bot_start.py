@@ -5,11 +5,13 @@ import sys
 
 import pandas as pd
 import pytest
+from freqtrade.data.history import get_datahandler
+from freqtrade.enums import CandleType
 
 import reinforge
 from tests.support import models
 from tests.support.cluster import wait_for
-from tests.support.live import DAY, promote_and_freeze, replay_beside_backtest
+from tests.support.live import DAY, faults, promote_and_freeze, replay_beside_backtest
 from tests.support.markets import EASY, START
 from tests.support.strategies import ordinary
 
@@ -51,19 +53,45 @@ def test_a_refusal_stops_the_bot_with_its_cause(user_dir, source, rl, message):
     assert result.log.count("Unable to analyze") <= 1 and "The replay made" not in result.log
 
 
-def test_a_restart_with_an_expired_model_keeps_the_trade_and_limit_orders_are_warned_of(user_dir):
+def test_a_bot_waits_for_its_history_and_keeps_its_trade_through_restarts(user_dir):
     user = user_dir().configure(freqai={"live_retrain_hours": 1, "expiration_hours": 2})
     user.configure(stoploss=-0.5, order_types={"entry": "limit"})
+    user.configure(freqai={"rl_config": {"model_wait_minutes": 5, "train_cycles": 1}})
     user.config.pop("unfilledtimeout", None)
     user.write("freqaimodels/Scripted.py", HOLDS)
-    names = {"strategy": "ReinforgeStrategy", "model": "Scripted"}
-    first = user.replay("20240106-20240106T0020", **names).succeeded()
+    empty = {"kind": "empty", "requests": ["history"], "end": "2024-01-06 00:04"}
 
-    later = user.replay("20240106T0600-20240106T0612", **names).succeeded()
+    first = user.replay("20240106-20240106T0012", *faults(user, empty), model="Scripted")
+    later = user.replay("20240106T0600-20240106T0612", model="Scripted").succeeded()
 
+    assert "failed to train, and is tried again later: The exchange gives no 5m" in first.log
+    assert first.succeeded().trades["open_date"].dt.strftime("%R").tolist() == ["00:10"]
     assert "limit orders without a timeout" in first.log and "past freqai.expiration" in later.log
     assert first.trades["is_open"].tolist() == later.trades["is_open"].tolist() == [1]
     assert user.live_predictions("BTC/USDT")["do_predict"].tail(3).tolist() == [0, 1, 1]
+
+    # Without the open trade, a feature that is always empty would stop the start.
+    user.write("strategies/Ordinary.py", with_long_feature(5000, 20))
+    last = user.replay("20240106T0615-20240106T0622", model="Scripted").succeeded()
+
+    assert last.trades["exit_reason"].tolist() == ["no_model"]
+
+
+def test_a_frozen_planner_follows_the_latest_funding_as_in_its_backtest(user_dir):
+    user = user_dir([pair := "BTC/USDT:USDT"])
+    user.configure(stake_amount=1000, freqai={"rl_config": {"model_type": "Planner"}})
+    del user.config["freqai"]["rl_config"]["reward"]
+    dates = pd.date_range(START, periods=12 * 24, freq="h")
+    # So vast that the turn at 01:00 outweighs the days before it, and the forecast.
+    rates = pd.DataFrame({"date": dates, "funding_rate": 0.002})
+    rates.loc[dates == "2024-01-06 01:00", "funding_rate"] = -20
+    get_datahandler(user.datadir, "feather").ohlcv_store(pair, "1h", rates, CandleType.FUNDING_RATE)
+
+    backtest, bot = replay_beside_backtest(user, "Ordinary", "Reinforge", hours=2)
+
+    assert bot["action"].tolist() == backtest["action"].tolist()
+    sides = bot.set_index("date")["side"]
+    assert set(sides[:"2024-01-06 01:00"]) >= {-1, 1} and set(sides["2024-01-06 01:20":]) == {1}
 
 
 def test_a_kept_replay_carries_on_after_a_kill_and_with_a_newly_promoted_pair(user_dir):

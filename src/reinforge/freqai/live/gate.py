@@ -120,3 +120,4 @@ class PairGate:
             errors = [error for error in errors if not isinstance(error, PairError)]
         if errors:  # freqtrade only logs what a strategy raises, and runs on
             raise FreqtradeException(f"The bot stops, and leaves its trades open. {errors[0]}")
+        self._start_ends = -1.0

@@ -54,9 +54,12 @@ class FundingRates:
         pairs, now = self._strategy.dp.current_whitelist(), time.time()
         keys = [self._key(pair) for pair in pairs if is_trading(self._exchange, pair)]
         close, polls = now - now % self._seconds, self._exchange._pairs_last_poll_time
-        # It asks at the full hour, when a rate may not yet be published, and then not for long.
-        if (close - self._seconds) % timeframe_to_seconds(self._timeframe) < self._seconds:
+        period = timeframe_to_seconds(self._timeframe)
+        # It takes a rate for a candle, and would ask for the next only a period after that is due.
+        if (close - self._seconds) % period < self._seconds:
+            latest = self._exchange._pairs_last_refresh_time
             for key in keys:
-                if polls.get(key, 0) < 1000 * close:
+                if key in latest and polls.get(key, 0) < 1000 * close:
+                    latest[key] = min(latest[key], int(1000 * (close - 3 * period)))
                     polls.pop(key, None)
         return list({*original(), *keys})
