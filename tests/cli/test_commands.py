@@ -9,6 +9,7 @@ from reinforge.cli.init import write_templates
 from reinforge.cli.main import main
 from reinforge.offline.datadir import store_candles
 from tests.support.freqtrade_run import REINFORGE, files_in
+from tests.support.launcher import forked_freqtrade
 from tests.support.markets import EASY, START
 
 
@@ -47,7 +48,8 @@ def test_demo_explains_a_mistake(arguments, message, capsys, tmp_path, monkeypat
     assert message in capsys.readouterr().err
 
 
-def test_demo_goes_long_and_short_on_futures(tmp_path):
+def test_demo_goes_long_and_short_on_futures(tmp_path, monkeypatch):
+    monkeypatch.setattr("reinforge.cli.demo.run_freqtrade", forked_freqtrade)
     store_candles(tmp_path, "ETH/USDT:USDT", "1h", EASY.candles(START, 50 * 24, 0, minutes=60))
     arguments = ["--datadir", tmp_path, "--pairs", "ETH/USDT:USDT", "--keep", tmp_path / "kept"]
 

@@ -5,6 +5,17 @@ from benchmarks.ladder_markets import LadderMarket
 from benchmarks.learning import backtest_planted, summarise
 from benchmarks.planted import MARKETS
 from reinforge.cli.main import main
+from tests.support.launcher import Forked
+
+
+@pytest.fixture(autouse=True)
+def forked(monkeypatch):
+    """The benchmarks start freqtrade cold, since some of them time it."""
+
+    def process(user, command, **streams):
+        return Forked(command[command.index("freqtrade") :], user.environment(), **streams)
+
+    monkeypatch.setattr("benchmarks.user_dir.UserDir._process", process)
 
 
 def test_defaults_find_a_planted_edge_and_leave_noise_alone(tmp_path):

@@ -14,6 +14,7 @@ from reinforge.offline.datadir import resample, store_candles
 from reinforge.offline.exchange import loopback_exchange
 from tests.support.freqtrade_run import REINFORGE, files_in
 from tests.support.markets import EASY, START
+from tests.support.strategies import ordinary
 
 DAY, DAYS = "20240106-20240107", "20240106-20240108"
 
@@ -126,12 +127,14 @@ def _backtest(user, prefix):
         return _run([*prefix, *FREQTRADE, *arguments, "--timerange", DAYS], user)
 
 
-@pytest.mark.skipif(not shutil.which("prlimit"), reason="needs util-linux")
 def test_a_full_disk_is_one_message(user_dir):
     user = user_dir()
-    user.backtest(DAY).succeeded()
+    user.backtest(DAY, strategy="Ordinary").succeeded()
+    limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"
+    user.write("strategies/Ordinary.py", ordinary() + limit)
 
-    status, log = _backtest(user, ["prlimit", "--fsize=3000"])
+    with user.started("backtesting", "--timerange", DAYS, strategy="Ordinary") as process:
+        log, status = process.communicate()[0], process.returncode
 
     assert status == 2 and "Traceback" not in log, log[-5000:]
     assert log.count("File too large. Free some space, and run again") == 1

@@ -2,7 +2,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from dataclasses import replace
 
 import pytest
@@ -14,7 +13,6 @@ from reinforge.policy.storage import load_agent
 from reinforge.report.page import render
 from reinforge.report.verdict import Verdict
 from reinforge.walkforward.runs import load_run
-from tests.support.freqtrade_run import REINFORGE
 from tests.support.markets import EASY, START
 from tests.support.searches import QUICK
 from tests.support.strategies import ordinary
@@ -156,12 +154,12 @@ class Judged(Reinforge):
 """
 
 
-def test_rewards_warns_of_one_that_pays_for_churning(user_dir):
+def test_rewards_warns_of_one_that_pays_for_churning(user_dir, capsys):
     user = user_dir(law=PlantedMarket(strength=0))
 
     def shown():
-        command = [REINFORGE, *user.reinforge("rewards", "--datadir", user.datadir)]
-        text = subprocess.check_output(command, text=True)
+        assert main(user.reinforge("rewards", "--datadir", user.datadir)) == 0
+        text = capsys.readouterr().out
         totals = re.findall(r"^([a-z ]+?) +(\S+) +[+-]\S+% +\d+$", text, re.MULTILINE)
         return text, {name: float(total) for name, total in totals}
 

@@ -13,11 +13,13 @@ from freqtrade.data.btanalysis import load_backtest_data
 
 import reinforge
 from reinforge.cli.main import main
+from reinforge.offline.datadir import resample, store_candles
 from reinforge.walkforward.inference import INSIGHTS
 from tests.support.cluster import wait_for
 from tests.support.freqtrade_run import files_in
+from tests.support.launcher import forked_freqtrade
 from tests.support.markets import EASY, START
-from tests.support.strategies import ordinary
+from tests.support.strategies import informative, ordinary
 
 EARLY, LATE = "20240106-20240108", "20240113-20240115"
 PAIRS = ["BTC/USDT", "ETH/USDT"]
@@ -219,16 +221,22 @@ def test_promote_refuses_an_identifier_that_is_no_plain_name(
     assert cause in capsys.readouterr().err and not (user.path / "models").exists()
 
 
-def test_seeds_shows_each_backtest_and_their_spread(user_dir, capsys):
+def test_seeds_shows_each_backtest_and_their_spread(user_dir, capsys, monkeypatch):
+    monkeypatch.setattr("reinforge.cli.seeds.run_freqtrade", forked_freqtrade)
     user = user_dir()
-    options = ["--datadir", user.datadir, "--timerange", EARLY, "-n", 2, "--", "--fee", 0.001]
+    # The timeframe is only in the strategy, which has an informative one too.
+    del user.config["timeframe"]
+    user.write("strategies/Ordinary.py", informative())
+    store_candles(user.datadir, "BTC/USDT", "1h", resample(EASY.candles(START, 3456, 0), "1h"))
+    options = ["--datadir", user.datadir, "--timerange", EARLY, "--strategy", "Ordinary"]
+    options += ["-n", 2, "--", "--fee", 0.001]
 
     assert main(user.reinforge("seeds", *options)) == 0
 
     shown, name = capsys.readouterr().out, user.models.name
     runs = [reinforge.load_run(f"{name}-seed-{seed}", user.path) for seed in (42, 43)]
     user.configure(fee=0.001, freqai={"model_training_parameters": {"seed": 43}})
-    assert_is_the_backtest(runs[1], user.backtest(EARLY).succeeded().trades)
+    assert_is_the_backtest(runs[1], user.backtest(EARLY, strategy="Ordinary").succeeded().trades)
     assert not runs[0].trades.equals(runs[1].trades)
     for seed, run in zip((42, 43), runs, strict=True):
         assert re.search(rf"{seed} +\{run.total_return:+.2%} +[\d.]+ +{len(run.trades)} ", shown)

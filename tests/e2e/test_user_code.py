@@ -14,7 +14,7 @@ from reinforge.offline.datadir import resample, store_candles
 from tests.support import own_predict
 from tests.support.live import promote_and_freeze
 from tests.support.markets import EASY, START
-from tests.support.strategies import BOTH_SIDES, ordinary
+from tests.support.strategies import BOTH_SIDES, informative, ordinary
 
 HOURS, DAY = "20240106T0000-20240106T0600", "20240106-20240107"
 TRADE = ["pair", "open_date", "close_date", "is_short", "profit_abs"]
@@ -110,15 +110,7 @@ def test_the_commands_take_an_informative_strategy_with_its_own_timeframe(user_d
     user = user_dir().configure(freqai={"train_period_days": 2, "rl_config": {"train_cycles": 2}})
     del user.config["timeframe"], user.config["freqai"]["rl_config"]["reward"]
     store_candles(user.datadir, "BTC/USDT", "1h", resample(EASY.candles(START, 3456, 0), "1h"))
-    more = """
-    timeframe = "5m"
-
-    @informative("1h")
-    def populate_indicators_1h(self, dataframe, metadata):
-        return dataframe.assign(rise=dataframe["close"].diff())
-"""
-    strategy = ordinary().replace("import IStrategy", "import IStrategy, informative")
-    user.write("strategies/Ordinary.py", strategy + more)
+    user.write("strategies/Ordinary.py", informative())
     names = ["--strategy", "Ordinary"]
 
     assert main(user.reinforge("check", *names)) == 0

@@ -4,13 +4,14 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+
+from tests.support.launcher import Forked
 
 PASSWORD = "hush-hush"
 
@@ -69,12 +70,12 @@ def dask_cluster(folder, n_workers):
     """Yields the scheduler's address and the workers, each in an empty folder of its own."""
     port = free_port()
     local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-    dask, address = [sys.executable, "-m", "dask"], f"tcp://127.0.0.1:{port}"
+    address = f"tcp://127.0.0.1:{port}"
     with ExitStack() as stack:
-        stack.enter_context(running([*dask, "scheduler", f"--port={port}", *local]))
+        stack.enter_context(Forked(["dask", "scheduler", f"--port={port}", *local]))
         workers = []
         for number in range(n_workers):
             (home := folder / f"worker{number}").mkdir()
-            command = [*dask, "worker", address, "--nthreads=1", "--no-nanny", *local]
-            workers.append(stack.enter_context(running(command, cwd=home)))
+            command = ["dask", "worker", address, "--nthreads=1", "--no-nanny", *local]
+            workers.append(stack.enter_context(Forked(command, cwd=home)))
         yield address, workers

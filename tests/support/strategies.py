@@ -74,3 +74,15 @@ BOTH_SIDES = RESTLESS.replace(
 
 def ordinary(can_short=False):
     return ORDINARY.replace("CAN_SHORT", str(can_short))
+
+
+def informative():
+    """`Ordinary` with a timeframe of its own, and indicators from a longer one."""
+    more = """
+    timeframe = "5m"
+
+    @informative("1h")
+    def populate_indicators_1h(self, dataframe, metadata):
+        return dataframe.assign(rise=dataframe["close"].diff())
+"""
+    return ordinary().replace("import IStrategy", "import IStrategy, informative") + more

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +7,7 @@ from reinforge.learners.sb3.callbacks import RolloutCallback
 from reinforge.parallel.stopping import Stopped
 from reinforge.training.fit import fit
 from tests.support.algorithms import VARIANTS
+from tests.support.launcher import Forked
 from tests.support.markets import job_of, planted
 
 KILLED = """
@@ -60,9 +59,8 @@ def assert_resumes_exactly(job):
 
 @pytest.mark.parametrize("name", ["PPO", "A2C"])
 def test_a_killed_training_ends_with_the_weights_of_an_unbroken_one(name, tmp_path, pytestconfig):
-    killed = subprocess.run(
-        [sys.executable, "-c", KILLED, name, tmp_path], cwd=pytestconfig.rootpath
-    )
+    with Forked(["-c", KILLED, name, tmp_path], cwd=pytestconfig.rootpath) as killed:
+        killed.wait()
 
     assert killed.returncode == -9 and len(list(tmp_path.iterdir())) == 2
     assert_resumes_exactly(job_for(name, tmp_path))
