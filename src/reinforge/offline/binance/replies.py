@@ -121,6 +121,7 @@ def positions(account: Account) -> list[Reply]:
                 "isolatedWallet": text(own.margin * own.is_isolated),
                 "notional": text(own.amount * price),
                 "initialMargin": text(abs(own.amount) * price / own.leverage),
+                "leverage": str(own.leverage),  # spares freqtrade a query for each position
                 "maintMargin": "0",  # ccxt works it out from the tiers
                 "updateTime": account.now,
             }
