@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 from freqtrade.data.history import get_datahandler
 from freqtrade.enums import CandleType
+from freqtrade.exchange import timeframe_to_seconds
 
 import reinforge.cli.replay
 import reinforge.freqai.model  # noqa: F401
@@ -69,7 +70,10 @@ class Watched(ReinforgeStrategyBase):
 
 def make_user(folder, timeframe, days):
     """Return a user whose identifier holds the model of a backtest."""
-    user, candle = UserDir(folder, PAIRS, timeframe), pd.Timedelta(timeframe)
+    user, candle = (
+        UserDir(folder, PAIRS, timeframe),
+        pd.Timedelta(seconds=timeframe_to_seconds(timeframe)),
+    )
     first = START - pd.Timedelta(days=TRAINING_DAYS) - 60 * candle
     count = (START + pd.Timedelta(days=days + 1) - first) // candle
     for seed, (pair, (price, decimals)) in enumerate(zip(PAIRS, COINS.values(), strict=True)):
@@ -228,7 +232,7 @@ def main():
     parser.add_argument("--timeframe", default="1d")
     parser.add_argument("--keep", type=Path, help="a new folder for the runs and their findings")
     options = parser.parse_args()
-    seconds, total = int(pd.Timedelta(options.timeframe).total_seconds()), Counter()
+    seconds, total = timeframe_to_seconds(options.timeframe), Counter()
     with tempfile.TemporaryDirectory() as scratch:
         root = (options.keep or Path(scratch)).resolve()
         user = make_user(root / "user", options.timeframe, options.days)

@@ -104,7 +104,7 @@ def read_order(query: Query, number: int, pair: str, now: int) -> Order:
         price=float(query.get("price", 0)),
         stop=float(query.get("triggerPrice", query.get("stopPrice", 0))),
         time_in_force="GTX" if query["type"] == "LIMIT_MAKER" else query.get("timeInForce", "GTC"),
-        reduce_only=query.get("reduceOnly", "").lower() == "true",
+        reduce_only=":" in pair and query.get("reduceOnly", "").lower() == "true",
     )
 
 
