@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from reinforge.data.candles import timestamps
+from reinforge.data.halts import market_returns
 from reinforge.records.candles import ORDER_COLUMNS
 from reinforge.records.trades import TradeRecord
 
@@ -22,7 +23,7 @@ def lived_candles(
     ORDER_COLUMNS. Without a `funding_rate`, a trade's funding is booked at its exit.
     """
     lived = decisions.filter(["date", "close", "open", "volume", "impact", "funding_rate"]).assign(
-        market_return=decisions["close"].pct_change(), **_book(decisions, trades, seconds)
+        market_return=market_returns(decisions), **_book(decisions, trades, seconds)
     )
     lived, before = (
         lived.iloc[1:].reset_index(drop=True),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from reinforge.io.documents import Document
@@ -70,11 +71,19 @@ class Run:
 
     def by_pair(self, column: str, missing: float = 0.0) -> pd.DataFrame:
         """Return one column as dates by pairs, with `missing` where it is not known."""
-        columns = {
-            pair: pd.Series(rows[column].to_numpy() if column in rows else missing, rows["date"])
-            for pair, rows in self.candles.items()
-        }
-        return pd.DataFrame(columns).sort_index().fillna(missing)
+        dates, places = self._calendar
+        values = np.full((len(places), len(dates)), np.nan)
+        for own, place, rows in zip(values, places, self.candles.values(), strict=True):
+            own[place] = rows.get(column, np.nan)
+        values[np.isnan(values)] = missing
+        return pd.DataFrame(values.T, dates, list(self.candles))
+
+    @cached_property
+    def _calendar(self) -> tuple[pd.DatetimeIndex, list[np.ndarray]]:
+        """The dates of all pairs, and where among them each pair's candles are."""
+        own = [pd.DatetimeIndex(rows["date"]) for rows in self.candles.values()]
+        dates = own[0].append(own[1:]).unique().sort_values()
+        return dates, [dates.get_indexer(each) for each in own]
 
     def shares(self, column: str) -> pd.DataFrame:
         """As `by_pair`, for a column of money, as a share of the starting wallet."""

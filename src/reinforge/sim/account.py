@@ -66,8 +66,16 @@ STEP = np.dtype(
     align=True,
 )
 
-NO_EXIT, BY_SIGNAL, BY_STOPLOSS, BY_ROI, BY_LIQUIDATION, BY_MOVED_STOP = range(6)
-EXIT_REASONS = ("", "exit_signal", "stop_loss", "roi", "liquidation", "trailing_stop_loss")
+NO_EXIT, BY_SIGNAL, BY_STOPLOSS, BY_ROI, BY_LIQUIDATION, BY_MOVED_STOP, BY_HALT = range(7)
+EXIT_REASONS = (
+    "",
+    "exit_signal",
+    "stop_loss",
+    "roi",
+    "liquidation",
+    "trailing_stop_loss",
+    "force_exit",
+)
 
 # A trade can lose more than its stake, where the logarithm is undefined.
 WORST_PROFIT = -0.999

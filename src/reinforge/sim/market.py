@@ -25,7 +25,7 @@ CANDLE = np.dtype(
         ("usable", "?"),  # False where the agent may not act, as when a feature is missing
         # One bit for each of the five actions, as the strategy treats it at this candle's close.
         ("blocked", "u1"),  # it gives no signal for it. NEUTRAL's bit forbids adding to a position
-        ("forced", "u1"),  # it gives the signal even if the agent waits
+        ("forced", "u1"),  # it signals even if the agent waits. NEUTRAL's bit halts: `data.halts`
     ],
     align=True,
 )

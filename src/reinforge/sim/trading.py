@@ -6,6 +6,7 @@ import numpy as np
 
 from reinforge.compiled import inlined
 from reinforge.sim.account import (
+    BY_HALT,
     BY_SIGNAL,
     NO_EXIT,
     accrue_funding,
@@ -88,7 +89,9 @@ def trade_candle(
     if side != FLAT:
         accrue_funding(account, candle)
         step["profit_at_fill"] = whole_profit(account, candle["open"], rules)
-        if wanted == 0:
+        if has_bit(seen["forced"], NEUTRAL):
+            close_trade(account, step, candle["open"], BY_HALT, rules)
+        elif wanted == 0:
             profit = step["profit_at_fill"]
             if rules.use_exit_signal and rounded_profit(profit) > rules.least_exit_profit:
                 close_trade(account, step, candle["open"], BY_SIGNAL, rules)

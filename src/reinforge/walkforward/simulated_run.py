@@ -13,7 +13,7 @@ from reinforge.records.trades import Fill, TradeRecord, join_trades, trade_table
 from reinforge.records.training import TrainingRecord
 from reinforge.rewards.forecast import funding_rates
 from reinforge.settings.root import Settings
-from reinforge.sim.account import BY_SIGNAL, EXIT_REASONS
+from reinforge.sim.account import BY_HALT, BY_SIGNAL, EXIT_REASONS, NO_EXIT
 from reinforge.sim.actions import FLAT
 from reinforge.walkforward.execution import ExecutedAccount
 from reinforge.walkforward.model import TrainedModel, model_name
@@ -95,7 +95,8 @@ def _trades(result: PairResult) -> Iterator[TradeRecord]:
         side, price = int(step["position"] + step["entered"]), float(step["fill_price"])
         change = side * step["order_size"]
         amount = change * (rules.leverage / price if change > 0 else _per_stake(before))
-        if amount and step["exit_reason"] != BY_SIGNAL:
+        is_stopped = step["exit_reason"] not in (NO_EXIT, BY_SIGNAL, BY_HALT)
+        if amount and (is_stopped or not step["exit_reason"]):
             fills.append(Fill(moment, price, amount))
         # freqtrade's ratio is of the stake and its entry fee together.
         cost = 1 + side * rules.fee
@@ -120,7 +121,7 @@ def _trades(result: PairResult) -> Iterator[TradeRecord]:
             profit=net,
             profit_ratio=net / cost,
             exit_reason=reason,
-            stopped=step["exit_reason"] > BY_SIGNAL,
+            stopped=is_stopped,
             funding=(profit - by_prices) * has_funding,
             slippage=rules.slippage,
         )

@@ -57,6 +57,7 @@ def trade_candle(
     if shared.least_exit_profit > -math.inf:
         profit = rounded_profit(whole_profit(account, candle.open, rules))
         by_signal = by_signal & (profit > shared.least_exit_profit)
+    by_signal = by_signal | (conditions.forced[NEUTRAL] & ~was_flat)  # a halt
     enters = was_flat & wants_a_trade
     account.set(enters, side=wanted.sign(), tick=candle.tick)
     account.clear(enters, "age", "trailed_distance", "resting_exit")
