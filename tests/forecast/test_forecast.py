@@ -147,9 +147,16 @@ def test_a_drift_counts_only_if_it_is_significant(drift, expected):
     assert fit.forecaster.predict(x)[:, 0] == pytest.approx(expected, rel=0.1)
 
 
+def test_gains_that_rare_crashes_take_back_are_no_edge():
+    x, noise = draw()
+    noise[::100] -= 10 * x[::100, 0]
+
+    assert not fit_forecast([pair(x, 0.1 * x[:, 0] + noise)], LINEAR).forecaster.predicts
+
+
 def test_wild_candles_do_not_hide_an_edge():
     x, noise = draw()
-    noise[::400] = -80 * np.sign(x[::400, 0])
+    noise[::400] = 80 * np.sign(noise[::400])
     fit = fit_forecast([pair(x, 0.1 * x[:, 0] + noise)], LINEAR)
     assert fit.forecaster.linear[0, 0] == pytest.approx(0.1, abs=0.04)
 

@@ -143,7 +143,7 @@ def test_require_edge_refuses_a_forecast_that_fails_out_of_fold(pairs, tmp_path)
     noise = NOISE.generate(ROWS, seed=0)
     credulous = PLANNER | {"forecast": {"significance": 0.99, "shrinkage": 0}}
 
-    assert count_trades(trade(noise, credulous, fee=1e-5)) > 50
+    assert count_trades(trade(noise, credulous | {"require_edge": False}, fee=1e-5)) > 50
     assert count_trades(trade(noise, credulous | {"require_edge": True}, fee=1e-5)) == 0
     train(dataset(pairs), PLANNER | {"require_edge": True}, tmp_path)
     record = record_in(tmp_path)
@@ -216,6 +216,6 @@ def test_a_reward_function_is_refused_and_not_ignored(pairs):
 def test_more_rows_do_not_stop_ppo_from_trading_on_realised_returns():
     market = LadderMarket(strength=0.045)
     pairs = market.generate(12_000, seed=0)
-    model = train(dataset(pairs, slice(8760)), {"train_cycles": 15})
+    model = train(dataset(pairs, slice(8760)), {"train_cycles": 15, "reward": "pnl"})
 
     assert share_of_optimum(pairs, positions(model, dataset(pairs, slice(8760, None))), 8760) > 0.4

@@ -19,7 +19,7 @@ def train_and_trade(frames, split, fee, can_short=False, options=None):
     pooled = np.concatenate([values[:split] for values in raw])
     mean, deviation = pooled.mean(axis=0), pooled.std(axis=0)
     features = [np.clip((values - mean) / deviation, -10, 10).astype("f4") for values in raw]
-    returns = [np.diff(np.log(frame["close"].to_numpy()[:split])) for frame in frames]
+    returns = [frame["close"].pct_change().to_numpy()[1:split] for frame in frames]
     fit = fit_forecast(
         [
             PairRows(x[:split], np.r_[y / y.std(), np.nan], np.ones(split, bool))

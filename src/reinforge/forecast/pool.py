@@ -7,10 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from reinforge.errors import DataError
+from reinforge.forecast.instruments import Instruments, find_instruments
 
 _VARIANCE_DECAY = 0.96
 _VARIANCE_FLOOR = 0.15  # added to the recent variance, so that a lull cannot take all the weight
-_CLIP_DEVIATIONS = 4.0
+# Only against a bad print. Clipping real squeezes would make a short look better than it is.
+_CLIP_DEVIATIONS = 30.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Pool:
     usable: np.ndarray  # (rows,) bool
     dates: np.ndarray  # (rows,) candles since the pool's first
     pairs: tuple[slice, ...]  # the rows of each pair
+    instruments: Instruments
 
     @classmethod
     def join(cls, pairs: Sequence[PairRows], half_life: float | None) -> "Pool":
@@ -56,13 +59,16 @@ class Pool:
         if half_life is not None:
             weights *= 0.5 ** (np.maximum(dates[known].max() - dates, 0) / half_life)
         ends = np.cumsum([0] + [len(pair.returns) for pair in pairs]).tolist()
+        rows = tuple(slice(*bounds) for bounds in pairwise(ends))
+        returns = np.nan_to_num(np.clip(returns, -limit, limit))
         return cls(
             features=features,
-            returns=np.where(known, np.clip(returns, -limit, limit), 0.0),
+            returns=returns * known,
             weights=weights / weights[known].mean(),
             usable=usable,
             dates=dates,
-            pairs=tuple(slice(*bounds) for bounds in pairwise(ends)),
+            pairs=rows,
+            instruments=find_instruments(features, returns, usable, rows),
         )
 
     def sum_ahead(self, values: np.ndarray, count: int) -> np.ndarray:

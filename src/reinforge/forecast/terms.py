@@ -39,7 +39,10 @@ def linear_term(pool: Pool, term: int) -> np.ndarray:
 
 
 def linear_moments(pool: Pool, start: int, stop: int) -> Moments:
-    """The moments of all linear terms over the dates from `start` until before `stop`."""
+    """The moments of all linear terms over the dates from `start` until before `stop`.
+
+    A feature that follows the price is represented by its instrument.
+    """
     width = 1 + len(WINDOWS) * pool.features.shape[1]
     total = Moments.of([], (0, width))
     for first in range(start, stop, _CHUNK):
@@ -56,7 +59,8 @@ def _linear_terms(
         if low == high:
             continue
         lead = min(WINDOWS[-1], low - pair.start)
-        history = pool.features[low - lead : high]
+        history = pool.features[low - lead : high].copy()
+        history[:, pool.instruments.columns] = pool.instruments.values[low - lead : high]
         means = [trailing_sum(history, window)[lead:] / window for window in WINDOWS[1:]]
         terms = np.hstack([np.ones((high - low, 1), np.float32), history[lead:], *means])
         yield pool.dates[low] - start, terms, pool.returns[low:high], pool.weights[low:high]

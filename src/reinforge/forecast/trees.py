@@ -95,9 +95,11 @@ def fit_trees(
         valid_sets=[dataset(held_out, training_set)],
         callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
     )
-    output = np.asarray(trial.predict(inputs[held_out], num_threads=1))
-    scores = np.zeros(len(weights))
-    scores[held_out] = (weights * residuals)[held_out] * (output - output.mean())
+    output = np.zeros(len(weights))
+    output[held_out] = trial.predict(inputs[held_out], num_threads=1)
+    # Centred on earlier rows alone, for the reason that `instruments` gives.
+    totals, counts = (pool.sum_behind(values, len(output)) for values in (output, 1.0 * held_out))
+    scores = held_out * weights * residuals * (output - totals / np.maximum(counts, 1))
     if ndtr(-pool.t_statistic(scores)) > _SHARE * options.significance:
         return None
     final = lightgbm.train(parameters, dataset(known), trial.best_iteration)
