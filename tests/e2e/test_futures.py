@@ -90,16 +90,17 @@ def test_each_order_of_a_sized_position_agrees(user_dir, pair, leverage):
     ours = run.candles[pair].set_index("date")
     held = []
     for trade in real.itertuples():
-        amount = cost = 0
+        amount = 0
         for order in trade.orders[:-1]:
-            change = order["amount"] * (1 if order["ft_is_entry"] else -1)
-            cost += change * (order["safe_price"] if change > 0 else cost / amount)
-            amount += change
+            amount += order["amount"] * (1 if order["ft_is_entry"] else -1)
             date = pd.Timestamp(order["order_filled_timestamp"], unit="ms", tz="UTC")
-            held.append((date, cost / 10_000 * (-1 if trade.is_short else 1)))
-    dates, exposures = zip(*held, strict=True)
-    np.testing.assert_allclose(ours.loc[list(dates), "held"], exposures, atol=1e-6)
-    resized = (ours["held"] != 0) & ((ours["held"].diff().abs() > 1e-9) | (ours["entered"] != 0))
+            held.append(
+                (date, amount * order["safe_price"] / 10_000 * (-1 if trade.is_short else 1))
+            )
+    dates, values = zip(*held, strict=True)
+    np.testing.assert_allclose(ours.loc[list(dates), "held"], values, atol=1e-6)
+    amounts = ours["held"] / ours["open"]
+    resized = (amounts != 0) & ((amounts.diff().abs() > 1e-9) | (ours["entered"] != 0))
     assert resized.sum() == len(held) > 1.5 * len(real)
     assert {"roi", "stop_loss", "trailing_stop_loss", "exit_signal"} <= set(real["exit_reason"])
 

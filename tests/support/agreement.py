@@ -45,13 +45,19 @@ def assert_equal_trades(ours, real, ratios=True):
     for column in ("pair", "open_date", "close_date", "is_short", "exit_reason"):
         assert ours[column].tolist() == real[column].tolist(), column
     np.testing.assert_allclose(ours["close_rate"], real["close_rate"], rtol=1e-9)
+    # freqtrade rounds an average price to the tick.
+    np.testing.assert_allclose(ours["open_rate"], real["open_rate"], rtol=1e-4)
     if ratios:
         np.testing.assert_allclose(ours["profit_ratio"], real["profit_ratio"], rtol=0, atol=1e-6)
 
 
 def assert_simulator_agrees(user, strategy, ratios=True):
     """Return freqtrade's trades, and the simulator's run."""
-    real, ours = exported(user, strategy)[0], simulated(user, strategy)
+    (real, stats), ours = exported(user, strategy), simulated(user, strategy)
+    stored = stored_run(user, strategy).candles[["gain", "funding"]].sum()
+    gained = stats["final_balance"] - stats["starting_balance"]
+    np.testing.assert_allclose(stored, [gained, real["funding_fees"].sum()], rtol=0, atol=0.005)
+    assert abs(ours.by_pair("funding").sum(axis=None) - stored["funding"] / 10_000) < 1e-5
     assert_equal_trades(ours.trades, real, ratios)
     assert abs(ours.trades["profit_abs"].sum() - real["profit_abs"].sum() / 10_000) < 1e-5
     return real, ours

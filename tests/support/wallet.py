@@ -41,6 +41,8 @@ def follow_exposures(frame, exposures, fee, slippage=0.0, leverage=1.0):
             wallet.fill((wanted - held) * leverage / price, price)
         elif wanted != held:
             wallet.fill(-wallet.amount * (1 - wanted / held), price)
+        if wanted and not held:  # freqtrade charges a trade that opens at the moment of payment
+            wallet.pay_funding(rate, price)
         if row == len(frame) - 1:
             wallet.fill(-wallet.amount, price)
         held = wanted
