@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+# Two test processes share two cores, where a library's further threads only spin.
+os.environ["OMP_NUM_THREADS"] = "1"
 pytest.register_assert_rewrite("tests.support")  # before those modules are imported
 
 from tests.support.freqtrade_run import UserDir  # noqa: E402

@@ -21,7 +21,7 @@ from reinforge.io.files import pair_slug
 from reinforge.offline.command import FREQTRADE, clean_environment, market_config
 from reinforge.offline.datadir import store_candles
 from reinforge.offline.exchange import loopback_exchange
-from tests.support.launcher import run_forked
+from tests.support.launcher import Forked, run_forked
 
 REINFORGE = Path(sys.executable).with_name("reinforge")
 
@@ -45,7 +45,7 @@ def files_in(folder):
 
 class UserDir:
     def __init__(self, path, pairs, timeframe="5m", datadir=None, cold=True):
-        self.cold = cold  # or else `run` goes through the launcher
+        self.cold = cold  # or else commands go through the launcher
         self.path, self.pairs, self.timeframe = path, list(pairs), timeframe
         self.datadir = datadir or path / "data"
         write_templates(path)
@@ -99,15 +99,19 @@ class UserDir:
     @contextmanager
     def started(self, command, *extra, strategy="ReinforgeStrategy", model="Reinforge", **streams):
         streams = streams or {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with (
-            loopback_exchange(self.pairs) as exchange,
-            subprocess.Popen(
-                [*FREQTRADE, *self.arguments(command, exchange, strategy, model), *extra],
-                env=self.environment(),
-                text=True,
-                **streams,
-            ) as process,
-        ):
+        with loopback_exchange(self.pairs) as exchange:
+            arguments = [*self.arguments(command, exchange, strategy, model), *extra]
+            with self._process("freqtrade", arguments, **streams) as process:
+                yield process
+
+    @contextmanager
+    def _process(self, program, arguments, **streams):
+        if self.cold:
+            command = [*(FREQTRADE if program == "freqtrade" else [REINFORGE]), *arguments]
+            process = subprocess.Popen(command, env=self.environment(), text=True, **streams)
+        else:
+            process = Forked([program, *arguments], self.environment(), **streams)
+        with process:
             try:
                 yield process
             finally:
@@ -129,16 +133,13 @@ class UserDir:
     @contextmanager
     def replaying(self, timerange, *extra, **names):
         """Yields the process and its log's file."""
-        command = [REINFORGE, *self._replay_arguments(timerange, *extra, **names)]
+        arguments = self._replay_arguments(timerange, *extra, **names)
         log = self.path / "replay.log"
         with (
             log.open("w") as file,
-            subprocess.Popen(command, env=self.environment(), stdout=file, stderr=file) as process,
+            self._process("reinforge", arguments, stdout=file, stderr=file) as process,
         ):
-            try:
-                yield process, log
-            finally:
-                process.kill()
+            yield process, log
 
     def replay(self, timerange, *extra, **names):
         command = ["reinforge", *self._replay_arguments(timerange, *extra, **names)]
@@ -172,6 +173,7 @@ class UserDir:
         return Result(process.returncode, log, None)
 
     def run_in_terminal(self, command, *extra, **names):
+        self.cold = True  # freqtrade looks for a terminal as it is imported
         ours, theirs = pty.openpty()
         screen = b""
         with self.started(command, *extra, stdout=theirs, stderr=theirs, **names) as process:
