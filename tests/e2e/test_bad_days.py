@@ -117,7 +117,7 @@ def spot(tmp_path_factory):
         "ADA": {"00:00": 0.5, "00:50": 0},
         "SOL": {"00:00": 0.5},
     }
-    by_hand = {"00:11": [("blacklist", xrp, None)]}
+    by_hand = {"00:10": [("blacklist", xrp, None)]}
     listed = {sol: "2024-01-05"}
     user = bot_for(tmp_path_factory.mktemp("spot"), pairs, agent, by_hand, listed)
     user.write("strategies/Sized.py", SIZED)
@@ -128,7 +128,9 @@ def spot(tmp_path_factory):
         during("00:20", kind="halt", pair=ada),
         markets={btc: {"min_value": 2000}},
     )
-    result = user.replay("20240106-20240106T0102", *script, strategy="Sized", model="Timetabled")
+    result = user.replay(
+        "20240106-20240106T0102", "--loops=1", *script, strategy="Sized", model="Timetabled"
+    )
     return user, result.succeeded()
 
 
@@ -323,7 +325,7 @@ def test_a_refused_exit_is_tried_ever_more_rarely_and_a_halted_markets_not_at_al
 def test_no_trade_is_without_its_stop_for_more_than_a_loop(pool, spot, plain):
     for user, _ in pool, spot, plain:
         seen_there = audit(read_ledger(user.path / "replay"))
-        assert seen_there.loops > 50 and not seen_there.unprotected
+        assert seen_there.loops > 20 and not seen_there.unprotected
 
 
 def test_a_pair_that_has_left_is_not_retrained_and_a_young_one_waits_for_its_period(spot):

@@ -19,6 +19,7 @@ from tests.support.strategies import ordinary
 
 HISTORY = {"conv_width": 3, "rl_config": {"frame_stacking": 2, "train_cycles": 1}}
 HOLDS = models.SCRIPTED.replace("EXIT_BIAS", "-1")
+ONE_LOOP = "--loops", "1"  # in a candle, where nothing happens within one
 EXPANDING = """
     def feature_engineering_expand_basic(self, dataframe, **kwargs):
         dataframe["%-body"] = dataframe["close"] / dataframe["open"]
@@ -60,7 +61,7 @@ def test_retraining_goes_on_from_a_copy_until_the_features_change(user_dir):
         freqai=freqai | {"rl_config": {"frame_stacking": 2}}
     )
 
-    result = user.replay("20240106-20240106T0330").succeeded()
+    result = user.replay("20240106-20240106T0330", *ONE_LOOP).succeeded()
 
     assert result.log.count("Trained BTC/USDT") == 4 and " - ERROR - " not in result.log
     assert len(result.trades) > 3 and "starts cold" not in result.log
@@ -70,7 +71,7 @@ def test_retraining_goes_on_from_a_copy_until_the_features_change(user_dir):
 
     user.write("strategies/Ordinary.py", ordinary(can_short=True).replace("%-change", "%-renamed"))
     user.configure(freqai={"model_training_parameters": {"gamma": 0.9}})
-    log = user.replay("20240106T0335-20240106T0600").succeeded().log
+    log = user.replay("20240106T0335-20240106T0600", *ONE_LOOP).succeeded().log
 
     assert "changes to model_training_parameters.gamma, the features, the features' code" in log
     assert log.count("starts cold, because the features changed") == 1
@@ -89,7 +90,7 @@ def test_thirty_retrainings_with_failed_and_pruned_trials_level_off(user_dir):
     )
     user.write("freqaimodels/Gauged.py", models.GAUGED)
 
-    log = user.replay("20240106-20240106T0235", model="Gauged").succeeded().log
+    log = user.replay("20240106-20240106T0235", *ONE_LOOP, model="Gauged").succeeded().log
 
     memory, descriptors, children = zip(*read_gauges(log), strict=True)
     failed, pruned = log.count("0 pruned, 1 failed"), log.count("1 pruned, 0 failed")
@@ -105,7 +106,9 @@ def test_failed_retrainings_back_off_and_an_expired_model_gets_out(user_dir):
     )
     user.write("freqaimodels/Scripted.py", HOLDS.replace("agent =", fails_later))
 
-    result = user.replay("20240106-20240106T0400", strategy="ReinforgeStrategy", model="Scripted")
+    result = user.replay(
+        "20240106-20240106T0400", *ONE_LOOP, strategy="ReinforgeStrategy", model="Scripted"
+    )
 
     (trade,) = result.succeeded().trades.itertuples()
     assert (f"{trade.open_date:%R}", f"{trade.close_date:%R}") == ("00:05", "03:00")
@@ -118,7 +121,7 @@ def test_the_old_model_exits_after_a_retraining_diverges(user_dir):
     user = user_dir().configure(freqai={"live_retrain_hours": 1})
     user.write("freqaimodels/Scripted.py", models.SCRIPTED.replace("EXIT_BIAS", "1") + NAN_LATER)
 
-    result = user.replay("20240106-20240106T0130", model="Scripted").succeeded()
+    result = user.replay("20240106-20240106T0130", *ONE_LOOP, model="Scripted").succeeded()
 
     assert result.log.count("Trained BTC/USDT") == 1 and "The reward is nan" in result.log
     late = result.trades[result.trades["close_date"] > "2024-01-06 01:10"]
