@@ -1,4 +1,4 @@
-"""Each algorithm with its defaults: its share of the optimal return out of sample, and its speed.
+"""Each algorithm on realised returns: its share of the optimum out of sample, and its speed.
 
 python -m benchmarks.algorithms
 """
@@ -15,7 +15,7 @@ from benchmarks.experiments import VARIANTS, earnings, planted_data, trained_ste
 
 
 def measure(rl, market, seeds):
-    """Mean log return, optimal log return and trades, and each walk forward's steps a second."""
+    """Mean return, optimal return and trades, and each walk forward's steps a second."""
     results, speeds = [], []
     for seed in seeds:
         data = planted_data(market, seed)

@@ -1,20 +1,18 @@
-"""The basket example on real candles, beside buy-and-hold, a trend rule and PPO on each pair.
+"""The basket example on real candles, beside buy-and-hold and a trend rule.
 
-python -m benchmarks.basket DATADIR FOLDER [--until 20250101] [--ppo-source SRC]
+python -m benchmarks.basket DATADIR FOLDER [--until 20250101]
 
-The two backtests' trades are kept in FOLDER, and are not made again. All four are valued alike:
-one stake for each pair, kept constant, by the hour, less the fee on each fill.
+The backtest is kept in FOLDER, and is not made again. All three are valued alike: a wallet of one
+stake for each pair, where every trade opens with a stake and every fill pays the fee and slippage.
 """
 
 import argparse
 import json
-import os
-from contextlib import nullcontext
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from freqtrade.data.btanalysis import load_backtest_data, load_backtest_stats
 from freqtrade.data.history import load_pair_history
 
 from benchmarks.user_dir import UserDir
@@ -25,22 +23,23 @@ FEE, FIRST, LATER = 0.001, "20210101", "20250101"
 VALUED_FROM = "20210201"
 EXAMPLE = json.loads(template(BASKET_CONFIG))
 PAIRS = EXAMPLE["exchange"]["pair_whitelist"]
-# Each pair alone, with the defaults. A pair that was not listed yet is left out of a window.
-PPO = {"backtest_period_days": 365, "rl_config": {"skip_failed_windows": True}}
+COST = FEE + EXAMPLE["freqai"]["rl_config"]["slippage"]
 TREND_CANDLES = 720
 
 
-def backtest(folder, datadir, until, changes, source=None):
-    """Return the trades of `freqtrade backtesting`, with Reinforge from `source` if it is given."""
-    if not (stored := folder / "trades.feather").exists():
-        user = UserDir(folder, PAIRS, "1h", datadir).configure(fee=FEE)
-        user.config["freqai"] = EXAMPLE["freqai"] | changes
-        with patch.dict(os.environ, PYTHONPATH=str(source)) if source else nullcontext():
-            result = user.backtest(f"{FIRST}-{until}", strategy="BasketStrategy")
+def backtest(folder, datadir, until):
+    """Return the example's trades in `freqtrade backtesting`, and print both balances."""
+    user, results = UserDir(folder, PAIRS, "1h", datadir), folder / "backtest_results"
+    user.config |= {key: value for key, value in EXAMPLE.items() if key != "exchange"}
+    if not any(results.glob("*.zip")):
+        result = user.configure(fee=FEE).backtest(f"{FIRST}-{until}", strategy="BasketStrategy")
         (folder / "backtest.log").write_text(result.log)
-        columns = ["pair", "open_date", "close_date", "close_rate"]
-        result.succeeded().trades[columns].to_feather(stored)
-    return pd.read_feather(stored)
+        result.succeeded()
+    stats, run = load_backtest_stats(results)["strategy"]["BasketStrategy"], user.load_run()
+    balance = stats["starting_balance"] * (1 + run.total_return)
+    print(f"freqtrade's balance is {stats['final_balance']:.2f}, and the report's {balance:.2f}.")
+    print(run.verdict)
+    return load_backtest_data(results)
 
 
 def trades_of(wanted, opens):
@@ -55,21 +54,22 @@ def trades_of(wanted, opens):
     return pd.DataFrame(rows, columns=["pair", "open_date", "close_date", "close_rate"])
 
 
-def hourly_returns(trades, opens):
-    """Return the hourly returns of the whole wallet, and the share of it that is invested."""
-    returns, held = np.zeros((2, len(opens)))
+def hourly_gains(trades, opens):
+    """Return each hour's gain and the value invested, as shares of the starting wallet."""
+    gains, held = np.zeros((2, len(opens)))
     for trade in trades.itertuples():
         start, stop = opens.index.searchsorted([trade.open_date, trade.close_date])
         prices = np.r_[opens[trade.pair].iloc[start : stop + 1], trade.close_rate]
-        returns[start : stop + 1] += prices[1:] / prices[:-1] - 1
-        np.subtract.at(returns, [start, stop], FEE)
-        held[start:stop] += 1
-    return pd.DataFrame({"return": returns, "held": held}, opens.index) / len(PAIRS)
+        values = prices / prices[0]
+        gains[start : stop + 1] += np.diff(values)
+        np.subtract.at(gains, [start, stop], COST * values[[0, -1]])
+        held[start:stop] += values[:-2]
+    return pd.DataFrame({"gain": gains, "held": held}, opens.index) / len(PAIRS)
 
 
 def describe(hours, n_trades):
-    days = hours["return"].resample("D").sum()
-    equity = (1 + hours["return"]).cumprod()
+    days = hours["gain"].resample("D").sum()
+    equity = 1 + hours["gain"].cumsum()
     sharpe = f"{days.mean() / days.std() * np.sqrt(365):.2f}" if days.any() else "none"
     drawdown = 1 - (equity / equity.cummax().clip(lower=1)).min()
     figures = f"{equity.iloc[-1] - 1:+.0%} | {drawdown:.0%} | {hours['held'].mean():.0%}"
@@ -81,9 +81,9 @@ def main():
     parser.add_argument("datadir", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--until", default="20260515")
-    parser.add_argument("--ppo-source", type=Path, help="the src folder of another version")
     options = parser.parse_args()
-    datadir, folder, until = options.datadir.resolve(), options.folder.resolve(), options.until
+    datadir, until = options.datadir.resolve(), options.until
+    example = backtest(options.folder.resolve(), datadir, until)
 
     candles = {pair: load_pair_history(pair, "1h", datadir).set_index("date") for pair in PAIRS}
     opens, closes = (
@@ -94,18 +94,16 @@ def main():
     is_above = closes > closes.rolling(TREND_CANDLES).mean()
     trend = is_above[is_above.index.hour == 23].reindex(closes.index, method="ffill") == 1
     first, later, last = (pd.Timestamp(day, tz="UTC") for day in (VALUED_FROM, LATER, until))
-    opens = opens[pd.Timestamp(FIRST, tz="UTC") : last]
-    everyone = {
-        "the basket example": backtest(folder / "example", datadir, until, {}),
-        "PPO, each pair alone": backtest(folder / "ppo", datadir, until, PPO, options.ppo_source),
-        "the trend rule": trades_of(trend, opens),
-        "buy and hold": trades_of(closes.notna(), opens),
-    }
     for start, stop in [(first, min(later, last)), *[(later, last)] * (last > later)]:
         print(f"\n| {start:%F} to {stop:%F} | Sharpe | return | drawdown | invested | trades |")
         print("|---|---|---|---|---|---|")
+        everyone = {
+            "the basket example": example,
+            "the trend rule": trades_of(trend, opens[start:stop]),
+            "buy and hold": trades_of(closes.notna(), opens[start:stop]),
+        }
         for name, trades in everyone.items():
-            hours = hourly_returns(trades, opens)[start : stop - pd.Timedelta(hours=1)]
+            hours = hourly_gains(trades, opens)[start:stop]
             opened = ((trades["open_date"] < stop) & (trades["close_date"] >= start)).sum()
             print(f"| {name} | {describe(hours, opened)} |")
 

@@ -14,7 +14,7 @@ from benchmarks.ladder import ladder_dir
 from benchmarks.ladder_markets import LADDER
 
 MARKET = replace(LADDER["moderate"], strength=0.1)
-RL = {"pool_pairs": False, "net_arch": [128, 128]}
+RL = {"reward": "pnl", "pool_pairs": False, "net_arch": [128, 128]}
 
 
 def main():

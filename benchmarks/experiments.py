@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import optuna
 import pandas as pd
 
@@ -30,17 +29,17 @@ def planted_data(market, seed, days=2 * DAYS):
 
 
 def walk(data, freqai, folder=None):
-    """Train on 30 days and trade the next 30."""
+    """Train on 30 days and trade the next 30. The reward is `pnl` unless another is named."""
     periods = {"train_period_days": DAYS, "backtest_period_days": DAYS}
-    rl = {"progress_bar": False, **freqai.get("rl_config", {})}
+    rl = {"progress_bar": False, "reward": "pnl", **freqai.get("rl_config", {})}
     return reinforge.walk_forward(data, periods | freqai | {"rl_config": rl}, folder=folder)
 
 
 def earnings(run, market, data):
-    """The run's log return after fees, and the best policy's on the same candles."""
+    """The run's return after fees, and the best policy's on the same candles."""
     traded = data.frames[PAIR][DAYS * 288 :]
-    optimal = planted.optimal_log_return(planted.MARKETS[market], traded)
-    return np.log1p(run.trades["profit_abs"].astype(float)).sum(), optimal
+    optimal = planted.optimal_return(planted.MARKETS[market], traded)
+    return run.total_return, optimal
 
 
 def trained_steps(folder):

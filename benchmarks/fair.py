@@ -15,8 +15,12 @@ import reinforge
 
 FREQAI = {
     "activate_tensorboard": False,
-    # So that every forecast that is found shows its side.
-    "rl_config": {"model_type": "Planner", "pool_pairs": True, "require_edge": False},
+    "rl_config": {
+        "model_type": "Planner",
+        "pool_pairs": True,
+        "require_edge": False,  # so that every forecast that is found shows its side
+        "forecast": {"folds": 2},  # they have no say in whether one is found
+    },
 }
 FEATURES = ("useless", "volatility", "prices")
 

@@ -44,7 +44,7 @@ def job_for(data, rl, parameters):
     config = {
         "conv_width": WINDOW if "network" in rl else 1,
         "data_split_parameters": {"test_size": 0},
-        "rl_config": rl | {"train_cycles": 10**6},
+        "rl_config": rl | {"train_cycles": 10**6, "reward": "pnl"},
         "model_training_parameters": parameters,
     }
     experiment = Experiment.of(data, config, None, None)

@@ -1,19 +1,19 @@
-"""The share of the optimum that is found on the ladder, in `freqtrade backtesting`.
+"""The share of the optimum that is found on the ladder, in walk forwards of the API.
 
 python -m benchmarks.ladder RESULTS.jsonl [--markets ...] [--agents ...] [--seeds ...]
 
-Each backtest's result is added to the file, and one that is there already is not run again.
+Each walk's result is added to the file, and one that is there already is not run again.
 """
 
 import argparse
 import itertools
 import json
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+import reinforge
 from benchmarks.ladder_markets import LADDER, START, share_of_optimum
 from benchmarks.user_dir import UserDir
 
@@ -40,10 +40,14 @@ class Ladder(ReinforgeStrategyBase):
 """
 
 
+def named_pairs(market, days, seed):
+    generated = market.generate(market.candles_in(days) + 1, seed)
+    return {f"LADDER{number}/USDT": pair for number, pair in enumerate(generated)}
+
+
 def ladder_dir(folder, market, seed, rl, days=(TRAINING_DAYS, TRADING_DAYS)):
     """Return a user directory with the market's candles, its pairs by name, and the timerange."""
-    generated = market.generate(market.candles_in(sum(days)) + 1, seed)
-    pairs = {f"LADDER{number}/USDT": pair for number, pair in enumerate(generated)}
+    pairs = named_pairs(market, sum(days), seed)
     user = UserDir(folder, pairs, "1h")
     user.write("strategies/Ladder.py", STRATEGY)
     periods = {"train_period_days": days[0], "backtest_period_days": days[1]}
@@ -59,7 +63,7 @@ def ladder_dir(folder, market, seed, rl, days=(TRAINING_DAYS, TRADING_DAYS)):
 
 
 def share_of(trades, pairs, first):
-    """Return the share of the optimum that freqtrade's `trades` expect, from row `first` on."""
+    """Return the share of the optimum that `trades` expect, from row `first` on."""
     positions = []
     for name, pair in pairs.items():
         held, dates = np.zeros(len(pair.candles)), pair.candles["date"]
@@ -73,9 +77,11 @@ def share_of(trades, pairs, first):
 
 def climb(name, agent, seed):
     market = LADDER[name]
-    with tempfile.TemporaryDirectory() as folder:
-        user, pairs, timerange = ladder_dir(Path(folder), market, seed, AGENTS[agent])
-        trades = user.backtest(timerange, strategy="Ladder").succeeded().trades
+    pairs = named_pairs(market, TRAINING_DAYS + TRADING_DAYS, seed)
+    data = reinforge.Dataset.from_frames({n: pair.candles for n, pair in pairs.items()}, market.fee)
+    periods = {"train_period_days": TRAINING_DAYS, "backtest_period_days": TRADING_DAYS}
+    rl = {"pool_pairs": True, "progress_bar": False, **AGENTS[agent]}
+    trades = reinforge.walk_forward(data, periods | {"rl_config": rl}).trades
     share = share_of(trades, pairs, market.candles_in(TRAINING_DAYS)) if market.strength else None
     return {"market": name, "agent": agent, "seed": seed, "share": share, "trades": len(trades)}
 

@@ -8,7 +8,6 @@ import inspect
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from benchmarks import planted
@@ -44,19 +43,19 @@ def backtest_planted(folder, markets, seeds, days=30):
         market = markets[name]
         candles = market.candles(start, (2 * days + 1) * 288 + 1, seed)
         user.store(pair, candles)
-        optimal[pair] = planted.optimal_log_return(market, candles[candles["date"] >= first])
+        optimal[pair] = planted.optimal_return(market, candles[candles["date"] >= first])
 
     trades = user.backtest(f"{first:%Y%m%d}-{last:%Y%m%d}", strategy="Planted").succeeded().trades
     rows = []
     for pair, (name, seed) in cases.items():
         profits = trades.loc[trades["pair"] == pair, "profit_ratio"].astype(float)
-        rows.append((name, seed, np.log1p(profits).sum(), optimal[pair], len(profits)))
-    return pd.DataFrame(rows, columns=["market", "seed", "log_return", "optimal", "trades"])
+        rows.append((name, seed, profits.sum(), optimal[pair], len(profits)))
+    return pd.DataFrame(rows, columns=["market", "seed", "net_return", "optimal", "trades"])
 
 
 def summarise(results):
     means = results.drop(columns="seed").groupby("market", sort=False).mean()
-    means["share"] = means["log_return"] / means["optimal"].where(means["optimal"] > 0)
+    means["share"] = means["net_return"] / means["optimal"].where(means["optimal"] > 0)
     return means
 
 

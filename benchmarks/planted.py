@@ -32,26 +32,23 @@ def _bits(values):
     return values.to_numpy(dtype="float64").view("uint64")
 
 
-def optimal_log_return(market, candles):
-    """What the best long-only policy nets on `candles`, knowing the market's law but no future."""
+def optimal_return(market, candles):
+    """The stakes that the best long-only policy nets, knowing the market's law but no future."""
     grid = np.linspace(-5, 5, 401)
     spread = np.sqrt(1 - market.persistence**2)
     moves = norm.pdf(grid[None, :], market.persistence * grid[:, None], spread)
     moves /= moves.sum(axis=1, keepdims=True)
-    cost = np.log((1 + FEE) / (1 - FEE)) / 2
 
     flat = long = np.zeros_like(grid)
     for _ in range(2000):  # relative value iteration, undiscounted
         stay_out, stay_in = moves @ flat, market.strength * grid + moves @ long
-        flat, long = np.maximum(stay_out, stay_in - cost), np.maximum(stay_out - cost, stay_in)
+        flat, long = np.maximum(stay_out, stay_in - FEE), np.maximum(stay_out - FEE, stay_in)
         flat, long = flat - flat[0], long - flat[0]
 
     signal = 2 * np.log(candles["volume"].to_numpy() / 1000)
     preference = np.interp(signal, grid, stay_in - stay_out)
-    opens = np.log(candles["open"].to_numpy())
-    total, holding = 0.0, False
-    for row in range(len(opens) - 2):
-        wanted = preference[row] > (-cost if holding else cost)
-        total += wanted * (opens[row + 2] - opens[row + 1]) - cost * (wanted != holding)
-        holding = wanted
-    return total - cost * holding
+    opens = candles["open"].to_numpy()[1:]
+    wanted = np.select([preference > FEE, preference <= -FEE], [1.0, 0.0], np.nan)[:-2]
+    changes = np.diff(pd.Series(wanted).ffill().fillna(0.0), prepend=0.0, append=0.0)
+    growth = opens[changes < 0] / opens[changes > 0]
+    return float((growth * (1 - FEE) - (1 + FEE)).sum())

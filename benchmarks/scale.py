@@ -15,7 +15,10 @@ from benchmarks.speed.workload import FEE, features
 from reinforge.data.generated import PlantedMarket
 
 ROWS, FEATURES = 365 * 288, 64
-MODELS = {"Planner": {"model_type": "Planner"}, "PPO, one cycle": {"train_cycles": 1}}
+MODELS = {
+    "Planner": {"model_type": "Planner"},
+    "PPO, one cycle": {"train_cycles": 1, "reward": "pnl"},
+}
 
 
 def dataset(n_pairs, rows):

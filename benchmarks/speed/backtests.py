@@ -76,6 +76,7 @@ def time_backtest(workload, model, windows, train_days, **rl_config):
             **needed,
             "cpu_count": workload.threads,
             "progress_bar": False,
+            "reward": "pnl",
             **rl_config,
         }
         timerange = f"{first:%Y%m%d}-{last:%Y%m%d}"

@@ -92,7 +92,7 @@ def our_learning(workload, batch_size, n_epochs):
     rl = {"n_envs": 8, "net_arch": [WIDTH, WIDTH], "train_cycles": 12, "progress_bar": False}
     ppo = {"n_steps": ROLLOUT // 8, "batch_size": batch_size, "n_epochs": n_epochs}
     config = ALL_ROWS | {
-        "rl_config": rl | {"cpu_count": workload.threads},
+        "rl_config": rl | {"cpu_count": workload.threads, "reward": "pnl"},
         "model_training_parameters": ppo,
         "activate_tensorboard": False,
     }

@@ -1,6 +1,4 @@
-import numpy as np
-
-from benchmarks.planted import optimal_log_return
+from benchmarks.planted import optimal_return
 from tests.support.markets import EASY, START
 
 
@@ -13,6 +11,6 @@ def test_a_pool_that_trained_on_tensors_earns_its_share_in_a_real_backtest(user_
     result = user.backtest("20240106-20240107").succeeded()
 
     days = [EASY.candles(START, 6 * 288 + 1, seed)[5 * 288 :] for seed in range(2)]
-    optimal = sum(optimal_log_return(EASY, candles) for candles in days)
+    optimal = sum(optimal_return(EASY, candles) for candles in days)
     assert result.log.count("simulating in tensors on") == 1
-    assert np.log1p(result.trades["profit_ratio"]).sum() > 0.8 * optimal
+    assert result.trades["profit_ratio"].sum() > 0.8 * optimal

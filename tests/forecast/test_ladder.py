@@ -44,14 +44,14 @@ def test_a_huge_edge_is_found_whole(name):
     frame = pd.concat([candles, planted.features(candles)], axis=1)
     _, (positions,) = train_and_trade([frame], 8640, planted.FEE)
     fills = np.abs(np.diff(positions[:-1], prepend=0, append=0)).sum()
-    net = positions[:-1] @ np.diff(np.log(candles["close"][8640:])) - planted.FEE * fills
-    assert net / planted.optimal_log_return(market, candles[8640:]) == pytest.approx(1, abs=0.06)
+    net = positions[:-1] @ candles["close"][8640:].pct_change()[1:] - planted.FEE * fills
+    assert net / planted.optimal_return(market, candles[8640:]) == pytest.approx(1, abs=0.06)
 
 
 def test_candles_follow_their_law():
     market = LadderMarket(strength=0.2, pairs=2, noise_ratio=4, useless_features=0)
     calm, wild = market.generate(100_000, seed=0)
-    returns = [np.log(p.candles["close"] / p.candles["open"]).to_numpy()[1:] for p in (calm, wild)]
+    returns = [(p.candles["close"] / p.candles["open"] - 1).to_numpy()[1:] for p in (calm, wild)]
     assert np.polyfit(calm.drift[:-1], returns[0], 1)[0] == pytest.approx(1, abs=0.05)
     assert returns[1].std() == pytest.approx(2 * market.noise, rel=0.06)
     assert np.corrcoef(*returns)[0, 1] > 0.5

@@ -9,7 +9,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from benchmarks.planted import MARKETS, optimal_log_return
+from benchmarks.planted import MARKETS, optimal_return
 from reinforge.envs.batched import BatchedVecEnv
 from reinforge.envs.tensor.vec_env import TensorVecEnv
 from reinforge.errors import DivergedError
@@ -139,8 +139,8 @@ def test_it_finds_a_planted_edge(name, least):
     rl = {"vec_env": "tensor", "train_cycles": 12 if name == "mlp" else 25, **VARIANTS[name]}
     agent = fit(job_of(rl | {"n_envs": 64}, market=planted(3000, law))).agent
 
-    earned = rollout(agent, planted(2000, law, seed=7)).steps["log_return"].sum()
-    assert earned > least * optimal_log_return(law, law.candles(START, 2000, 7)[8:])
+    earned = rollout(agent, planted(2000, law, seed=7)).steps["wallet_gain"].sum()
+    assert earned > least * optimal_return(law, law.candles(START, 2000, 7)[8:])
 
 
 @pytest.mark.parametrize("name", ["lstm target", "ES"])
