@@ -1,6 +1,6 @@
 """A pooled, sized futures bot under seeded faults of its exchange, and killed twice in each run.
 
-python -m benchmarks.bad_days [--seeds 20] [--first 1] [--days 30] [--keep DIR]
+python -m benchmarks.bad_days [--seeds 20] [--first 1] [--jobs 1] [--days 30] [--keep DIR]
 """
 
 import argparse
@@ -9,11 +9,12 @@ import multiprocessing
 import os
 import random
 import resource
-import shutil
 import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import freqtrade.worker  # noqa: F401  (each replay is a fork, and finds it imported)
@@ -109,7 +110,8 @@ def make_user(folder, timeframe, days):
     )
     user.backtest(timerange(2), strategy="Watched").succeeded()
     assert run(user.reinforge("promote", "live"), folder / "promote.log") == 0
-    return user.configure(freqai={"identifier": "live"})
+    user.configure(freqai={"identifier": "live"}).reinforge("replay")  # which saves the config
+    return user
 
 
 def timerange(days):
@@ -123,7 +125,7 @@ def run(arguments, log, should_kill=lambda: False):
         with log.open("a") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
-        sys.exit(reinforge_main(arguments))
+        sys.exit(reinforge_main([*map(str, arguments)]))
 
     process = multiprocessing.get_context("fork").Process(target=command)
     process.start()
@@ -140,12 +142,14 @@ def replay(user, folder, days, seed=None):
     """Run it to its end, starting it again as a supervisor would. Count its own exits."""
     # The edge alarm changes no action, and its downloads would be a third of the work.
     alarm = "warn" if seed is not None and seed % 5 == 1 else "off"
-    user.configure(freqai={"rl_config": {"edge_alarm": alarm}})
-    arguments = user.reinforge(
-        *("replay", "--strategy", "Watched", "--timerange", timerange(days), "--loops", 1),
+    own = folder.with_suffix(".json")
+    own.write_text(json.dumps({"freqai": {"rl_config": {"edge_alarm": alarm}}}))
+    arguments = [
+        *("replay", "--config", user.path / "config.json", "--config", own, "--userdir", user.path),
+        *("--strategy", "Watched", "--timerange", timerange(days), "--loops", 1),
         *("--datadir", user.datadir, "--keep", folder),
         *(() if seed is None else ("--fault-seed", seed)),
-    )
+    ]
     rng, clock, counts = random.Random(seed), folder / "clock", Counter()
     moments = [START.timestamp() + 86400 * rng.uniform(0.5, days - 1) for _ in range(KILLS)]
     kills = [] if seed is None else sorted(moments)
@@ -166,7 +170,9 @@ def replay(user, folder, days, seed=None):
 def decisions(folder, candle_seconds):
     """By pair and candle: the action, the model's window, and the position at the exchange."""
     rows = map(json.loads, (folder / "decisions.jsonl").read_text().splitlines())
-    acted = {(pair, date): rest for pair, date, status, *rest in rows if status == 1}
+    acted = {
+        (pair, date): rest for pair, date, status, *rest in rows if status == 1 and rest[1] > 0
+    }
     fills = [event for event in read_ledger(folder) if event["event"] == "fill"]
     result = {}
     for (pair, date), (action, age) in acted.items():
@@ -224,10 +230,19 @@ def count(folder, reference, candle_seconds):
     }
 
 
+def one_seed(user, root, days, reference, candle_seconds, seed):
+    folder = root / f"seed-{seed}"
+    counts = {"exits": 0, **replay(user, folder, days, seed)}
+    counts |= count(folder, reference, candle_seconds)
+    print(f"seed {seed}: {json.dumps(counts)}", flush=True)
+    return counts
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first", type=int, default=1, help="the first seed")
+    parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--days", type=int, default=30)
     parser.add_argument("--timeframe", default="1d")
     parser.add_argument("--keep", type=Path, help="a new folder for the runs and their findings")
@@ -243,13 +258,10 @@ def main():
             f"{len(calm.refusals)} refused, {len(calm.unprotected)} loops without a stop",
             flush=True,
         )
-        for seed in range(options.first, options.first + options.seeds):
-            folder = root / f"seed-{seed}"
-            counts = {"exits": 0, **replay(user, folder, options.days, seed)}
-            counts |= count(folder, reference, seconds)
-            print(f"seed {seed}: {json.dumps(counts)}", flush=True)
-            total.update(counts)
-            shutil.rmtree(folder / "data")
+        work = partial(one_seed, user, root, options.days, reference, seconds)
+        with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
+            for counts in pool.map(work, range(options.first, options.first + options.seeds)):
+                total.update(counts)
     print(f"| in {options.seeds} runs | count |\n|---|---|")
     for name, number in total.items():
         print(f"| {name} | {number:,} |")

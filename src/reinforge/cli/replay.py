@@ -89,6 +89,7 @@ def replay(
         def after_loop() -> float:
             was_busy = binance is not None and binance.end_loop()
             wake = schedule.next_loop(time.time(), was_busy)
+            wake = binance.next_fill(wake) if binance else wake
             folder.note_loop(wake if wake < stop else time.time())
             return wake
 

@@ -69,6 +69,19 @@ class Account:
                     self._work(order)
                 self._close_by_force()
 
+    def next_fill(self, until: int) -> int | None:
+        """Return the first move of the prices before `until` that reaches an open order."""
+        step = self._feed.candle_ms // MOVES_IN_A_CANDLE
+        for moment in range((self.now // step + 1) * step, until, step):
+            for order in self.open_orders.values():
+                bid, ask = self._feed.quote(order.pair, moment)
+                if order.stop and not order.triggered:
+                    if order.is_triggered_at(bid):
+                        return moment
+                elif order.crosses(ask if order.side == BUY else bid):
+                    return moment
+        return None
+
     def place(self, query: Query, pair: str) -> Order:
         order = read_order(query, len(self.orders) + 1, pair, self.now)
         kinds = ["reject_stop"] if order.stop else ["reject", "rest", "partial"]

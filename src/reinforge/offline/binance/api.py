@@ -78,7 +78,7 @@ class Binance:
             account.record("rules", pair=pair, rules=asdict(usual[pair]))
         self._ledger.flush()
         self._routes = self._make_routes()
-        self._is_busy = False
+        self._is_busy = True  # a bot that has just started may ask for its candles again
         self._failure: Exception | None = None
 
     def serve(self, method: str, name: str, query: Query) -> Any:
@@ -120,6 +120,12 @@ class Binance:
             self._ledger.flush()
             was_busy, self._is_busy = self._is_busy, False
             return was_busy or any(order.held_until for order in account.open_orders.values())
+
+    def next_fill(self, until: float) -> float:
+        """Return `until`, or the second after an earlier fill, which a real bot sees at once."""
+        with self._lock:
+            moment = self._account.next_fill(int(1000 * until))
+        return min(moment / 1000 + 1, until) if moment else until
 
     def _make_routes(self) -> dict[tuple[str, str], tuple[str, Route]]:
         """By method and name: the kind of request, as a fault names it, and its answer."""
