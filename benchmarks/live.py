@@ -41,9 +41,11 @@ class Timed({parent}):
         return self.timed("predict", super().predict, *args, **kwargs)
 
     def timed(self, name, call, *args, **kwargs):
-        state, started = "retraining" if self.trainings > 1 else "idle", time.perf_counter()
+        state = "retraining" if self.trainings > 1 else "idle"
+        wall, cpu = time.perf_counter(), time.thread_time()
         result = call(*args, **kwargs)
-        print(f"TIMED {{name}} {{state}} {{time.perf_counter() - started}}", flush=True)
+        wall, cpu = time.perf_counter() - wall, time.thread_time() - cpu
+        print(f"TIMED {{name}} {{state}} wall {{wall}} cpu {{cpu}} ", flush=True)
         return result
 """
 
@@ -59,19 +61,23 @@ def measure(model):
         freqai = {"train_period_days": 7, "live_retrain_hours": SAMPLES // 12 + 1, "rl_config": rl}
         user.configure(dataformat_ohlcv="json", freqai=freqai)
         names = {"strategy": "ReinforgeStrategy", "model": "Timed"}
-        with user.replaying("20240110-20240120", "--no-wait", **names) as (process, log):
+        options = "--no-wait", "--lenient", "--loops", 1
+        with user.replaying("20240110-20240120", *options, **names) as (process, log):
             while log.read_text().count("TIMED candle retraining") < SAMPLES:
                 assert process.poll() is None, log.read_text()[-3000:]
-                time.sleep(0.1)
+                time.sleep(0.5)
             text, started = log.read_text(), time.perf_counter()
             if model is OURS:
                 process.terminate()
                 process.wait()
                 print(f"Stopping ours during the training: {time.perf_counter() - started:.1f} s")
     return {
-        (name, state): statistics.median(map(float, re.findall(rf"{name} {state} (\S+)", text)))
+        (name, state, clock): statistics.median(
+            map(float, re.findall(rf"TIMED {name} {state}.* {clock} (\S+)", text))
+        )
         for name in ("predict", "candle")
         for state in ("idle", "retraining")
+        for clock in ("cpu", "wall")
     }
 
 

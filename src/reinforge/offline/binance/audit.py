@@ -21,7 +21,9 @@ class Audit:
 
 
 def audit(events: Iterable[Event]) -> Audit:
-    result, bare, known = Audit(), set(), set()
+    result = Audit()
+    bare: set[str] = set()
+    known: set[int] = set()
     last_reason: dict[tuple[str, int, str], str] = {}
     for event in events:
         match event["event"]:

@@ -90,7 +90,7 @@ class Markets:
 
     def brackets(self, pair: str, now: int) -> list[Bracket]:
         cut = self._faults.active(["leverage_cut"], pair, now)
-        limits = (self.rules[pair].max_leverage, cut and cut.leverage)
+        limits = (self.rules[pair].max_leverage, cut.leverage if cut else None)
         most = min((limit for limit in limits if limit is not None), default=inf)
         return [
             tier | {"initialLeverage": min(tier["initialLeverage"], most)}
