@@ -42,7 +42,8 @@ def job_of(rl=None, rows=8640, n_features=16, conv_width=1, **fields):
     features = np.random.default_rng(0).standard_normal((rows, n_features), dtype=np.float32)
     features[:, 0] = 2 * np.log(frame["volume"] / 1000)
     market, split = Market(candles, features, make_rules(fee=planted.FEE)), rows * 3 // 4
-    settings = load_settings({"rl_config": rl or {}, "conv_width": conv_width})
+    rl = {"reward": "pnl", **(rl or {})}
+    settings = load_settings({"rl_config": rl, "conv_width": conv_width})
     return Job(settings, (market.between(32, split),), (market.between(split, rows),), 1, **fields)
 
 
@@ -58,7 +59,7 @@ def seconds(work, *arguments):
 
 def compare_options(folder):
     """Taking turns, each beside a plain training."""
-    shaped = {"model_reward_parameters": {"hold_potential_enabled": True}}
+    shaped = {"reward": "shaped", "model_reward_parameters": {"hold_potential_enabled": True}}
     plain = job_of()
     jobs = {
         "the shaped reward": job_of(shaped),

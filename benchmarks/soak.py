@@ -21,7 +21,7 @@ def main():
     data = planted_data("slow", 0, DAYS)
     print("| algorithm | steps | MB at a tenth | most after that |\n|---|---|---|---|")
     for name, steps in STEPS.items():
-        rl = VARIANTS[name] | {"progress_bar": False}
+        rl = VARIANTS[name] | {"progress_bar": False, "reward": "pnl"}
         reinforge.train(data, {"rl_config": rl | {"train_cycles": 1}})  # loads what it needs
         freqai, sizes = {"rl_config": rl | {"train_cycles": -(-steps // TRAINING_ROWS)}}, []
         with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
