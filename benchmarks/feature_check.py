@@ -9,8 +9,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+from benchmarks.feature_kinds import honest, leaking
 from benchmarks.user_dir import UserDir
 from reinforge.cli.init import BASKET_CONFIG, template
+from reinforge.data.foresight import foresight
+
+STRETCH = 4000
 
 # It times the check from inside the backtest's process.
 TIMED = """
@@ -21,10 +28,10 @@ from reinforge.freqai import backtest
 check, spent = backtest.check_features, []
 
 
-def timed(*arguments):
+def timed(*arguments, **options):
     started = time.process_time()
     try:
-        return check(*arguments)
+        return check(*arguments, **options)
     finally:
         spent.append(time.process_time() - started)
 
@@ -47,6 +54,20 @@ def measure(user, timerange, strategy):
     print(*alarms or ["No alarm."], sep="\n")
 
 
+def screen(candles):
+    """Grade honest and leaking columns on each stretch of the real candles before 2025."""
+    counts = {honest: np.zeros(3, int), leaking: np.zeros(3, int)}
+    for path in sorted(candles.glob("*.feather")):
+        whole = pd.read_feather(path).loc[lambda rows: rows["date"].dt.year < 2025]
+        for start in range(0, len(whole) - STRETCH, STRETCH):
+            frame = whole.iloc[start : start + STRETCH].reset_index(drop=True)
+            for kind, count in counts.items():
+                grades = foresight(frame, pd.DataFrame(kind(frame)).to_numpy(float))
+                count += np.bincount(grades, minlength=3)
+    for kind, (sound, doubtful, barred) in counts.items():
+        print(f"{kind.__name__} columns: {sound} pass, {doubtful} pointed out, {barred} barred")
+
+
 def main(candles):
     basket = json.loads(template(BASKET_CONFIG))
     with tempfile.TemporaryDirectory() as folder:
@@ -55,7 +76,8 @@ def main(candles):
         pairs = ["BTC/USDT", "ETH/USDT", "XRP/USDT"]
         user = UserDir(Path(folder, "basket"), pairs, "1h", candles)
         user.config["freqai"] = basket["freqai"]
-        measure(user, "20240101-20240301", "BasketStrategy")
+        measure(user, "20230101-20240301", "BasketStrategy")
+    screen(candles)
 
 
 if __name__ == "__main__":

@@ -18,12 +18,15 @@ def synthetic_candles(seed: int, days: int = 40) -> pd.DataFrame:
     return frame.assign(high=prices.max(axis=1), low=prices.min(axis=1), volume=np.exp(hint))
 
 
-frames = {"BTC/USDT": synthetic_candles(0), "ETH/USDT": synthetic_candles(1)}
-for frame in frames.values():  # a feature is a column with "%" in its name
+def features(frame: pd.DataFrame) -> pd.DataFrame:
+    """A feature is a column with "%" in its name. Reinforge checks that none looks ahead."""
     frame["%-volume"] = np.log(frame["volume"])
     frame["%-change"] = frame["close"].pct_change()
+    return frame
 
-data = reinforge.Dataset.from_frames(frames, fee=0.0005, stoploss=-0.05)
+
+frames = {"BTC/USDT": synthetic_candles(0), "ETH/USDT": synthetic_candles(1)}
+data = reinforge.Dataset.from_frames(frames, fee=0.0005, features=features, stoploss=-0.05)
 freqai = {"train_period_days": 20, "backtest_period_days": 10, "rl_config": {"pool_pairs": True}}
 
 result = reinforge.walk_forward(data, freqai)
@@ -32,5 +35,6 @@ print(result.verdict)
 print("The report is", result.report("report.html"))
 
 model = reinforge.train(data, freqai)  # on the newest 20 days
-print(model.probabilities(frames["BTC/USDT"].tail(3), reinforge.Position(), pair="BTC/USDT"))
+latest = features(frames["BTC/USDT"]).tail(3)
+print(model.probabilities(latest, reinforge.Position(), pair="BTC/USDT"))
 model.save("my-model")

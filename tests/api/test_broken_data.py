@@ -209,3 +209,19 @@ def test_a_model_is_not_saved_among_those_of_the_other_kind(models, tmp_path, or
     for folder in (tmp_path / "second").iterdir():  # as a backtest with other settings leaves it
         folder.rename(tmp_path / "first" / folder.name)
     assert repr(Model.load(tmp_path / "first")) == repr(second) != repr(first)
+
+
+def test_worked_orders_end_before_a_redenomination_and_outlast_an_empty_feature():
+    frame = redenominated(market(), 1000)
+    frame.loc[JUMP + 200 :, "%-minute"] = np.nan
+    rows = frame.index
+    frame["enter_long"] = rows.isin([JUMP - 50, JUMP + 10, JUMP + 150])
+    frame["exit_long"] = rows == JUMP + 400
+    rl = {"action_space": "execution", "execution_candles": 4, "train_cycles": 2}
+    data = Dataset.from_frames({PAIR: frame}, fee=0.0005, stake_amount=100)
+
+    run = reinforge.walk_forward(data, FREQAI | {"rl_config": rl})
+
+    assert run.trades["open_date"].tolist() == frame["date"][[JUMP - 49, JUMP + 151]].tolist()
+    assert run.trades["close_date"].tolist() == frame["date"][[JUMP - 1, JUMP + 404]].tolist()
+    assert "TWAP works the orders there" in run.verdict

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import reinforge
+from benchmarks.feature_kinds import honest, leaking
 from reinforge import Dataset, ReinforgeError
 from reinforge.data.foresight import DOUBTFUL, LEAKING, foresight
 from reinforge.data.generated import PlantedMarket
-from tests.support.features import honest, leaking
 from tests.support.markets import EASY, START
 
 PAIRS = ["BTC/USDT", "ETH/USDT"]

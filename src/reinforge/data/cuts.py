@@ -11,6 +11,7 @@ from reinforge.data.signals import SIGNALS
 
 TILTED_CANDLES = 100  # that follow a tilted cut
 _TILT = 0.1  # the log return of the first of them. Later ones add less
+_GOLDEN = 0.618  # spreads the pairs' cuts evenly over the period
 _STRETCH = 1000  # rows, among which a cut is chosen
 _MOST_CUTS, _MOST_TILTED, _MOST_AIMED = 6, 2, 2
 BLOCK, _AIMED_ABOVE = 256, 4.0  # rows, and standard errors
@@ -35,8 +36,8 @@ def tilted(candles: pd.DataFrame, is_later: np.ndarray, tilt: int) -> pd.DataFra
     return candles.assign(**changed)
 
 
-def choose_cuts(whole: pd.DataFrame, closes: np.ndarray, first: int, middle: float) -> list[Cut]:
-    """Return cuts early in the period, at the share `middle` of it, at its end, and where needed.
+def choose_cuts(whole: pd.DataFrame, closes: np.ndarray, first: int, pair_index: int) -> list[Cut]:
+    """Return cuts within the period, at its end, and where needed; for the first pair, early too.
 
     A rare signal, a backfill and an unfinished candle give themselves away only on a row where
     they take a new value, so each column gets such a row, if a few can do that.
@@ -58,8 +59,8 @@ def choose_cuts(whole: pd.DataFrame, closes: np.ndarray, first: int, middle: flo
         return low + int(np.flatnonzero(scores == scores.max())[-1])
 
     width = min(max((stop - start) // 20, 1), _STRETCH)
-    lows = start, start + int(middle * (stop - start - width)), stop - width
-    rows = [best(low, low + width) for low in lows]
+    middle = start + int((pair_index + 1) * _GOLDEN % 1 * (stop - start - width))
+    rows = [best(low, low + width) for low in (start, middle, stop - width)[bool(pair_index) :]]
     rare = np.flatnonzero(~is_new[rows].any(axis=0))
     rows += [start + row for row in _covering(is_new[start:stop, rare], _MOST_CUTS - len(rows))]
     for low, column in suspect_blocks(values[warm:], closes[warm:]):

@@ -16,7 +16,6 @@ from reinforge.data.foresight import DOUBTFUL, LEAKING, foresight
 logger = logging.getLogger(__name__)
 
 ROUNDING = 1e-6  # of a feature's size
-_GOLDEN = 0.618  # spreads the pairs' cuts evenly over the period
 _CURE = (
     "Their values change with later candles, so the result means nothing. Look for a negative "
     "shift, a centred window, a backfill, or a statistic of the whole column."
@@ -55,7 +54,7 @@ class LookaheadCheck:
         self._n_pairs += 1
         tolerance, reference = _tolerance(whole), None
         leaks, random = set[str](), set[str]()
-        for cut in choose_cuts(whole, closes, first, self._n_pairs * _GOLDEN % 1):
+        for cut in choose_cuts(whole, closes, first, self._n_pairs - 1):
             try:
                 known = compute(cut)
                 changed = _differing(known, whole, cut.last, tolerance) - leaks - random
