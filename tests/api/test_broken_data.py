@@ -88,7 +88,7 @@ def test_no_trade_crosses_a_redenomination(factor, within, rl):
 
 
 @pytest.mark.parametrize("within", [False, True])
-def test_training_sees_no_redenomination(tmp_path, within):
+def test_training_sees_no_redenomination(tmp_path, within, caplog):
     frame = market()
     returns = frame["close"].pct_change()
     core = Core(tmp_path, {PAIR: redenominated(frame, 1000, row=300, within=within)})
@@ -100,6 +100,7 @@ def test_training_sees_no_redenomination(tmp_path, within):
         assert np.abs(np.diff(np.log(candles[name]))).max() < 0.03
     assert candles["volatility"][0] == pytest.approx(returns.std(), rel=0.1)
     assert data.train_features["%-change"].abs().max() < 5
+    assert f"{PAIR}'s price rises" in caplog.text
 
 
 @pytest.mark.parametrize(

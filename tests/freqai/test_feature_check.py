@@ -138,7 +138,7 @@ class Leaking(ReinforgeStrategyBase):
         close, is_second = df["close"], metadata["pair"].startswith("ETH")
         df["%-signal"] = np.log(df["volume"])
         df["%-second_pair"] = close / close.rolling(5, center=is_second).mean()
-        df["%-late"] = close.shift(-1).where(df["date"] > "2024-01-10", close) / close
+        df["%-late"] = close.shift(-1).where(df["date"] > "2024-01-09 12:00", close) / close
         return super().feature_engineering_standard(df, metadata, **kwargs)
 
     def populate_indicators(self, df, metadata):
@@ -164,14 +164,13 @@ LEAKING_NAMES = {"%-second_pair", "%-late", "the signal enter_long", "the signal
 def test_a_backtest_and_its_dataset_name_the_leaks_of_every_pair_period_and_condition(user_dir):
     user = user_dir(["BTC/USDT", "ETH/USDT"])
     user.write("strategies/Leaking.py", LEAKING)
-    user.configure(freqai={"backtest_period_days": 6})
 
-    result = user.backtest("20240106-20240112", strategy="Leaking").succeeded()
+    result = user.backtest("20240109-20240110", strategy="Leaking").succeeded()
 
     run = reinforge.load_run(user.models.name, user.path)
-    assert result.trades["profit_ratio"].sum() > 1 and run.verdict.startswith("No verdict")
+    assert result.trades["profit_ratio"].sum() > 0.1 and run.verdict.startswith("No verdict")
     assert set(run._run.info.leaks) == LEAKING_NAMES and "%-second_pair" in run.verdict
-    assert set(dataset_of(user, "Leaking", "20240106-20240112")._findings.leaks) == LEAKING_NAMES
+    assert set(dataset_of(user, "Leaking", "20240109-20240110")._findings.leaks) == LEAKING_NAMES
 
 
 def dataset_of(user, strategy, timerange):

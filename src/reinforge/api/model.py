@@ -1,5 +1,6 @@
 """A trained model, for use outside freqtrade."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -13,6 +14,7 @@ import pandas as pd
 from reinforge.api.arguments import checked_dataset
 from reinforge.config import load_settings
 from reinforge.data.dataset import Dataset, pair_data
+from reinforge.data.faults import describe_faults
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError, SettingsError
 from reinforge.settings.root import Settings
@@ -24,6 +26,8 @@ from reinforge.walkforward.inference import PredictionRequest, Predictor
 from reinforge.walkforward.model import POOLED, TrainedModel
 from reinforge.walkforward.positions import SimulatedAccount
 from reinforge.walkforward.store import ModelFiles, newest_model, stored_models, stored_names
+
+logger = logging.getLogger(__name__)
 
 
 class Model:
@@ -159,6 +163,8 @@ class Model:
             own = replace(
                 dataset._pairs_under(settings)[dataset.pairs.index(name)], first_traded_row=0
             )
+            for fault in describe_faults(own):
+                logger.warning(fault)
             yield _request(model, own, position), settings
 
     def _model_of(self, pair: str) -> TrainedModel:

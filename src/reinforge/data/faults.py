@@ -11,10 +11,10 @@ from reinforge.data.pair import PairData
 
 def describe_faults(data: PairData, first_row: int = 0) -> list[str]:
     """Name each redenomination, and the features that are long empty from `first_row` on."""
-    return [*_redenominations(data), *_empty_features(data, first_row)]
+    return [*describe_redenominations(data), *_empty_features(data, first_row)]
 
 
-def _redenominations(data: PairData) -> Iterator[str]:
+def describe_redenominations(data: PairData) -> Iterator[str]:
     for row, factor in find_redenominations(data.candles):
         move = f"rises {factor:,.0f}" if factor > 1 else f"falls {1 / factor:,.0f}"
         yield (

@@ -251,7 +251,7 @@ class Backtest:
                 facts = {
                     **self._check.findings._asdict(),
                     "skipped": self._walk.skipped,
-                    "cautions": self._walk.cautions,
+                    "cautions": [*self._check.findings.cautions, *self._walk.cautions],
                     "unfollowed_candles": unfollowed,
                 }
                 info = self._info.model_copy(update=facts)

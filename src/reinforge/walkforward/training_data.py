@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from reinforge.data.candles import candle_number
+from reinforge.data.faults import describe_redenominations
 from reinforge.data.features import (
     columns_for,
     feature_values,
@@ -153,6 +154,8 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
                 yield values_of(data)[slice(*(split[1:] if validation else split[:2]))]
 
     usable = {data.pair: usable_rows(values_of(data)) for data in request.pairs}
+    for fault in (each for data in request.pairs for each in describe_redenominations(data)):
+        logger.warning(fault)
     splits = split_rows(request.pairs, usable, features, settings)
     check_funding_coverage([data for data in request.pairs if data.pair in splits])
     start, end = _first_and_last_date(request.pairs)
