@@ -102,8 +102,8 @@ def suspect_blocks(values: np.ndarray, closes: np.ndarray) -> Iterator[tuple[int
         scores[index] = moves[rows] @ signs / np.sqrt(np.maximum(np.abs(signs).sum(axis=0), 1))
     excess = np.abs(scores - np.median(scores, axis=0))
     for _ in range(_MOST_AIMED):
-        index, column = np.unravel_index(excess.argmax(), excess.shape)
+        index, column = divmod(int(excess.argmax()), excess.shape[1])
         if excess[index, column] < _AIMED_ABOVE:
             return
-        yield int(index) * BLOCK, int(column)
+        yield index * BLOCK, column
         excess[:, column] = 0

@@ -98,7 +98,7 @@ class PastOnly:
     def _run(self, cut: Cut, count: int | None) -> tuple[IStrategy, pd.DataFrame, pd.DataFrame]:
         """Return a strategy that knows only the cut's candles, those, and its frame of features."""
         past, frames = copy.copy(self._strategy), []
-        past.dp = _PastProvider(past.dp, past.timeframe, cut, count)  # type: ignore[assignment]
+        past.dp = _PastProvider(past.dp, past.timeframe, cut, count)
         twin, candles = twin_of(past), past.dp.get_pair_dataframe(self._pair)
 
         def answer(passed: pd.DataFrame) -> pd.DataFrame:
@@ -132,10 +132,10 @@ class PastOnly:
             indicators[action] = (
                 given(action) if self._reads_action else mixed.assign(**{label: float(action)})
             )
-        signals = {}
-        for action, each in indicators.items():
+        signals: dict[str, np.ndarray] = {}
+        for case, each in indicators.items():
             flags = signals_of(strategy, each, pair)
-            signals |= {f"{name} {action}": flags[name].to_numpy(np.float64) for name in SIGNALS}
+            signals |= {f"{name} {case}": flags[name].to_numpy(np.float64) for name in SIGNALS}
         return signals
 
 
