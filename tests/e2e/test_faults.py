@@ -60,7 +60,7 @@ def test_a_typed_config_and_other_formats_give_the_clean_trades(user_dir, monkey
 
 def test_ctrl_c_caches_nothing_half_done_and_two_rival_reruns_finish_it(user_dir):
     user = user_dir().configure(
-        freqai={"rl_config": {"train_cycles": 600, "checkpoint_steps": 50_000}}
+        freqai={"rl_config": {"train_cycles": 300, "checkpoint_steps": 10_000}}
     )
     with user.started("backtesting", "--timerange", DAYS) as process:
         wait_for(lambda: list(user.models.glob("checkpoints/*/*/*/*.pt")))

@@ -99,7 +99,7 @@ def test_many_features_bring_no_warning_from_our_code(user_dir):
 
 
 def test_files_that_are_edited_during_a_run_change_nothing_of_it(user_dir):
-    user = user_dir()
+    user = user_dir().configure(freqai={"rl_config": {"train_cycles": 1}})
     strategy = (user.path / "strategies" / "Ordinary.py").read_text()
     user.write("freqaimodels/Editing.py", EDITING)
     user.write("freqaimodels/edit", "")

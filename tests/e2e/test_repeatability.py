@@ -58,7 +58,7 @@ def test_later_candles_change_no_earlier_action(user_dir):
 
 
 def test_a_run_that_finds_some_windows_cached_equals_a_fresh_one(user_dir):
-    user = user_dir(PAIRS).configure(freqai={"rl_config": {"frame_stacking": 3}})
+    user = user_dir(PAIRS).configure(freqai={"rl_config": {"frame_stacking": 3, "train_cycles": 1}})
     fresh = summary(user.backtest(TIMERANGE, model="Restless"))
 
     predictions = sorted((user.models / "backtesting_predictions").iterdir())

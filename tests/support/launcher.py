@@ -16,13 +16,16 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
+import traceback
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 LIBRARIES = [
     "ccxt.pro",
     "datasieve.transforms",
+    "freqtrade.main",
     "freqtrade.optimize.backtesting",
     "freqtrade.worker",
     "numba",
@@ -69,7 +72,7 @@ class Forked:
             stderr = stdout if stderr == subprocess.STDOUT else stderr
             json.dump(order, file := theirs.enter_context(tempfile.TemporaryFile("w+")))
             file.seek(0)
-            streams = [stdout.fileno() if stdout else 1, stderr.fileno() if stderr else 2]
+            streams = [_number(stdout or 1), _number(stderr or 2)]
             socket.send_fds(_launcher(), [b"."], [file.fileno(), news.fileno(), *streams])
         self.pid = int(self._news.readline())
 
@@ -110,6 +113,10 @@ class Forked:
             stream.close()
 
 
+def _number(stream):
+    return stream if isinstance(stream, int) else stream.fileno()
+
+
 def _pipe(theirs, mode, **options):
     """Return our end, and the fork's, which `theirs` closes here."""
     reading, writing = os.pipe()
@@ -145,7 +152,7 @@ def _serve():
         order, news, *streams = received
         if not (child := os.fork()):
             _close(orders.detach(), news, *running.values())
-            return _become(order, streams)
+            _exit_after(partial(_become, order, streams))
         running[child] = news
         _tell(news, child)
         _close(order, *streams)
@@ -161,6 +168,25 @@ def _close(*descriptors):
         os.close(each)
 
 
+def _exit_after(run):
+    """End as Python does, but without freeing every object, which is a fifth of a backtest."""
+    try:
+        run()
+        status = 0
+    except SystemExit as end:
+        status = end.code or 0
+    except BaseException:
+        status = traceback.format_exc()
+    if not isinstance(status, int):
+        print(status, file=sys.stderr)
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    for stream in sys.stdout, sys.stderr:
+        with suppress(BrokenPipeError):
+            stream.flush()
+    os._exit(status if isinstance(status, int) else 1)
+
+
 def _become(order, streams):
     with os.fdopen(order) as file:
         (program, *arguments), environment, folder, timeout = json.load(file)
@@ -173,6 +199,11 @@ def _become(order, streams):
     os.environ.update(environment)
     sys.modules["numpy"].random.seed()  # as in any new process
     sys.modules["torch"].seed()
+    loggers = sys.modules["freqtrade.loggers"]
+    if sys.stderr.isatty():  # which freqtrade asks as it is imported
+        vars(loggers.error_console).update(
+            vars(loggers.get_rich_console(stderr=True, color_system=None))
+        )
     sys.argv[1:] = arguments
     if program == "reinforge":
         sys.exit(importlib.import_module("reinforge.cli.main").main())

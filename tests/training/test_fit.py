@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_info
 from reinforge.data.generated import PlantedMarket
 from reinforge.errors import DivergedError
 from reinforge.learners.sb3.callbacks import RolloutCallback
+from reinforge.parallel.threads import threads
 from reinforge.policy.runners import rollout
 from reinforge.training.fit import fit
 from tests.support.markets import budget_for, job_of, planted, priced, returns_of, settings_of
@@ -96,7 +97,8 @@ def test_training_parameters_reach_the_algorithm():
 
 @pytest.mark.parametrize("count", [1, 2])
 def test_cpu_count_is_respected(count):
-    fit(job_of({"cpu_count": count, "train_cycles": 1}), [watch := Watch()])
+    with threads(3 - count):  # the other number
+        fit(job_of({"cpu_count": count, "train_cycles": 1}), [watch := Watch()])
 
     assert watch.threads == {count}
 
