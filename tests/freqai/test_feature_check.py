@@ -199,7 +199,7 @@ def test_monthly_candles_raise_no_alarm(user_dir):
     periods = {"include_timeframes": ["1d", "1M"], "indicator_periods_candles": [2]}
     user.configure(freqai={"train_period_days": 100, "feature_parameters": periods})
 
-    data = dataset_of(user, "ReinforgeStrategy", "20250101-20250306")  # it ends after a February
+    data = dataset_of(user, "ReinforgeStrategy", "20250101-20250302")  # it ends after a February
 
     assert data.frames["BTC/USDT"].filter(like="_1M").tail(1).notna().all(axis=None)
     assert data._findings.features and not (data._findings.leaks or data._findings.unchecked)
