@@ -21,6 +21,7 @@ from tests.support.strategies import ordinary
 from tests.support.timetable import USER, fills, messages, seen, timetabled
 
 ROWS = 2 * 288  # of a training period
+ONE_LOOP = "--loops=1"  # in a candle, and more after an order or a fault
 STOPS = {"stoploss_on_exchange": True}
 
 SIZED = (
@@ -50,8 +51,8 @@ OWN_STAKE = """
 """
 
 
-def calm(seed, days=7):
-    candles = EASY.candles(START, days * 288, seed)
+def calm(seed):
+    candles = EASY.candles(START - pd.Timedelta(days=8), 14 * 288, seed)
     prices = ["open", "high", "low", "close"]
     return candles.assign(**{name: 100 * (candles[name] / 100) ** 0.005 for name in prices})
 
@@ -61,7 +62,7 @@ def bot_for(folder, pairs, agent, by_hand, listed=None):
     user = timetabled(UserDir(folder, pairs, cold=False), agent, by_hand)
     for seed, pair in enumerate(pairs):
         candles = calm(seed)
-        candles = candles[candles["date"] >= (listed or {}).get(pair, START)]
+        candles = candles[candles["date"] >= (listed or {}).get(pair, "2000")]
         user.store(pair, candles)
         store_candles(user.datadir, pair, "1h", resample(candles, "1h"))
     features = {"indicator_periods_candles": [6]}
@@ -80,8 +81,8 @@ def pool(tmp_path_factory):
     sol, btc, eth, xrp, ada, doge, ltc, _ = pairs = [f"{coin}/USDT:USDT" for coin in coins]
     agent = {coin: {"00:00": 0.5} for coin in coins} | {"BTC": {}}
     by_hand = {
-        "00:31": [("exit", eth, 0.4), ("exit", xrp, 1), ("enter", btc, 700)],
-        "00:41": [("unlock", xrp, None)],
+        "00:30": [("exit", eth, 0.4), ("exit", xrp, 1), ("enter", btc, 700)],
+        "00:40": [("unlock", xrp, None)],
     }
     user = bot_for(tmp_path_factory.mktemp("pool"), pairs, agent, by_hand, {sol: "2024-01-04"})
     user.write("strategies/Sized.py", SIZED + OWN_STAKE)
@@ -99,9 +100,12 @@ def pool(tmp_path_factory):
         during("00:25", "00:29", kind="empty", pair=btc, requests=["candles"]),
         during("00:40", kind="delisting", pair=ltc),
         during("00:00", "00:35", kind="leverage_cut", pair=ada, leverage=1),
+        during("00:45", kind="reject", pair=eth, times=1),  # which has the markets reloaded
         markets={doge: {"max_leverage": 0}},
     )
-    result = user.replay("20240106-20240106T0112", *script, strategy="Sized", model="Timetabled")
+    result = user.replay(
+        "20240106-20240106T0112", ONE_LOOP, *script, strategy="Sized", model="Timetabled"
+    )
     return user, result.succeeded()
 
 
@@ -129,18 +133,18 @@ def spot(tmp_path_factory):
         markets={btc: {"min_value": 2000}},
     )
     result = user.replay(
-        "20240106-20240106T0102", "--loops=1", *script, strategy="Sized", model="Timetabled"
+        "20240106-20240106T0102", ONE_LOOP, *script, strategy="Sized", model="Timetabled"
     )
     return user, result.succeeded()
 
 
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
-    """Five actions, and a strategy that knows nothing of Reinforge. It is reloaded at 01:01."""
+    """Five actions, and a strategy that knows nothing of Reinforge. It is reloaded at 01:05."""
     coins = ["BTC", "ETH", "XRP", "ADA"]
     btc, eth, xrp, _ = pairs = [f"{coin}/USDT:USDT" for coin in coins]
     agent = {coin: {"00:00": 1} for coin in coins} | {"BTC": {"00:00": 2}}
-    by_hand = {"00:11": [("enter", btc, None)], "00:56": [("exit", eth, 1)]}
+    by_hand = {"00:10": [("enter", btc, None)], "00:55": [("exit", eth, 1)]}
     user = bot_for(tmp_path_factory.mktemp("plain"), pairs, agent, by_hand)
     user.write("strategies/Ordinary.py", ordinary(can_short=True) + USER + BREAKING + RELOADING)
     rl = {"pool_pairs": True, "model_wait_minutes": 10, "leverage": 3, "cap_leverage": True}
@@ -150,7 +154,9 @@ def plain(tmp_path_factory):
     user.store(xrp, candles)
     slow = during("01:00", kind="slow", requests=["history"], seconds=6, times=1)
     script = faults(user, slow, markets={eth: {"max_leverage": 2}})
-    result = user.replay("20240106-20240106T0112", "--no-wait", *script, model="Timetabled")
+    result = user.replay(
+        "20240106-20240106T0112", "--no-wait", ONE_LOOP, *script, model="Timetabled"
+    )
     return user, result.succeeded()
 
 
@@ -202,7 +208,7 @@ def told(result, coin):
 def test_a_young_pair_waits_for_its_features_and_then_trades(pool):
     user, result = pool
 
-    assert told(result, "SOL") == [("00:01", "Set aside"), ("01:00", "Served again")]
+    assert told(result, "SOL") == [("00:00", "Set aside"), ("01:00", "Served again")]
     assert "startup_candle_count" not in messages(result, "SOL/")[0][1]
     assert fills(user, "SOL") == [("01:00", 10.0)]
 
@@ -223,9 +229,9 @@ def test_a_late_corr_candle_is_waited_for_and_a_missing_one_costs_only_its_candl
 def test_a_pair_without_the_leverage_is_set_aside_until_it_has_it_or_is_capped(pool, plain):
     user, result = pool
 
-    assert told(result, "DOGE") == [("00:01", "Set aside")] and not fills(user, "DOGE")
-    assert told(result, "ADA") == [("00:01", "Set aside"), ("00:45", "Served again")]
-    assert fills(user, "ADA") == [("00:45", 10.0)]
+    assert told(result, "DOGE") == [("00:00", "Set aside")] and not fills(user, "DOGE")
+    assert told(result, "ADA") == [("00:00", "Set aside"), ("00:50", "Served again")]
+    assert fills(user, "ADA") == [("00:50", 10.0)]
     leverages = plain[1].trades.groupby("pair")["leverage"].max()
     assert leverages[["ETH/USDT:USDT", "XRP/USDT:USDT"]].tolist() == [2, 3]
 
@@ -246,7 +252,7 @@ def test_the_pool_trains_on_whole_periods_without_the_members_that_fail(pool):
 def test_a_delisted_pair_is_set_aside_and_its_record_has_its_exit(pool):
     user, result = pool
 
-    assert told(result, "LTC") == [("00:41", "Set aside")]
+    assert told(result, "LTC") == [("00:45", "Set aside")]
     trades = reinforge.load_run(user.models.name, user.path / "replay", "live").trades
     assert trades.query("pair == 'LTC/USDT:USDT'")["exit_reason"].tolist() == ["sold_on_exchange"]
 
@@ -270,17 +276,17 @@ def test_a_missing_feature_is_named_and_a_redenomination_closes_the_trade(plain)
 def test_forced_orders_stand_until_their_time_is_up_or_the_user_unlocks(pool, plain):
     user, _ = pool
 
-    assert fills(user, "ETH") == [("00:05", 5.0), ("00:31", -2.0), ("00:45", 2.0)]
-    assert fills(user, "BTC") == [("00:31", 1.4), ("00:45", -1.4)]
-    assert [minute for minute, _ in fills(user, "XRP")] == ["00:05", "00:31", "00:41"]
-    assert fills(plain[0], "BTC") == [("00:11", 30.0), ("00:25", -30.0)]
-    assert fills(plain[0], "ETH") == [("00:05", 20.0), ("00:56", -20.0), ("01:10", 20.0)]
+    assert fills(user, "ETH") == [("00:05", 5.0), ("00:30", -2.0), ("00:50", 2.0)]
+    assert fills(user, "BTC") == [("00:30", 1.4), ("00:45", -1.4)]
+    assert [minute for minute, _ in fills(user, "XRP")] == ["00:05", "00:30", "00:40"]
+    assert fills(plain[0], "BTC") == [("00:10", 30.0), ("00:25", -30.0)]
+    assert fills(plain[0], "ETH") == [("00:05", 20.0), ("00:55", -20.0), ("01:10", 20.0)]
 
 
 def test_the_agent_sees_its_share_of_an_unlimited_or_a_custom_stake(pool):
     user, _ = pool
 
-    exposures = decided(user, "ETH").loc[["00:10", "00:35", "00:50"], "exposure"]
+    exposures = decided(user, "ETH").loc[["00:10", "00:35", "00:55"], "exposure"]
 
     np.testing.assert_allclose(exposures, [0.5, 0.3, 0.5], atol=0.002)
     assert decided(user, "XRP").loc["00:10", "exposure"] == pytest.approx(0.5, abs=0.002)
@@ -325,7 +331,7 @@ def test_a_refused_exit_is_tried_ever_more_rarely_and_a_halted_markets_not_at_al
 def test_no_trade_is_without_its_stop_for_more_than_a_loop(pool, spot, plain):
     for user, _ in pool, spot, plain:
         seen_there = audit(read_ledger(user.path / "replay"))
-        assert seen_there.loops > 20 and not seen_there.unprotected
+        assert seen_there.loops > 12 and not seen_there.unprotected
 
 
 def test_a_pair_that_has_left_is_not_retrained_and_a_young_one_waits_for_its_period(spot):

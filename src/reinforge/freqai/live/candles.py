@@ -48,6 +48,7 @@ class CandleWatch:
         self._timeframes = list(dict.fromkeys([self._timeframe, *features["include_timeframes"]]))
         self._corr_pairs = features.get("include_corr_pairlist", [])
         self._given_up: dict[str, tuple[float, Shortfall]] = {}  # with the candle's close
+        self._awaited: dict[str, float] = {}  # the close since which no loop has seen the wait end
         self._asked_again: dict[Series, float] = {}  # for a longer history, and when
 
     def close(self, pair: str, now: float) -> float:
@@ -69,6 +70,7 @@ class CandleWatch:
             return self._wait(pair, close, now, cause, late[0] == (pair, self._timeframe))
         if self._rates and self._rates.is_missing(pair):
             return self._wait(pair, close, now, "The exchange has sent no funding rates.", False)
+        self._awaited.pop(pair, None)
         if len(self._candles((pair, self._timeframe))) < self._strategy.startup_candle_count:
             return Shortfall("The exchange has fewer candles than startup_candle_count so far.")
         return None
@@ -79,6 +81,7 @@ class CandleWatch:
 
     def keep_only(self, pairs: Collection[str]) -> None:
         self._given_up = {pair: each for pair, each in self._given_up.items() if pair in pairs}
+        self._awaited = {pair: close for pair, close in self._awaited.items() if pair in pairs}
 
     def _series(self, pair: str) -> list[Series]:
         """List the pair's own timeframe first."""
@@ -114,8 +117,12 @@ class CandleWatch:
 
     def _wait(self, pair: str, close: float, now: float, cause: str, is_blind: bool) -> Shortfall:
         found = Shortfall(cause, may_pass=True, is_blind=is_blind)
-        if now - close < self._longest_wait:
+        if now - close >= self._longest_wait:
+            self._awaited.pop(pair, None)
+        elif self._awaited.setdefault(pair, close) == close:
             return found._replace(is_awaited=True)
+        else:  # the loops are too slow to wait within a candle, and one has been missed already
+            found = found._replace(may_pass=False)
         self._given_up[pair] = close, found
         return found
 
