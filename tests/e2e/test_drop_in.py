@@ -61,7 +61,7 @@ def test_the_settings_of_freqtrades_own_example(user_dir):
         "model_reward_parameters": {"rr": 1, "profit_aim": 0.025},
     }
     parameters = {"learning_rate": 0.00025, "gamma": 0.9, "verbose": 1}
-    user.configure(freqai={"model_training_parameters": parameters})
+    user.configure(freqai={"model_training_parameters": parameters, "backtest_period_days": 2})
 
     result = user.backtest(TIMERANGE, strategy="Ordinary").succeeded()
 
@@ -78,8 +78,9 @@ def test_a_compiled_reward_reads_a_column_that_the_agent_does_not_see(user_dir):
     )
     user = user_dir(["BTC/USDT:USDT"])
     rl = {"model_reward_parameters": {"bonus": 1}, "train_cycles": 25}
+    freqai = {"backtest_period_days": 2, **NO_TEST_SPLIT}
 
-    result = run(user, models.COMPILED_REWARD, rl, strategy, **NO_TEST_SPLIT).succeeded()
+    result = run(user, models.COMPILED_REWARD, rl, strategy, **freqai).succeeded()
 
     assert_long_in_each_first_half_hour(result.trades)
     assert "cannot be compiled" not in result.log

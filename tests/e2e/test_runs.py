@@ -15,6 +15,7 @@ import reinforge
 from reinforge.cli.main import main
 from reinforge.offline.datadir import resample, store_candles
 from reinforge.walkforward.inference import INSIGHTS
+from tests.support.charts import chart_traces
 from tests.support.cluster import wait_for
 from tests.support.freqtrade_run import files_in
 from tests.support.launcher import forked_freqtrade
@@ -144,11 +145,7 @@ def test_charts_show_the_backtests_columns_and_signals_and_write_nothing(user_di
     result = user.run("plot-dataframe", *options, strategy="Ordinary")
 
     assert result.status == 0 and "Trained" not in result.log, result.log[-3000:]
-    (page,) = (user.path / "plot").iterdir()
-    traces = json.JSONDecoder().raw_decode(
-        re.split(r'newPlot\(\s*"[\w-]+",\s*', page.read_text())[-1]
-    )[0]
-    (entries,) = (trace["x"] for trace in traces if trace.get("name") == "enter_long")
+    entries = chart_traces(user)["enter_long"]["x"]
     assert pd.to_datetime(entries, utc=True).tolist() == signals.tolist()
     assert files_in(user.path / "models") == before
 

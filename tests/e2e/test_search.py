@@ -6,6 +6,7 @@ import sys
 import time
 import urllib.request
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -42,7 +43,8 @@ def test_a_pool_trains_a_users_environment_in_processes_that_all_end(user_dir, t
         user.started("backtesting", "--timerange", ONE_WINDOW, stderr=log, **names) as process,
     ):
         while process.poll() is None:
-            family.update(psutil.Process(process.pid).children(recursive=True))
+            with suppress(psutil.NoSuchProcess):
+                family.update(psutil.Process(process.pid).children(recursive=True))
             time.sleep(0.2)
 
     assert process.returncode == 0

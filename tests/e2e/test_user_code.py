@@ -1,6 +1,7 @@
 """Models and strategies that use what freqtrade offers them, and not only what Reinforge shows."""
 
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from reinforge.errors import SettingsError
 from reinforge.freqai.frames import checked_prediction
 from reinforge.offline.datadir import resample, store_candles
 from tests.support import own_predict
+from tests.support.charts import chart_traces
 from tests.support.live import promote_and_freeze
 from tests.support.markets import EASY, START
 from tests.support.strategies import BOTH_SIDES, informative, ordinary
@@ -46,6 +48,15 @@ def test_an_own_predict_trades_as_ours_in_a_backtest_and_with_a_stored_model_in_
         live = user.live_predictions(pair).loc[rows.index]
         assert live["&-action"].tolist() == rows["&-action"].tolist()
         np.testing.assert_allclose(live["rl_confidence"], rows["rl_confidence"], atol=0.05)
+
+    # A chart of the bot's identifier has what the bot saw.
+    shutil.copytree(user.live_models, user.models, dirs_exist_ok=True)
+    options = ["--timerange", HOURS, "--pairs", pairs[0], "--indicators2", "rl_confidence"]
+    assert user.run("plot-dataframe", *options, strategy="Ordinary").status == 0
+    plotted = chart_traces(user)["rl_confidence"]
+    shown = pd.Series(plotted["y"], pd.to_datetime(plotted["x"], utc=True))
+    seen = user.live_predictions(pairs[0]).loc[expected[pairs[0]].index[:-1], "rl_confidence"]
+    assert seen.notna().all() and shown[seen.index].tolist() == seen.tolist()
 
 
 def test_a_model_with_a_forecast_answers_for_the_features_that_it_is_shown(user_dir):

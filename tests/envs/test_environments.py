@@ -38,6 +38,7 @@ def transitions(kind, seed=3, **rl):
 @pytest.mark.parametrize(
     ("kind", "at_random"), [("dummy", True), ("dummy", False), ("subproc", True)]
 )
+@pytest.mark.slow
 def test_every_vec_env_gives_the_same_transitions(kind, at_random):
     batched = transitions("auto", randomize_starting_position=at_random)
 
@@ -86,6 +87,7 @@ def test_the_reward_is_the_log_return_in_units_of_volatility():
     np.testing.assert_allclose(rewards, expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_workers_are_closed_when_the_second_environment_cannot_be_built():
     job = job_of({"vec_env": "subproc"})
     broken = replace(job_of().validation_spec(), layout=ObservationSpec(n_features=99))

@@ -8,6 +8,8 @@ import reinforge
 from benchmarks.execution_markets import PAIR, STAKE, OrderMarket, share_of_optimum
 from reinforge import Dataset, ReinforgeError
 
+pytestmark = pytest.mark.slow
+
 
 def test_it_earns_most_of_what_dynamic_programming_finds(tmp_path):
     market = OrderMarket()

@@ -10,6 +10,8 @@ from benchmarks import planted
 from benchmarks.ladder_markets import LADDER, START, LadderMarket, count_trades, share_of_optimum
 from tests.support.forecasts import train_and_trade
 
+pytestmark = pytest.mark.slow
+
 TRAINING, TRADING = 365 * 24, 180 * 24
 
 

@@ -62,6 +62,7 @@ def pairs():
         (PAID_THE_FORECAST | {"model_type": "ES", "ensemble": 2}, {}, 0.8),
     ],
 )
+@pytest.mark.slow
 def test_it_earns_most_of_the_optimum_on_both_sides(pairs, rl, freqai, least):
     held = trade(pairs, rl, freqai)
 
@@ -213,6 +214,7 @@ def test_a_reward_function_is_refused_and_not_ignored(pairs):
         reinforge.train(dataset(pairs), {"rl_config": PLANNER}, reward=lambda step: 0.0)
 
 
+@pytest.mark.slow
 def test_more_rows_do_not_stop_ppo_from_trading_on_realised_returns():
     market = LadderMarket(strength=0.045)
     pairs = market.generate(12_000, seed=0)

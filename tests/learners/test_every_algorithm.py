@@ -24,6 +24,8 @@ from tests.support.algorithms import VARIANTS
 from tests.support.markets import job_of, planted, returns_of, settings_of
 from tests.support.searches import search_job, searched
 
+pytestmark = pytest.mark.slow
+
 every_variant = pytest.mark.parametrize("rl", VARIANTS.values(), ids=VARIANTS)
 WINDOWED = {
     f"{name} {network}": VARIANTS[name] | {"network": network, "frame_stacking": 2}
@@ -53,10 +55,10 @@ def market_for(rl, count=1200, **options):
     return planted(count, **{"can_short": True, **options}, sized=rl["action_space"] == "target")
 
 
-def brief(rl, **fields):
+def brief(rl, count=1200, **fields):
     freqai = {"conv_width": 3 if "network" in rl else 1, **fields.pop("freqai", {})}
     rl = {"train_cycles": 3, "n_eval_steps": 10**6, "lr_schedule": True, **rl}
-    return job_of(rl, market=market_for(rl), freqai=freqai, **fields)
+    return job_of(rl, market=market_for(rl, count), freqai=freqai, **fields)
 
 
 class Keep(RolloutCallback):
@@ -127,7 +129,7 @@ def lively(agent):
 @pytest.mark.parametrize("rl", (VARIANTS | WINDOWED).values(), ids=VARIANTS | WINDOWED)
 def test_an_agent_does_what_sb3s_own_policy_predicts(rl):
     masks = rl["model_type"] not in ("ES", "ARS")  # their SB3 policy has none
-    agent = lively(fit(brief(rl | {"train_cycles": 1}), [keep := Keep()]).agent)
+    agent = lively(fit(brief(rl | {"train_cycles": 1}, count=200), [keep := Keep()]).agent)
     keep.model.policy.load_state_dict({name: torch.tensor(w) for name, w in agent.weights.items()})
     market = market_for(rl, 63)  # a recurrent agent has forgotten nothing by then
 

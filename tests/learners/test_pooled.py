@@ -10,6 +10,8 @@ from reinforge.walkforward import training_data
 from tests.support.algorithms import VARIANTS
 from tests.support.markets import frames
 
+pytestmark = pytest.mark.slow
+
 FEES = {"CALM/USDT": 0.0005, "WILD/USDT": 0.002}
 
 

@@ -1,6 +1,5 @@
 import json
-import subprocess
-import sys
+import os
 import zipfile
 
 import pytest
@@ -9,6 +8,7 @@ from reinforge.errors import DamagedFileError, ReinforgeError
 from reinforge.policy.runners import rollout
 from reinforge.policy.storage import load_agent, save_agent
 from reinforge.training.fit import fit
+from tests.support.launcher import run_forked
 from tests.support.markets import job_of, planted
 
 PLAY = """
@@ -31,11 +31,13 @@ def saved(tmp_path):
     return agent, tmp_path / "agent.zip"
 
 
-def test_a_fresh_process_gives_the_same_actions(saved, pytestconfig):
+@pytest.mark.slow
+def test_a_fresh_process_gives_the_same_actions(saved, pytestconfig, monkeypatch):
     agent, path = saved
     expected = rollout(agent, planted(seed=9)).actions.tolist()
 
-    printed = subprocess.check_output([sys.executable, "-c", PLAY, path], cwd=pytestconfig.rootpath)
+    monkeypatch.chdir(pytestconfig.rootpath)
+    _, printed = run_forked(["-c", PLAY, path], os.environ, timeout=900)
 
     assert json.loads(printed) == expected
     assert set(expected) == {0, 1, 2}

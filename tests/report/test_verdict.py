@@ -50,6 +50,7 @@ def test_riding_a_rising_market_is_rarely_called_an_edge():
     assert sum(each.headline == EDGE for each in found) <= 4
 
 
+@pytest.mark.slow
 def test_the_best_of_twenty_runs_on_noise_is_rarely_called_an_edge():
     rng, alone, allowed = np.random.default_rng(0), 0, 0
     for _ in range(60):

@@ -46,6 +46,7 @@ def test_a_reward_that_cannot_be_compiled_runs_as_python_and_says_why(caplog):
 
 
 @pytest.mark.parametrize("kind", ["auto", "dummy", "subproc"])
+@pytest.mark.slow
 def test_an_error_in_a_reward_keeps_its_traceback(kind):
     def my_faulty_reward(step):
         return 1 / (step.position - 1)

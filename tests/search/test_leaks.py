@@ -12,6 +12,8 @@ from reinforge.learners.registry import LEARNERS, learner_for
 from tests.support.processes import workers
 from tests.support.searches import QUICK, search_job, searched
 
+pytestmark = pytest.mark.slow
+
 
 def gauge_trials(monkeypatch, settings):
     """Note the memory, and how many earlier models are alive, as each trial's learner is made."""

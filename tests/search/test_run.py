@@ -19,6 +19,8 @@ from tests.support.markets import returns_of
 from tests.support.processes import workers
 from tests.support.searches import LEARNING, POOR, QUICK, search_job, searched, stored_trials
 
+pytestmark = pytest.mark.slow
+
 AMPLE = {"train_cycles": 25, "n_eval_steps": 10_000}
 
 

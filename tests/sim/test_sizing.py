@@ -64,6 +64,7 @@ def test_two_small_orders_cost_half_the_size_penalty_of_one_large():
 
 
 @pytest.mark.parametrize("name", ["SAC", "TD3"])
+@pytest.mark.slow
 def test_a_risk_averse_agent_holds_more_on_a_stronger_signal(name):
     def market(count, seed):
         law = PlantedMarket(persistence=0.5, strength=0.002)

@@ -10,6 +10,8 @@ from tests.support.algorithms import VARIANTS
 from tests.support.launcher import Forked
 from tests.support.markets import job_of, planted
 
+pytestmark = pytest.mark.slow
+
 KILLED = """
 import os, signal, sys
 from pathlib import Path

@@ -27,6 +27,7 @@ def periods_of(returns, sharpe=3):
     return alarm_periods({"BTC/USDT": days})
 
 
+@pytest.mark.slow
 def test_on_days_with_fat_tails_it_is_quick_after_a_reversal_and_seldom_false():
     noise = np.random.default_rng(5).standard_t(4, (120, 365)) / 2**0.5
     drift = 3 / 365**0.5

@@ -12,6 +12,8 @@ from tests.support.cluster import dask_cluster, wait_for
 from tests.support.markets import frames
 from tests.support.searches import QUICK
 
+pytestmark = pytest.mark.slow
+
 FREQAI = {"train_period_days": 3, "backtest_period_days": 1}
 
 

@@ -12,6 +12,11 @@ from tests.support.markets import EASY, START, frames
 PAIRS = ["BTC/USDT", "ETH/USDT", "XRP/USDT"]
 
 
+def brief(root, given=None, rl_config=(), **freqai):
+    """These tests do not depend on what an agent learns."""
+    return Core(root, given, rl_config={"train_cycles": 2, **dict(rl_config)}, **freqai)
+
+
 def walk(core, train=None):
     windows = plan_windows(core.settings, FIRST + 3 * DAY, FIRST + 6 * DAY)
     walker = WalkForward(
@@ -26,7 +31,7 @@ def actions(result):
 
 
 def test_each_window_trains_on_the_days_before_the_ones_that_it_trades(tmp_path):
-    core = Core(tmp_path)
+    core = brief(tmp_path)
 
     _, result = walk(core)
 
@@ -40,21 +45,21 @@ def test_each_window_trains_on_the_days_before_the_ones_that_it_trades(tmp_path)
 
 
 def test_a_rerun_trains_only_the_windows_whose_candles_or_settings_changed(tmp_path):
-    first, again = Core(tmp_path), Core(tmp_path)
+    first, again = brief(tmp_path), brief(tmp_path)
     pd.testing.assert_frame_equal(actions(walk(first)[1]), actions(walk(again)[1]))
     assert (len(first.trained), len(again.trained)) == (3, 0)
 
     edited = frames(days=6)
     edited["BTC/USDT"].loc[3 * 288 + 5, "%-volume"] += 1
-    walk(changed := Core(tmp_path, edited))
+    walk(changed := brief(tmp_path, edited))
     assert [(each.train_end - FIRST) // DAY for each in changed.trained] == [4, 5]
 
-    walk(reseeded := Core(tmp_path, edited, model_training_parameters={"seed": 9}))
+    walk(reseeded := brief(tmp_path, edited, model_training_parameters={"seed": 9}))
     assert len(reseeded.trained) == 3
 
 
 def test_a_failed_window_stops_the_walk_unless_it_may_be_skipped(tmp_path):
-    core = Core(tmp_path)
+    core = brief(tmp_path)
 
     def train(request):
         assert request.train_end != FIRST + 4 * DAY, "my own bug"
@@ -62,13 +67,13 @@ def test_a_failed_window_stops_the_walk_unless_it_may_be_skipped(tmp_path):
 
     with pytest.raises(ReinforgeError, match=r"from 2024-01-05 .* my own bug"):
         walk(core, train)
-    walker, result = walk(Core(tmp_path, rl_config={"skip_failed_windows": True}), train)
+    walker, result = walk(brief(tmp_path, rl_config={"skip_failed_windows": True}), train)
 
     assert set(actions(result)["date"].dt.day) == {4, 6} and len(walker.skipped) == 1
 
 
 def test_continual_learning_hands_each_model_to_the_next_training(tmp_path):
-    core = Core(tmp_path, continual_learning=True)
+    core = brief(tmp_path, continual_learning=True)
 
     walk(core)
 
