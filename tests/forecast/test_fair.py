@@ -7,7 +7,7 @@ import pytest
 
 import reinforge
 from benchmarks.fair import LAWS, mean_side
-from benchmarks.ladder_markets import LadderMarket
+from benchmarks.ladder_markets import LADDER, LadderMarket
 from reinforge.config import load_settings
 from reinforge.data.expected_funding import expected_funding
 from reinforge.data.generated import PlantedMarket
@@ -91,6 +91,16 @@ def test_a_forecast_that_loses_out_of_fold_trades_only_if_asked(tmp_path):
     (record,) = load_records(tmp_path / "records" / "pooled")
     assert record.validation.net_return < 0 and record.stands_aside
     assert not usual.predict(data)["action"].any() and asked.predict(data)["action"].any()
+
+
+def test_a_falling_market_is_no_evidence_against_an_agent_that_cannot_short(tmp_path):
+    (pair,) = LADDER["one_pair"].generate(8760, seed=411)  # a real edge, in a bad year
+
+    data = reinforge.Dataset.from_frames({"P/USDT": pair.candles}, 0.0005)
+    reinforge.train(data, {"rl_config": PLANNER}, folder=tmp_path)
+
+    (record,) = load_records(tmp_path / "records" / "pooled")
+    assert record.validation.net_return < 0 and not record.stands_aside
 
 
 def test_a_model_follows_funding_that_turns_round_as_its_evidence_did():

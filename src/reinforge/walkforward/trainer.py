@@ -26,7 +26,7 @@ from reinforge.sim.market import Market
 from reinforge.training.advantage import Advantages
 from reinforge.training.evaluation import evaluate
 from reinforge.training.fit import fit
-from reinforge.training.metrics import Metrics, Returns
+from reinforge.training.metrics import Metrics, Returns, passive_return
 from reinforge.training.progress import ProgressBarCallback, progress_bar
 from reinforge.training.result import FitResult, TrainingHistory, load_result, save_result
 from reinforge.training.seeds import derive_seed
@@ -244,11 +244,15 @@ def _require_evidence(agent: Agent, job: Job, evidence: Evidence, name: str) -> 
     """Return the agent standing aside if its forecast loses out of fold, or fails require_edge."""
     steps = [each.steps for each in evaluate(agent, job, job.train)]
     earned = Returns.of(steps, job.train).net_return
+    is_significant = evidence.p_value <= _EDGE_LEVEL
     if job.settings.rl.require_edge:
-        passes = evidence.p_value <= _EDGE_LEVEL and earned > 0
+        passes = is_significant and earned > 0
         rule = f"require_edge asks for p <= {_EDGE_LEVEL:g} and a profit"
     else:
-        passes, rule = earned >= 0, "To trade a loss, set freqai.rl_config.require_edge to false"
+        # An agent that cannot go short loses in a falling market, however right its forecast is.
+        is_excused = is_significant and not job.train[0].rules.can_short
+        passes = earned >= 0 or (is_excused and earned > passive_return(steps, job.train))
+        rule = "To trade a loss, set freqai.rl_config.require_edge to false"
     if passes:
         return agent
     logger.info(
