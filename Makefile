@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CORE := bot envs execution forecast learners report rewards search settings sim training walkforward
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint
 
 demo: .venv/.installed
 	$(BIN)/reinforge demo
 
 test: .venv/.installed
 	$(BIN)/pytest -n 2 --dist worksteal
+
+# The core's tests, without those that train for long or start processes.
+quick: .venv/.installed
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow' $(addprefix tests/,$(CORE))
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 
 # Two test processes share two cores, where a library's further threads only spin.
 os.environ["OMP_NUM_THREADS"] = "1"
+gc.set_threshold(50_000)  # as in support/startup
 pytest.register_assert_rewrite("tests.support")  # before those modules are imported
 
 from tests.support.freqtrade_run import UserDir  # noqa: E402

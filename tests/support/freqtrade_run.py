@@ -173,7 +173,6 @@ class UserDir:
         return Result(process.returncode, log, None)
 
     def run_in_terminal(self, command, *extra, **names):
-        self.cold = True  # freqtrade looks for a terminal as it is imported
         ours, theirs = pty.openpty()
         screen = b""
         with self.started(command, *extra, stdout=theirs, stderr=theirs, **names) as process:
