@@ -12,16 +12,12 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import reinforge
+from reinforge.api.arguments import Experiment
+from reinforge.api.training import latest_request
+from reinforge.data.scaling import scale_rows
+from reinforge.walkforward.training_data import prepare
 
-FREQAI = {
-    "activate_tensorboard": False,
-    "rl_config": {
-        "model_type": "Planner",
-        "pool_pairs": True,
-        "require_edge": False,  # so that every forecast that is found shows its side
-        "forecast": {"folds": 2},  # they have no say in whether one is found
-    },
-}
+FREQAI = {"rl_config": {"model_type": "Planner", "pool_pairs": True, "forecast": {"folds": 2}}}
 FEATURES = ("useless", "volatility", "prices")
 
 
@@ -74,19 +70,22 @@ LAWS = {
 
 
 def mean_side(market, features, seed):
-    """Return the mean side, -1 to 1, that a forecast would hold later on, or None without one."""
+    """Return the mean sign of the forecast on later candles, or None if none was found.
+
+    A forecast counts even if no fold confirms it, though the model then stays flat.
+    """
     frames = replace(market, count=2 * market.count).frames(features, seed)
-    earlier, later = (
-        reinforge.Dataset.from_frames(
-            {pair: frame[rows] for pair, frame in frames.items()}, 0.0005, can_short=True
-        )
-        for rows in (slice(market.count), slice(market.count, None))
-    )
-    model = reinforge.train(earlier, FREQAI)
-    if model._models["pooled"].agent.forecast.is_empty:
+    earlier = {pair: frame[: market.count] for pair, frame in frames.items()}
+    data = reinforge.Dataset.from_frames(earlier, 0.0005, can_short=True)
+    experiment = Experiment.of(data, FREQAI, None, None)
+    given = experiment.settings, experiment.user_code
+    prepared = prepare(latest_request(experiment, "pooled", experiment.pairs), *given)
+    forecaster = prepared.job(*given).forecast.model.forecaster
+    if not forecaster.predicts:
         return None
-    actions = model.predict(later).set_index("pair")["action"]
-    return actions.map({1: 1, 2: 0, 3: -1, 4: 0}).groupby("pair").ffill().fillna(0).mean()
+    later = np.vstack([frame[prepared.features][market.count :] for frame in frames.values()])
+    shown = scale_rows(prepared.scaler, later, np.ones(len(later), bool))
+    return np.sign(forecaster.predict(shown)[:, 0]).mean()
 
 
 def main():
