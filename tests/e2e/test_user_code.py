@@ -63,10 +63,11 @@ def test_a_model_with_a_forecast_answers_for_the_features_that_it_is_shown(user_
     user = user_dir(["BTC/USDT", "ETH/USDT"])
     del user.config["freqai"]["rl_config"]["reward"]
     user.write("freqaimodels/Contrary.py", own_predict.CONTRARY)
+    period = "20240106T0000-20240106T0800"
 
-    own = user.backtest(DAY, strategy="Ordinary", model="Contrary").succeeded().trades
+    own = user.backtest(period, strategy="Ordinary", model="Contrary").succeeded().trades
     assert user.predictions("BTC/USDT")["rl_expected_return"].notna().all()
-    ours = user.backtest(DAY, strategy="Ordinary").succeeded().trades
+    ours = user.backtest(period, strategy="Ordinary").succeeded().trades
 
     same, theirs = (each.query("pair == 'BTC/USDT'")[TRADE].to_numpy() for each in (own, ours))
     assert len(same) > 10 and same.tolist() == theirs.tolist()
@@ -134,3 +135,13 @@ def test_the_commands_take_an_informative_strategy_with_its_own_timeframe(user_d
 
     assert user.replay("20240106T0000-20240106T0016").status == 0
     assert load_run(user.models.name, user.path / "replay").candles["usable"].any()
+
+
+def test_a_bot_that_could_never_get_a_training_period_does_not_start(user_dir):
+    user = user_dir().configure(freqai={"override_exchange_checks": True})
+    user.write("short.json", '{"exchange": {"_ft_has_params": {"ohlcv_has_history": false}}}')
+    options = ["--config", user.path / "short.json", "--db-url", "sqlite://"]
+
+    result = user.run("trade", *options, strategy="Ordinary")
+
+    assert result.status == 2 and re.search(r"last 1000 candles.* needs 4.1 days", result.log)

@@ -42,7 +42,8 @@ class RequestKitchen(FreqaiDataKitchen):
 
     def __init__(self, dk: FreqaiDataKitchen, request: TrainingRequest | PredictionRequest) -> None:
         self.__dict__ = dict(vars(dk))  # `data` is shared, as between FreqAI's own calls
-        self.request, self.data_dictionary = request, {}
+        self.request = request
+        self.data_dictionary: dict[str, Any] = {}
         self.n_rows = 0  # that `predict` was given
         self.insights = pd.DataFrame(columns=INSIGHTS, dtype=np.float64)
 

@@ -56,7 +56,7 @@ class Positions:
     def stated(self, row: int, state: np.ndarray) -> Position:
         """Return the position that an observation's `state` describes."""
         known = self(row)
-        if np.array_equal(state, np.float32(self.state(row))):
+        if np.array_equal(state, np.array(self.state(row), np.float32)):
             return known
         profit, place, age = state.tolist()
         if place not in PLACES:

@@ -50,7 +50,7 @@ class UserEnvAnswers(Answers):
     def _inputs(self, observation: np.ndarray, row: int) -> np.ndarray:
         wanted = self._n_inputs
         if observation.size + STATE_SIZE * len(observation) == wanted:
-            state = np.tile(np.float32(self.positions.state(row)), (len(observation), 1))
+            state = np.array([self.positions.state(row)] * len(observation), np.float32)
             return np.hstack([observation, state])
         if observation.size != wanted:
             raise SettingsError(
