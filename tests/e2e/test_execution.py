@@ -79,11 +79,15 @@ def test_freqtrades_orders_are_the_simulators(user_dir, capsys):
         assert ours.trades[column].tolist() == ordered[column].tolist()
     np.testing.assert_allclose(ours.trades["profit_abs"], ordered["profit_abs"] / STAKE, atol=1e-6)
     candles = ours.candles.set_index(["pair", "date"])
-    before = (candles["held"].groupby("pair").shift(fill_value=0) * (candles["side"] != 0)).abs()
-    simulated = candles["held"][(candles["held"].abs() - before).abs() > 1e-9] / LEVERAGE
-    slices = orders[orders["is_slice"]].set_index(["pair", "date"])
+    opens = pd.concat({pair: rows.set_index("date")["open"] for pair, rows in data.frames.items()})
+    amounts = candles["held"].abs() / opens.loc[candles.index].to_numpy() * STAKE
+    before = amounts.groupby("pair").shift(fill_value=0) * (candles["side"] != 0)
+    simulated = (amounts - before).abs().loc[lambda change: change > 1e-6]
+    last = ours.candles["date"].max()  # on which whatever is open is sold at once
+    simulated = simulated.drop(last, level="date")
+    slices = orders[orders["is_slice"] & (orders["date"] < last)].set_index(["pair", "date"])
     assert simulated.index.tolist() == slices.index.tolist() and len(slices) > 150
-    np.testing.assert_allclose(simulated, slices["after"], atol=1e-6)
+    np.testing.assert_allclose(simulated, slices["amount"], rtol=1e-5)
 
     # None is too small or overfilled, and each is done by its deadline.
     assert (slices["after"] - slices["before"]).abs().min() >= LEAST
