@@ -39,7 +39,7 @@ def test_odd_candles_train_soundly_or_are_named(user_dir):
 
 def test_a_typed_config_and_other_formats_give_the_clean_trades(user_dir, monkeypatch):
     rl = {"model_type": "MaskablePPO", "n_envs": 8, "episode_candles": 100, "frame_stacking": 2}
-    user = user_dir().configure(freqai={"rl_config": rl})
+    user = user_dir().configure(freqai={"rl_config": rl, "backtest_period_days": 2})
     clean = user.backtest(DAYS).succeeded().trades
 
     typed = user.path / "second config é.json"

@@ -102,7 +102,7 @@ def test_backtests_of_one_identifier_never_blend(user_dir, capsys):
 
 
 def test_each_of_a_strategy_list_is_kept_reported_and_promoted(user_dir, capsys):
-    user = user_dir()
+    user = user_dir().configure(freqai={"backtest_period_days": 2})
     other = ordinary().replace("class Ordinary", "class Other").replace("%-minute", "%-other")
     user.write("strategies/Other.py", other.replace("stoploss = -0.5", "stoploss = -0.002"))
 
@@ -220,7 +220,7 @@ def test_promote_refuses_an_identifier_that_is_no_plain_name(
 
 def test_seeds_shows_each_backtest_and_their_spread(user_dir, capsys, monkeypatch):
     monkeypatch.setattr("reinforge.cli.seeds.run_freqtrade", forked_freqtrade)
-    user = user_dir()
+    user = user_dir().configure(freqai={"backtest_period_days": 2})
     # The timeframe is only in the strategy, which has an informative one too.
     del user.config["timeframe"]
     user.write("strategies/Ordinary.py", informative())

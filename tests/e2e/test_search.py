@@ -32,23 +32,39 @@ def studies(user):
     return stored_trials(user.models / "search" / "BTC_USDT", search)
 
 
-def test_a_pool_trains_a_users_environment_in_processes_that_all_end(user_dir, tmp_path):
+def test_a_pool_trains_a_users_environment_beside_a_dashboard_and_all_of_it_ends(
+    user_dir, tmp_path
+):
     rl = {"my_bonus": 1, "train_cycles": 1, "add_state_info": False, "n_eval_steps": 10**6}
-    user = searching(user_dir(), rl | {"vec_env": "subproc", "n_envs": 1}, n_trials=3, n_jobs=2)
+    user = searching(user_dir(), rl | {"vec_env": "subproc", "n_envs": 1}, n_trials=20, n_jobs=2)
+    user.configure(freqai={"train_period_days": 1})
     user.write("freqaimodels/Mine.py", models.REWARD_ONLY_ENV)
     family, names = set(), {"strategy": "Ordinary", "model": "Mine"}
+    database, port = user.models / "search" / "BTC_USDT" / "studies.sqlite", free_port()
+    dashboard = [Path(sys.executable).with_name("optuna-dashboard"), f"sqlite:///{database}"]
+
+    def shown():
+        try:
+            with urllib.request.urlopen(f"http://127.0.0.1:{port}/api/studies/1") as answer:
+                return json.load(answer)["trials"]
+        except OSError:  # not up yet
+            return []
 
     with (
         (tmp_path / "log").open("w") as log,
         user.started("backtesting", "--timerange", ONE_WINDOW, stderr=log, **names) as process,
     ):
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                family.update(psutil.Process(process.pid).children(recursive=True))
-            time.sleep(0.2)
+        wait_for(database.exists)
+        with running([*dashboard, "--host=127.0.0.1", f"--port={port}", "--quiet"]):
+            while process.poll() is None:
+                with suppress(psutil.NoSuchProcess):
+                    family.update(psutil.Process(process.pid).children(recursive=True))
+                shown()
+                time.sleep(0.2)
+            wait_for(lambda: [trial["state"] for trial in shown()] == ["Complete"] * 20, seconds=60)
 
     assert process.returncode == 0
-    assert "3 of 3 trials done, 0 pruned, 0 failed" in (tmp_path / "log").read_text()
+    assert "20 of 20 trials done, 0 pruned, 0 failed" in (tmp_path / "log").read_text()
     assert len(family) >= 5  # two workers, a process for each one's environment, and a tracker
     wait_for(lambda: not alive(family), seconds=5)
 
@@ -79,31 +95,6 @@ def test_an_interrupted_search_runs_only_the_trials_still_owed(user_dir):
     assert states[TrialState.COMPLETE] + states[TrialState.PRUNED] == 12
     assert 1 <= states[TrialState.FAIL] == len(trials) - 12 <= 2
     assert len({trial.params["learning_rate"] for trial in trials}) == len(trials)
-
-
-def test_two_workers_and_a_dashboard_share_a_study(user_dir):
-    user = searching(user_dir(), n_trials=20, n_jobs=2)
-    database, port = user.models / "search" / "BTC_USDT" / "studies.sqlite", free_port()
-    dashboard = [Path(sys.executable).with_name("optuna-dashboard"), f"sqlite:///{database}"]
-
-    def shown():
-        try:
-            with urllib.request.urlopen(f"http://127.0.0.1:{port}/api/studies/1") as answer:
-                return json.load(answer)["trials"]
-        except OSError:  # not up yet
-            return []
-
-    with user.started("backtesting", "--timerange", ONE_WINDOW) as process:
-        wait_for(database.exists)
-        with running([*dashboard, "--host=127.0.0.1", f"--port={port}", "--quiet"]):
-            wait_for(shown)
-            children = psutil.Process(process.pid).children(recursive=True)
-            wait_for(lambda: shown() and process.poll() is not None)
-            wait_for(lambda: Counter(t["state"] for t in shown()).keys() <= {"Complete", "Pruned"})
-            assert len(shown()) == 20
-
-    assert process.returncode == 0 and len(children) >= 2
-    wait_for(lambda: not alive(children), seconds=5)
 
 
 def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_path, monkeypatch):

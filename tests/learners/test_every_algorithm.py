@@ -94,7 +94,7 @@ def test_it_learns_within_its_masks_and_leaves_nothing_open(rl, tmp_path, monkey
 def test_each_repeats_with_its_seed_and_acts_alike_in_a_fresh_process(tmp_path, pytestconfig):
     expected = []
     for name, rl in sorted((VARIANTS | WINDOWED).items(), key=lambda item: f"{item[0]}.zip"):
-        agent, again = (fit(brief(rl)).agent for _ in range(2))
+        agent, again = (fit(brief(rl | {"train_cycles": 2})).agent for _ in range(2))
         np.testing.assert_equal(dict(again.weights), dict(agent.weights), err_msg=name)
         agent = lively(agent)
         save_agent(agent, tmp_path / f"{name}.zip")

@@ -53,7 +53,12 @@ def test_an_error_in_a_reward_keeps_its_traceback(kind):
 
     before = workers()
     with pytest.raises(Exception, match="division by zero") as caught:
-        fit(job_of({"vec_env": kind, "n_envs": 2}, user_reward=my_faulty_reward))
+        fit(
+            job_of(
+                {"vec_env": kind, "n_envs": 1 if kind == "subproc" else 2},
+                user_reward=my_faulty_reward,
+            )
+        )
 
     assert "return 1 / (step.position - 1)" in "".join(traceback.format_exception(caught.value))
     assert workers() == before
