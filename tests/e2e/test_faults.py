@@ -48,7 +48,7 @@ def test_a_typed_config_and_other_formats_give_the_clean_trades(user_dir, monkey
             "rl_config": {"model_type": "maskableppo", "n_envs": "8", "episode_candles": 100.0,},
         },
     }""")
-    user.config["freqai"]["rl_config"] = {}
+    user.config["freqai"]["rl_config"] = {"reward": "pnl", "train_cycles": 25}
     environment = user.environment() | {"FREQTRADE__FREQAI__RL_CONFIG__FRAME_STACKING": "2"}
     monkeypatch.setattr(user, "environment", lambda: environment)
     for data_format in ("jsongz", "parquet"):
