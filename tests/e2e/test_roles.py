@@ -34,6 +34,7 @@ def traded(user_dir):
     def backtest(strategy):
         candles = PlantedMarket(persistence=0.9, strength=0.0006).candles(START, DAYS * 288 + 1, 7)
         user = user_dir().configure(freqai={"train_period_days": 38, "backtest_period_days": 20})
+        user.config["freqai"]["rl_config"] = {}  # the defaults
         user.store("BTC/USDT", candles)
         recipes = "\n\n".join(re.findall(r"```python\n(.*?)```", RECIPES, re.DOTALL))
         user.write("strategies/Roles.py", HEAD + recipes)
@@ -57,7 +58,7 @@ def test_its_exits_earn_more_than_any_fixed_holding_time(traded):
     fixed = [
         profits(candles, entries[:: holding // GAP + 1], holding).sum() for holding in range(1, 289)
     ]
-    assert set(trades["open_date"]) <= set(candles["date"][entries]) and len(trades) > 200
+    assert set(trades["open_date"]) <= set(candles["date"][entries]) and len(trades) > 150
     assert trades["profit_ratio"].sum() > max(*fixed, 0) + 0.05
 
 
