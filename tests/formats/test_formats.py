@@ -26,6 +26,7 @@ from tests.support.freqtrade_run import UserDir, files_in
 
 SAMPLES = sorted(Path(__file__).parent.glob("*.zip"))
 FIRST = SAMPLES[0]
+FORECASTS = sorted(Path(__file__).parent.glob("forecasts/*.zip"))
 
 
 @pytest.fixture(params=SAMPLES, ids=lambda path: path.stem)
@@ -56,6 +57,17 @@ def test_everything_opens_whole(root, caplog):
     caplog.set_level("INFO")
     fit(checkpointed_job(root / "checkpoint"))
     assert "Resuming from" in caplog.text and not list(root.rglob("*.damaged"))
+
+
+@pytest.mark.parametrize("sample", FORECASTS, ids=lambda path: path.stem)
+def test_a_model_with_a_forecast_acts_as_it_did(sample, tmp_path):
+    shutil.unpack_archive(sample, tmp_path)
+    frame = pd.read_feather(tmp_path / "actions.feather")
+
+    for name in "planner", "ppo":
+        actions = reinforge.Model.load(tmp_path / name).predict(frame)["action"]
+        assert actions.tolist() == pytest.approx(frame[name].tolist(), abs=1e-5)
+        assert actions.nunique() > 3
 
 
 def test_the_first_releases_run_reports_promotes_and_trades_the_same(upgraded, capsys):
