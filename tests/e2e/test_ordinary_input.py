@@ -1,18 +1,17 @@
 """New listings, many features, edits during a run and folders that cannot be written."""
 
-import os
 import re
 import shutil
-import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import reinforge
-from reinforge.offline.command import FREQTRADE
 from reinforge.offline.datadir import resample, store_candles
 from reinforge.offline.exchange import loopback_exchange
-from tests.support.freqtrade_run import REINFORGE, files_in
+from tests.support.freqtrade_run import files_in
+from tests.support.launcher import run_forked
 from tests.support.markets import EASY, START
 from tests.support.strategies import ordinary
 
@@ -114,19 +113,6 @@ def test_files_that_are_edited_during_a_run_change_nothing_of_it(user_dir):
     assert first.log.count("Trained BTC") == second.log.count("Reusing the model") == 2
 
 
-def _run(command, user):
-    done = subprocess.run(
-        [*map(str, command)], env=user.environment(), capture_output=True, text=True
-    )
-    return done.returncode, done.stdout + done.stderr
-
-
-def _backtest(user, prefix):
-    with loopback_exchange(user.pairs) as exchange:
-        arguments = user.arguments("backtesting", exchange, "ReinforgeStrategy", "Reinforge")
-        return _run([*prefix, *FREQTRADE, *arguments, "--timerange", DAYS], user)
-
-
 def test_a_full_disk_is_one_message(user_dir):
     user = user_dir()
     user.backtest(DAY, strategy="Ordinary").succeeded()
@@ -142,20 +128,31 @@ def test_a_full_disk_is_one_message(user_dir):
     assert not list(user.models.rglob("*.damaged"))
 
 
-@pytest.mark.skipif(not shutil.which("setpriv"), reason="needs util-linux")
+# Permissions do not bind root, until it gives up its capabilities.
+UNPRIVILEGED = """
+import ctypes, importlib, sys
+
+version_3, none = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+assert ctypes.CDLL(None).capset(version_3, none) == 0
+sys.exit(importlib.import_module(sys.argv.pop(1)).main())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 def test_a_read_only_folder_is_one_message(user_dir):
     user = user_dir()
     shutil.unpack_archive(Path(__file__).parents[1] / "formats" / "0.2.0.zip", user.models)
     before, paths = files_in(user.path / "models"), [user.path / "models"]
     for path in [*paths, *paths[0].rglob("*")]:
         path.chmod(0o555)
-    # Permissions do not bind root, until it gives up that right.
-    prefix = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 
-    for status, log in (
-        _backtest(user, prefix),
-        _run([*prefix, REINFORGE, *user.reinforge("promote", "live")], user),
-    ):
+    def run(*command):
+        return run_forked(["-c", UNPRIVILEGED, *command], user.environment(), timeout=900)
+
+    with loopback_exchange(user.pairs) as exchange:
+        arguments = user.arguments("backtesting", exchange, "ReinforgeStrategy", "Reinforge")
+        backtest = run("freqtrade.main", *arguments, "--timerange", DAYS)
+    for status, log in backtest, run("reinforge.cli.main", *user.reinforge("promote", "live")):
         assert status == 2 and "Traceback" not in log, log[-5000:]
         assert log.count("Permission denied. Make that folder writable") == 1
     assert files_in(user.path / "models") == before
