@@ -46,20 +46,23 @@ def test_a_pooled_search_walks_forward_and_is_reported(tmp_path, caplog):
     orders, frame = run.orders.query("pair == @PAIR"), frames[PAIR].set_index("date")
     sigma = np.log(frame["close"]).diff().rolling(256).std()
     held = run.candles.query("pair == @PAIR").set_index("date")["held"]
-    fills = held.diff().fillna(held).abs()
+    amounts = (held / frame["open"]).diff().abs()
     order = orders.iloc[-3]
     rows = frame.loc[order["date"] :].head(4)
     earlier = [frame.loc[rows.index - pd.Timedelta(days=days)] for days in (1, 2, 3)]
     usual = sum((each["volume"] * each["open"]).to_numpy() for each in earlier)
+    # An entry is for a stake, and an exit for an amount.
+    fills = amounts[rows.index] * (rows["open"] if order["is_buy"] else rows["open"].iloc[0])
     schedules = {
-        "worked": fills[rows.index].to_numpy(),
+        "worked": fills.to_numpy() / fills.sum(),
         "at_once": np.array([1, 0, 0, 0]),
         "twap": np.full(4, 0.25),
         "vwap": usual / usual.sum(),
     }
     for name, shares in schedules.items():
         moved = (rows["open"] / rows["open"].iloc[0] - 1) * (1 if order["is_buy"] else -1)
-        impact = sigma[rows.index] * np.sqrt(shares * STAKE / rows["open"] / rows["volume"])
+        values = shares * fills.sum() * STAKE
+        impact = sigma[rows.index] * np.sqrt(values / rows["open"] / rows["volume"])
         assert order[name] == pytest.approx(1e4 * shares @ (moved + impact))
     lead = (run.orders["twap"] - run.orders["worked"]).mean()
     assert lead > 3 and f"gained {lead:+.2f} basis points over TWAP (90% interval" in run.verdict

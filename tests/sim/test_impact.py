@@ -106,11 +106,14 @@ def test_the_report_gives_the_share_of_volume(stake, impact, tmp_path):
 
     market = frame.set_index("date")
     dates = [*run.trades["open_date"], *run.trades["close_date"]]
-    shares = (stake / (market["volume"] * market["open"]))[dates]
+    values = stake * np.r_[np.ones(len(run.trades)), run.trades.eval("close_rate / open_rate")]
+    shares = values / (market["volume"] * market["open"])[dates]
     median = np.quantile(shares, 0.5, method="higher")
     assert len(dates) > 50 and f"The fills took {median:.2%} of their candle's" in run.verdict
-    assert ("which the return leaves out" in run.verdict) == (stake > 100)
+    assert ("leaves out" in run.verdict) == (stake > 100)
     if impact:
         sigma = np.log(market["close"]).diff().rolling(256).std()[dates]
-        assert f"impact is {(impact * sigma * np.sqrt(shares)).sum():.2%} of" in run.verdict
+        cost = (impact * sigma * np.sqrt(shares) * values).sum() / stake
+        assert f"impact is {cost:.2%} of" in run.verdict
+        assert run.return_after_slippage == pytest.approx(run.total_return - cost)
         assert "After the modelled impact" in run.report(tmp_path / "report.html").read_text()

@@ -72,8 +72,10 @@ def _orders(pair: str, candles: pd.DataFrame) -> Iterator[tuple]:
     candles = candles.reset_index(drop=True)
     opens, prices = timestamps(candles["date"]), candles["open"].to_numpy()
     impacts, volumes = candles["impact"].fillna(0.0).to_numpy(), candles["volume"].to_numpy()
-    held = candles["held"].to_numpy()
-    bought = held - np.where(candles["side"] != 0, np.r_[0.0, held[:-1]], 0.0)
+    amounts = candles["held"].to_numpy() / prices
+    stops = np.abs(amounts) * candles["exit_price"].fillna(0.0).to_numpy()  # within the candle
+    earlier = np.where(candles["side"] != 0, np.r_[0.0, amounts[:-1]], 0.0)
+    bought = np.sign(amounts - earlier) * (candles["traded"].to_numpy() - stops)
     a_day = max(round(86_400 / np.median(np.diff(opens))), 1) if len(opens) > 1 else 1
 
     for start, rows in candles[candles["order"] > 0].groupby("order"):
@@ -81,7 +83,11 @@ def _orders(pair: str, candles: pd.DataFrame) -> Iterator[tuple]:
         left, slots = rows["order_left"].iloc[0], rows.index.to_numpy() - first
         side, value, length = np.sign(left), abs(left), max(n_candles, slots[-1] + 1)
         worked = np.zeros(length)
-        worked[slots] = (side * bought[rows.index]).clip(min=0) / value
+        slices = (side * bought[rows.index]).clip(min=0)
+        if side == -rows["side"].iloc[0]:  # an exit is for an amount, whatever that cost
+            slices = slices / prices[rows.index] * prices[first]
+            value = slices.sum() + abs(amounts[rows.index[-1]]) * prices[first] or value
+        worked[slots] = slices / value
         # freqtrade refused it, or it does not lie within the run.
         if worked.sum() < _NO_FILL and not rows["side"].iloc[0]:
             continue
