@@ -64,7 +64,7 @@ def test_a_pooled_search_walks_forward_and_is_reported(tmp_path, caplog):
         values = shares * fills.sum() * STAKE
         impact = sigma[rows.index] * np.sqrt(values / rows["open"] / rows["volume"])
         assert order[name] == pytest.approx(1e4 * shares @ (moved + impact))
-    lead = (run.orders["twap"] - run.orders["worked"]).mean()
+    lead = np.average(run.orders["twap"] - run.orders["worked"], weights=run.orders["value"])
     assert lead > 3 and f"gained {lead:+.2f} basis points over TWAP (90% interval" in run.verdict
     page = run.report(tmp_path / "report.html").read_text()
     assert 'id="execution"' in page and "the agent</td>" in page
