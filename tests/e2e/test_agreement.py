@@ -1,5 +1,7 @@
 """The simulator against the real `freqtrade backtesting`, trade by trade."""
 
+from copy import deepcopy
+
 import pandas as pd
 import pytest
 
@@ -22,6 +24,8 @@ HISTORY = {"conv_width": 3, "rl_config": {"frame_stacking": 2, "train_cycles": 1
             ["ETH/USDT:USDT", "XRP/USDT:USDT"],
             {
                 "fee": 0,
+                # Without a fee, a round ROI can end on half a tick, which the last bit then rounds.
+                "minimal_roi": {"0": 0.0080001, "15": 0.0050001, "32": 0.0020001},
                 "ignore_roi_if_entry_signal": True,
                 "exit_profit_only": True,
                 "exit_profit_offset": -0.001,
@@ -31,7 +35,7 @@ HISTORY = {"conv_width": 3, "rl_config": {"frame_stacking": 2, "train_cycles": 1
     ids=["spot", "futures with exit options"],
 )
 def test_trades_agree_across_windows(user_dir, pairs, options):
-    user = user_dir(pairs).configure(**RISK, **options, freqai=HISTORY)
+    user = user_dir(pairs).configure(**deepcopy(RISK), freqai=HISTORY).configure(**options)
     user.configure(freqai={"backtest_period_days": 0.125})
     for seed, (pair, decimals) in enumerate(zip(pairs, (4, 2), strict=True)):
         user.store(pair, rough_candles(seed, decimals))
