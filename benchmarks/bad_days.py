@@ -43,6 +43,7 @@ MARKET = PlantedMarket(persistence=0.9, strength=0.008, noise=0.025)
 
 STRATEGY = """
 import json
+from threading import current_thread, main_thread
 
 import numpy as np
 from reinforge import ReinforgeStrategyBase
@@ -59,7 +60,8 @@ class Watched(ReinforgeStrategyBase):
 
     def populate_indicators(self, dataframe, metadata):
         dataframe = super().populate_indicators(dataframe, metadata)
-        if self.dp.runmode.value == "live":
+        # Trainings and the edge alarm call it too, in threads of their own.
+        if self.dp.runmode.value == "live" and current_thread() is main_thread():
             last = dataframe.iloc[-1]
             row = [metadata["pair"], last["date"].timestamp()]
             row += [float(last[name]) for name in ("do_predict", "&-action", "rl_model_age_hours")]
