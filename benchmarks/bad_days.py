@@ -223,6 +223,7 @@ def count(folder, reference, candle_seconds):
         "refusals": len(seen.refusals),
         "refusals that were injected": sum(event["injected"] for event in seen.refusals),
         "refused twice": len(seen.repeated_refusals),
+        "of those, injected": sum(event["injected"] for event in seen.repeated_refusals),
         "loops without a stop, exchange up": len(bare - down),
         "loops without a stop, exchange failing": len(bare & down),
         "decisions": len(own),
