@@ -43,7 +43,6 @@ MARKET = PlantedMarket(persistence=0.9, strength=0.008, noise=0.025)
 
 STRATEGY = """
 import json
-from threading import current_thread, main_thread
 
 import numpy as np
 from reinforge import ReinforgeStrategyBase
@@ -60,8 +59,7 @@ class Watched(ReinforgeStrategyBase):
 
     def populate_indicators(self, dataframe, metadata):
         dataframe = super().populate_indicators(dataframe, metadata)
-        # Trainings and the edge alarm call it too, in threads of their own.
-        if self.dp.runmode.value == "live" and current_thread() is main_thread():
+        if self.dp.runmode.value == "live":
             last = dataframe.iloc[-1]
             row = [metadata["pair"], last["date"].timestamp()]
             row += [float(last[name]) for name in ("do_predict", "&-action", "rl_model_age_hours")]
@@ -172,8 +170,11 @@ def replay(user, folder, days, seed=None):
 def decisions(folder, candle_seconds):
     """By pair and candle: the action, the model's window, and the position at the exchange."""
     rows = map(json.loads, (folder / "decisions.jsonl").read_text().splitlines())
+    # Reinforge also probes the strategy with made-up values, whose age is no whole candle.
     acted = {
-        (pair, date): rest for pair, date, status, *rest in rows if status == 1 and rest[1] > 0
+        (pair, date): (action, age)
+        for pair, date, status, action, age in rows
+        if status == 1 and age > 0 and 3600 * age % candle_seconds == 0
     }
     fills = [event for event in read_ledger(folder) if event["event"] == "fill"]
     result = {}
