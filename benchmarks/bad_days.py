@@ -39,6 +39,7 @@ COINS = {
 }
 PAIRS = [f"{coin}/USDT:USDT" for coin in COINS]
 START, TRAINING_DAYS, RETRAINING_DAY, KILLS = pd.Timestamp("2024-03-01", tz="UTC"), 180, 25, 2
+_SECONDS_BEFORE_A_RESTART = 120
 MARKET = PlantedMarket(persistence=0.9, strength=0.008, noise=0.025)
 
 STRATEGY = """
@@ -161,9 +162,14 @@ def replay(user, folder, days, seed=None):
         counts["kills"] += 1
         return kills.pop(0)
 
-    while status := run(arguments, folder.with_suffix(".log"), should_kill):
-        counts["exits"] += status != -9
-        assert counts["exits"] < 10, f"The bot does not get through. See {folder}.log"
+    log = folder.with_suffix(".log")
+    while status := run(arguments, log, should_kill):
+        if status != -9:
+            # freqtrade does not start without the markets, and no model is loaded before them.
+            is_start = "Could not load markets, therefore cannot start" in log.read_text()[-300:]
+            counts["failed starts" if is_start else "exits"] += 1
+            clock.write_text(repr(float(clock.read_text()) + _SECONDS_BEFORE_A_RESTART))
+        assert counts.total() < 20, f"The bot does not get through. See {log}"
     return counts
 
 
@@ -236,7 +242,7 @@ def count(folder, reference, candle_seconds):
 
 def one_seed(user, root, days, reference, candle_seconds, seed):
     folder = root / f"seed-{seed}"
-    counts = {"exits": 0, **replay(user, folder, days, seed)}
+    counts = {"exits": 0, "failed starts": 0, **replay(user, folder, days, seed)}
     counts |= count(folder, reference, candle_seconds)
     print(f"seed {seed}: {json.dumps(counts)}", flush=True)
     return counts
