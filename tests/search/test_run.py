@@ -140,7 +140,7 @@ def test_earlier_windows_only_seed_the_search(tmp_path, options, recipe, carried
     job = search_job({"pruner": "none", "search_space": LEARNING, **options}, rl=AMPLE, ppo=POOR)
     first = searched(tmp_path, job, window=1)
 
-    second = searched(tmp_path, job, window=2, recipe=recipe)
+    second = searched(tmp_path, replace(job, seed=2), window=2, recipe=recipe)
 
     count = sum(origin.startswith("earlier") for origin in origins(second))
     assert count >= 2 if carried is True else count == carried
