@@ -13,6 +13,21 @@ KILLED_ONCE = """
             flag.touch()
             __import__("signal").raise_signal(9)
 """
+KILLED_WHILE_BOOKING_A_STOP = """
+    def bot_start(self, **kwargs):
+        from freqtrade.persistence import Trade
+
+        flag, close = self.config["user_data_dir"] / "killed", Trade.close
+
+        def killed(trade, *args, **kwargs):
+            if trade.exit_reason == "stoploss_on_exchange" and not flag.exists():
+                flag.touch()
+                Trade.commit()  # as when the order's fee has been stored
+                __import__("signal").raise_signal(9)
+            close(trade, *args, **kwargs)
+
+        Trade.close = killed
+"""
 
 
 def test_a_killed_replay_goes_on_and_makes_the_trades_of_the_backtest(user_dir, capsys):
@@ -44,11 +59,17 @@ def test_on_a_bad_day_freqtrades_books_agree_with_the_exchanges(user_dir):
     user.configure(stoploss=-0.004, order_types={"stoploss_on_exchange": True})
     user.configure(freqai={"rl_config": {"train_cycles": 1}})
     user.write("freqaimodels/Restless.py", BOTH_SIDES)
+    user.write("strategies/Ordinary.py", ordinary(can_short=True) + KILLED_WHILE_BOOKING_A_STOP)
+    bad_day = "20240106-20240106T0200", "--fault-seed", 3
 
-    result = user.replay("20240106-20240106T0200", "--fault-seed", 3, model="Restless").succeeded()
+    assert user.replay(*bad_day, model="Restless").status == -9
+    result = user.replay(*bad_day, model="Restless").succeeded()
 
     assert ledger(user, "fault")["kind"].nunique() > 5
     assert "stoploss_on_exchange" in set(result.trades["exit_reason"])
+    assert (result.trades["exit_reason"] == "sold_on_exchange").sum() == len(
+        ledger(user, "settlement")
+    )
     fills = ledger(user, "fill")
     fills["cash"] = -fills["side"] * fills["amount"] * fills["price"] - fills["fee"]
     for pair, own in fills.groupby("pair"):

@@ -190,6 +190,7 @@ def _exit_after(run):
 def _become(order, streams):
     with os.fdopen(order) as file:
         (program, *arguments), environment, folder, timeout = json.load(file)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     signal.alarm(timeout)
     for number, stream in enumerate([os.open(os.devnull, os.O_RDONLY), *streams]):
         os.dup2(stream, number)

@@ -22,6 +22,7 @@ _WITHIN_A_CANDLE = {
         ExitType.ROI,
     )
 }
+_NEARLY_ALL = 0.98  # of a trade's amount. freqtrade itself puts up with a balance as low as this
 _FIRST_FILL = "reinforge_first_fill"  # a key in a trade's custom data
 
 
@@ -54,6 +55,24 @@ def trade_record(trade: LocalTrade) -> TradeRecord:
         stopped=trade.exit_reason in _WITHIN_A_CANDLE,
         funding=trade.funding_fees or 0.0,
     )
+
+
+def reopen_unbooked_exits() -> None:
+    """Have a starting bot book again any exit that a kill left filled, but not in its trade.
+
+    freqtrade stores the order first. It would keep such a trade open without a position, and
+    send its stop and its exit for ever.
+    """
+    for trade in Trade.get_open_trades():
+        filled = [order for order in trade.orders if order.safe_filled]
+        left = sum(fill.amount for fill in trade_record(trade).fills)
+        if (
+            filled
+            and filled[-1].ft_order_side != trade.entry_side
+            and left < _NEARLY_ALL * trade.amount
+        ):
+            filled[-1].ft_is_open = True  # freqtrade fetches and books its open orders as it starts
+            Trade.commit()
 
 
 def _fill_time(trade: LocalTrade, order: Order) -> float:

@@ -14,6 +14,7 @@ from reinforge.data.pair import PairData
 from reinforge.errors import DataError, SettingsError
 from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.errors import PairError
+from reinforge.freqai.trades import reopen_unbooked_exits
 from reinforge.learners.job import Job
 from reinforge.learners.registry import learner_for
 from reinforge.policy.actor import MEMORY_PERIOD
@@ -45,6 +46,7 @@ def prepare_to_trade(adapter: Adapter) -> int:
                 has_env = bool(adapter.trainer.user_code.env)
                 check_compatible(model.agent, settings.rl.sized, has_env, settings.rl.executes)
     _warn_of_resting_orders(strategy)
+    reopen_unbooked_exits()
     at_least = VOLATILITY_CANDLES * settings.rl.pooled
     if settings.rl.impact:
         at_least = max(at_least, IMPACT_CANDLES + earlier_rows + 1)
