@@ -15,7 +15,7 @@ import reinforge
 from reinforge.api.arguments import Experiment
 from reinforge.api.training import latest_request
 from reinforge.data.scaling import scale_rows
-from reinforge.walkforward.training_data import prepare
+from reinforge.models.training_data import prepare
 
 FREQAI = {"rl_config": {"model_type": "Planner", "pool_pairs": True, "forecast": {"folds": 2}}}
 FEATURES = ("useless", "volatility", "prices")

@@ -23,7 +23,7 @@ STRETCH = 4000
 TIMED = """
 import atexit, time
 import reinforge
-from reinforge.freqai import backtest
+from reinforge.freqai.backtest import backtest
 
 check, spent = backtest.check_features, []
 

@@ -17,10 +17,10 @@ from reinforge.api.training import latest_request
 from reinforge.envs.batched import BatchedVecEnv
 from reinforge.envs.tensor.vec_env import TensorVecEnv
 from reinforge.errors import ReinforgeError
+from reinforge.models.training_data import prepare
 from reinforge.parallel.threads import threads
 from reinforge.training.callbacks import TrainingCallback
 from reinforge.training.fit import fit
-from reinforge.walkforward.training_data import prepare
 
 ROWS, FEATURES, WINDOW = 100_000, 64, 16
 LEARNERS = {

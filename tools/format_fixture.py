@@ -12,10 +12,10 @@ from pathlib import Path
 
 import reinforge
 from reinforge.bot.bot import Unfinished
-from reinforge.bot.orders import StoredOrders
+from reinforge.execution.open_orders import StoredOrders
+from reinforge.execution.orders import Order
 from reinforge.parallel.stopping import Stopped
 from reinforge.training.fit import fit
-from reinforge.walkforward.orders import Order
 from tests.support.formats import DAY, ORDERS, PAIR, checkpointed_job, observe, sample_user
 from tests.support.freqtrade_run import UserDir
 from tests.training.test_checkpoints import EndAt

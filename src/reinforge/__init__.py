@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from reinforge.data.dataset import Dataset
     from reinforge.errors import ReinforgeError
     from reinforge.freqai.model import Reinforge
-    from reinforge.freqai.strategy import ReinforgeStrategyBase
+    from reinforge.freqai.strategy.base import ReinforgeStrategyBase
     from reinforge.offline.dataset import load_dataset
     from reinforge.sim.observations import Position
 
@@ -44,7 +44,7 @@ _MODULES = {
     "data.dataset": ("Dataset",),
     "errors": ("ReinforgeError",),
     "freqai.model": ("Reinforge",),
-    "freqai.strategy": ("ReinforgeStrategyBase",),
+    "freqai.strategy.base": ("ReinforgeStrategyBase",),
     "offline.dataset": ("load_dataset",),
     "sim.observations": ("Position",),
 }

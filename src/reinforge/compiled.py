@@ -13,6 +13,7 @@ from reinforge.errors import ReinforgeError
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _KERNEL_FOLDERS = ("sim", "rewards", "policy/kernels", "learners/kernels")
+_SELF_CONTAINED = ("forecast", "portfolio")  # their kernels call only their own package's
 # Reordering lets loops use vector instructions. NaN and infinity keep their meaning.
 _REORDERING = {"reassoc", "contract", "arcp", "nsz"}
 
@@ -58,7 +59,9 @@ def _compile(
 ) -> _Function:
     # Numba notices an edit only in a kernel's own file, not in the kernels that it calls.
     # It names cache files after `__qualname__`, so this digest retires stale ones.
-    function.__qualname__ += f"_{_sources_digest()}"
+    package = function.__module__.split(".")[1]
+    folders = (package,) if package in _SELF_CONTAINED else _KERNEL_FOLDERS
+    function.__qualname__ += f"_{_sources_digest(folders)}"
     try:
         return numba.njit(  # type: ignore[call-overload]
             cache=True,
@@ -78,9 +81,10 @@ def _compile(
 
 
 @cache
-def _sources_digest() -> str:
+def _sources_digest(folders: tuple[str, ...]) -> str:
     digest = hashlib.sha256(Path(__file__).read_bytes())
-    for folder in _KERNEL_FOLDERS:
+    for folder in folders:
         for source in sorted((Path(__file__).parent / folder).glob("*.py")):
-            digest.update(source.read_bytes())
+            text = source.read_bytes()
+            digest.update(text if folders == _KERNEL_FOLDERS or b"compiled" in text else b"")
     return digest.hexdigest()[:10]

@@ -9,8 +9,8 @@ from reinforge import Dataset, Model, Position, ReinforgeError
 from reinforge.data.candles import PRICES, read_candles
 from reinforge.data.halts import find_redenominations
 from reinforge.data.scaling import winsorised
-from reinforge.walkforward.training_data import prepare
-from reinforge.walkforward.user_code import UserCode
+from reinforge.models.training_data import prepare
+from reinforge.models.user_code import UserCode
 from tests.support.core import Core
 from tests.support.markets import frames
 

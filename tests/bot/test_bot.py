@@ -4,10 +4,10 @@ import pytest
 
 from reinforge import Position, ReinforgeError
 from reinforge.bot.bot import ACTED, NO_MODEL, NO_ORDER, Bot
-from reinforge.walkforward.inference import PredictionRequest
-from reinforge.walkforward.model import POOLED
-from reinforge.walkforward.positions import SimulatedAccount
-from reinforge.walkforward.store import ModelFiles, stored_models
+from reinforge.models.model import POOLED
+from reinforge.models.store import ModelFiles, stored_models
+from reinforge.trading.accounts import SimulatedAccount
+from reinforge.trading.inference import PredictionRequest
 from tests.support.core import DAY, FIRST, Core
 from tests.support.markets import frames
 

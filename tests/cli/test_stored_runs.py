@@ -7,7 +7,7 @@ import pytest
 
 import reinforge
 from reinforge.cli.main import main
-from reinforge.walkforward.store import newest_model, stored_models
+from reinforge.models.store import newest_model, stored_models
 from tests.support.freqtrade_run import UserDir, files_in
 from tests.support.markets import frames
 

@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 
-from reinforge.walkforward.store import stored_models
+from reinforge.models.store import stored_models
 from tests.support import models
 from tests.support.cluster import wait_for
 from tests.support.markets import EASY, START

@@ -14,7 +14,7 @@ from freqtrade.data.btanalysis import load_backtest_data
 import reinforge
 from reinforge.cli.main import main
 from reinforge.offline.datadir import resample, store_candles
-from reinforge.walkforward.inference import INSIGHTS
+from reinforge.trading.inference import INSIGHTS
 from tests.support.charts import chart_traces
 from tests.support.cluster import wait_for
 from tests.support.freqtrade_run import files_in

@@ -10,7 +10,7 @@ import pytest
 from reinforge import load_run
 from reinforge.cli.main import main
 from reinforge.errors import SettingsError
-from reinforge.freqai.frames import checked_prediction
+from reinforge.freqai.inputs.frames import checked_prediction
 from reinforge.offline.datadir import resample, store_candles
 from tests.support import own_predict
 from tests.support.charts import chart_traces

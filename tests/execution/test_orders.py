@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from reinforge import Dataset, Position
-from reinforge.bot.orders import OpenOrders
 from reinforge.config import load_settings
-from reinforge.walkforward.execution import ExecutedAccount, next_exposure
+from reinforge.execution.open_orders import OpenOrders
+from reinforge.execution.schedule import next_exposure
+from reinforge.trading.accounts import ExecutedAccount
 from tests.support.markets import START
 
 _SIGNALS = {"L": "enter_long", "l": "exit_long", "S": "enter_short", "s": "exit_short"}

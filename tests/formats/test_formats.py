@@ -17,10 +17,10 @@ from reinforge.cli.main import main
 from reinforge.errors import ReinforgeError
 from reinforge.freqai.repair import repair_freqai_files
 from reinforge.io.tables import load_table, save_table
+from reinforge.models.store import newest_model, stored_models
 from reinforge.records.training import TrainingRecord
 from reinforge.training.fit import fit
 from reinforge.walkforward.runs import load_run
-from reinforge.walkforward.store import newest_model, stored_models
 from tests.support.formats import DAY, PAIR, checkpointed_job, observe, sample_user
 from tests.support.freqtrade_run import UserDir, files_in
 

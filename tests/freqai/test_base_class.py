@@ -16,7 +16,7 @@ from reinforge import Reinforge
 from reinforge.cli.main import main
 from reinforge.errors import SettingsError
 from reinforge.freqai.internals import check_freqtrade
-from reinforge.freqai.overrides import NEVER_CALLED, replaces
+from reinforge.freqai.subclass.overrides import NEVER_CALLED, replaces
 from tests.support import models
 
 DAY = "20240106-20240107"

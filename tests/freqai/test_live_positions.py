@@ -5,7 +5,7 @@ import pytest
 from freqtrade.enums import TradingMode
 from freqtrade.persistence import Order, Trade, init_db
 
-from reinforge.freqai.trades import trades_since
+from reinforge.freqai.strategy.trades import trades_since
 from reinforge.records.trades import position_at
 from reinforge.sim.batch import show_position
 from reinforge.sim.market import make_rules

@@ -11,11 +11,11 @@ import pytest
 
 import reinforge
 from reinforge.config import load_settings
+from reinforge.freqai.inputs.recipe import recipe_of
 from reinforge.freqai.model_class import ModelSource
-from reinforge.freqai.recipe import recipe_of
-from reinforge.walkforward.recipe import Recipe
-from reinforge.walkforward.training_data import TrainingRequest, prepare
-from reinforge.walkforward.user_code import UserCode
+from reinforge.models.recipe import Recipe
+from reinforge.models.training_data import TrainingRequest, prepare
+from reinforge.models.user_code import UserCode
 from tests.support.markets import frames
 
 READS = (
@@ -57,7 +57,7 @@ def test_a_release_with_another_default_makes_another_recipe(tmp_path):
     )
     defaults = package / "settings" / "rl.py"
     defaults.write_text(defaults.read_text().replace("] = 512", "] = 513"))
-    script = "from reinforge.walkforward.recipe import *; print(Recipe.of({})[VERSION])"
+    script = "from reinforge.models.recipe import *; print(Recipe.of({})[VERSION])"
 
     upgraded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
 

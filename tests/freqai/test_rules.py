@@ -4,7 +4,7 @@ from freqtrade.enums import RunMode
 from freqtrade.optimize.backtesting import Backtesting
 
 from reinforge.freqai.checks import unknown_to_training
-from reinforge.freqai.rules import rules_for, warn_of_another_fee
+from reinforge.freqai.inputs.rules import rules_for, warn_of_another_fee
 from reinforge.offline.exchange import loopback_exchange
 from reinforge.settings.rl import RLSettings
 

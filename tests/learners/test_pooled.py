@@ -5,8 +5,8 @@ import pytest
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import reinforge
+from reinforge.models import training_data
 from reinforge.rewards.base import Reward
-from reinforge.walkforward import training_data
 from tests.support.algorithms import VARIANTS
 from tests.support.markets import frames
 

@@ -8,13 +8,13 @@ import pytest
 
 import reinforge
 from benchmarks.ladder_markets import LadderMarket
-from reinforge.records.ledger import lived_candles
+from reinforge.data.candles import DAY
+from reinforge.records.ledger import candle_ledger
 from reinforge.records.trades import Fill, TradeRecord, trade_table
 from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import Simulator
+from reinforge.trading.alarm import add_paper_days, alarm_periods
 from reinforge.training.metrics import Returns
-from reinforge.walkforward.alarm import add_paper_days, alarm_periods
-from reinforge.walkforward.windows import DAY
 from tests.support.markets import START, priced
 from tests.support.wallet import Wallet, follow_exposures
 
@@ -128,7 +128,7 @@ def test_fills_count_at_their_own_prices_and_a_position_at_its_present_value():
     made = [Fill(hour[row] + 60, price, amount) for row, price, amount in fills]
     trade = TradeRecord(1, 1.0, FEE, made, closed=hour[6] + 60, profit=wallet.cash)
 
-    lived = lived_candles(market.assign(**decided), [trade], 3600)
+    lived = candle_ledger(market.assign(**decided), [trade], 3600)
 
     np.testing.assert_allclose(lived["gain"].cumsum(), worths[1:])
     assert lived["held"].tolist() == [200, 200, 600, 200, 210, 0]

@@ -7,7 +7,7 @@ from freqtrade.configuration import Configuration, validate_config_consistency
 from reinforge.cli.init import CONFIG, template
 from reinforge.config import check_startable, load_settings
 from reinforge.errors import SettingsError
-from reinforge.freqai.config import written_section
+from reinforge.freqai.inputs.config import written_section
 from reinforge.parallel.stopping import Stopped
 from reinforge.training import progress
 from reinforge.training.fit import fit

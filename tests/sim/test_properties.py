@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reinforge.sim.episodes import EpisodePlan
+from reinforge.sim.episodes import EpisodeSpec
 from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import Simulator
 from tests.support.markets import priced
@@ -79,7 +79,7 @@ def test_a_sized_account_equals_a_plain_cash_book(rows, rules, wanted):
 @seeded
 @given(candles, rules, actions, st.integers(0, 40))
 def test_a_batch_steps_like_its_members_and_inside_the_arrays(rows, rules, actions, length):
-    market, plan = priced(rows, first_row=2, volatility=0.01, **rules), EpisodePlan(length, -0.1)
+    market, plan = priced(rows, first_row=2, volatility=0.01, **rules), EpisodeSpec(length, -0.1)
     together = Simulator(market, LAYOUT, 3, plan)
     alone = [Simulator(market, LAYOUT, 1, plan) for _ in range(3)]
     for simulator, seeds in zip([together, *alone], [[5, 6, 7], [5], [6], [7]], strict=True):

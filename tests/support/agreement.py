@@ -7,7 +7,7 @@ import pandas as pd
 
 import reinforge
 from reinforge.records.run import RunInfo
-from reinforge.walkforward.positions import SimulatedAccount
+from reinforge.trading.accounts import SimulatedAccount
 from reinforge.walkforward.simulated_run import simulated_run
 from reinforge.walkforward.walk import PairResult, PredictedWindow
 from tests.support.real_trades import exported, stored_run

@@ -4,10 +4,10 @@ from functools import partial
 
 from reinforge import Dataset
 from reinforge.config import load_settings
-from reinforge.walkforward import inference
-from reinforge.walkforward.recipe import Recipe
-from reinforge.walkforward.trainer import Trainer
-from reinforge.walkforward.training_data import TrainingRequest
+from reinforge.models.recipe import Recipe
+from reinforge.models.trainer import Trainer
+from reinforge.models.training_data import TrainingRequest
+from reinforge.trading import inference
 from tests.support.markets import START, frames
 
 DAY = 24 * 3600

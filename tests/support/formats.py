@@ -6,10 +6,11 @@ import numpy as np
 from benchmarks.execution_markets import OrderMarket
 from reinforge import Model
 from reinforge.bot.bot import Unfinished
-from reinforge.bot.orders import StoredOrders
 from reinforge.bot.paper import PaperState
 from reinforge.data.scaling import scale_rows
+from reinforge.execution.open_orders import StoredOrders
 from reinforge.io.tables import load_table
+from reinforge.models.store import stored_models
 from reinforge.policy.runners import rollout
 from reinforge.search.history import BestParamsStore
 from reinforge.settings.search import SearchSettings
@@ -18,7 +19,6 @@ from reinforge.training.checkpoints import load_checkpoint
 from reinforge.training.result import load_result
 from reinforge.walkforward.predictions import load_predictions
 from reinforge.walkforward.runs import load_run
-from reinforge.walkforward.store import stored_models
 from tests.support.markets import EASY, START, job_of, planted
 from tests.support.searches import stored_trials
 

@@ -9,8 +9,8 @@ import reinforge
 from reinforge import Position
 from reinforge.config import load_settings
 from reinforge.data.dataset import pair_data
-from reinforge.walkforward.inference import PredictionRequest, predict
-from reinforge.walkforward.store import ModelFiles
+from reinforge.models.store import ModelFiles
+from reinforge.trading.inference import PredictionRequest, predict
 
 CANDLE = pd.Timedelta(minutes=5)
 

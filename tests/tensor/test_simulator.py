@@ -15,7 +15,7 @@ from reinforge.envs.tensor.vec_env import TensorVecEnv
 from reinforge.errors import DivergedError
 from reinforge.rewards.forecast import EXPECTED_RETURN
 from reinforge.sim.account import EXIT_REASONS
-from reinforge.sim.episodes import EpisodePlan
+from reinforge.sim.episodes import EpisodeSpec
 from reinforge.sim.market import CANDLE, Market, Rules, make_rules
 from reinforge.sim.observations import ObservationSpec
 from tests.sim.test_properties import LAYOUT, candles, rules
@@ -102,7 +102,7 @@ def random_spec(rng, sized, **fixed):
         "reward_scale": pick(1, 0.3),
         "model_reward_parameters": {name: pick(0, 0.2) for name in penalties},
     }
-    plan = EpisodePlan(pick(0, 1, 9, 30, 500), pick(-np.inf, -0.1), pick(False, True))
+    plan = EpisodeSpec(pick(0, 1, 9, 30, 500), pick(-np.inf, -0.1), pick(False, True))
     return EnvSpec(tuple(markets), layout, settings_of(rl), plan)
 
 

@@ -8,11 +8,11 @@ from reinforge.api.training import _without_entries
 from reinforge.bot.bot import Bot
 from reinforge.bot.paper import PaperTrading
 from reinforge.config import load_settings
-from reinforge.data.candles import date_of
-from reinforge.walkforward.alarm import Alarm, PaperDay, Period, alarm_periods
-from reinforge.walkforward.positions import SimulatedAccount
+from reinforge.data.candles import DAY, date_of
+from reinforge.trading.accounts import SimulatedAccount
+from reinforge.trading.alarm import Alarm, PaperDay, Period, alarm_periods
 from reinforge.walkforward.walk import WalkForward
-from reinforge.walkforward.windows import DAY, plan_windows
+from reinforge.walkforward.windows import plan_windows
 from tests.support.core import FIRST, Core
 from tests.support.markets import START
 from tests.support.turning import turning_frames

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from reinforge.data.generated import PlantedMarket
+from reinforge.models.trainer import Trainer
+from reinforge.models.user_code import UserCode
 from reinforge.records.training import TrainingRecord, record_path
-from reinforge.walkforward.trainer import Trainer
-from reinforge.walkforward.user_code import UserCode
 from tests.support.core import Core
 from tests.support.markets import frames
 

@@ -6,9 +6,9 @@ from reinforge.data.candles import RAW_PRICES, read_candles
 from reinforge.data.features import observed_columns
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
+from reinforge.models.training_data import TrainingRequest, prepare
+from reinforge.models.user_code import UserCode
 from reinforge.sim.market import make_rules
-from reinforge.walkforward.training_data import TrainingRequest, prepare
-from reinforge.walkforward.user_code import UserCode
 from tests.support.markets import EASY, START, settings_of
 
 PAIR = "BTC/USDT"

@@ -13,11 +13,11 @@ from reinforge.data.lookahead import Findings
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, SettingsError
 from reinforge.io.pickling import pack
+from reinforge.models.model import POOLED
+from reinforge.models.recipe import MODEL_CODE, Recipe
+from reinforge.models.user_code import UserCode
 from reinforge.rewards.custom import RewardFunction
 from reinforge.settings.root import Settings
-from reinforge.walkforward.model import POOLED
-from reinforge.walkforward.recipe import MODEL_CODE, Recipe
-from reinforge.walkforward.user_code import UserCode
 from reinforge.walkforward.walk import pool_members
 
 logger = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from reinforge.envs.batched import BatchedVecEnv
 from reinforge.envs.single import TradingEnv
 from reinforge.envs.spec import EnvSpec
 from reinforge.errors import SettingsError
+from reinforge.models.training_data import prepare
 from reinforge.rewards.custom import RewardFunction
-from reinforge.walkforward.training_data import prepare
 
 
 def make_env(

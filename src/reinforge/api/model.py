@@ -17,15 +17,15 @@ from reinforge.data.dataset import Dataset, pair_data
 from reinforge.data.faults import describe_faults
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError, SettingsError
+from reinforge.models.model import POOLED, TrainedModel
+from reinforge.models.store import ModelFiles, newest_model, stored_models, stored_names
 from reinforge.settings.root import Settings
 from reinforge.sim.account import ACCOUNT
 from reinforge.sim.actions import ACTION_NAMES, FLAT, LONG, SHORT
 from reinforge.sim.observations import Position
-from reinforge.walkforward import inference
-from reinforge.walkforward.inference import PredictionRequest, Predictor
-from reinforge.walkforward.model import POOLED, TrainedModel
-from reinforge.walkforward.positions import SimulatedAccount
-from reinforge.walkforward.store import ModelFiles, newest_model, stored_models, stored_names
+from reinforge.trading import inference
+from reinforge.trading.accounts import SimulatedAccount
+from reinforge.trading.inference import PredictionRequest, Predictor
 
 logger = logging.getLogger(__name__)
 

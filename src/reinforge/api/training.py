@@ -14,27 +14,27 @@ from rich.console import Console
 from reinforge.api.arguments import Experiment, parse_timerange
 from reinforge.api.model import Model
 from reinforge.api.runs import Run
-from reinforge.data.candles import date_of
+from reinforge.data.candles import DAY, date_of
 from reinforge.data.dataset import Dataset
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
+from reinforge.execution.schedule import check_signals
 from reinforge.io.files import locked
+from reinforge.models.model import TrainedModel, model_name
+from reinforge.models.trainer import Trainer
+from reinforge.models.training_data import TrainingRequest, prepare
 from reinforge.records.run import RunInfo
 from reinforge.records.tries import count_tries
 from reinforge.rewards.custom import RewardFunction
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, NEUTRAL
+from reinforge.trading import inference
+from reinforge.trading.alarm import Period, alarm_periods, is_within
 from reinforge.training.progress import tracked
-from reinforge.walkforward import inference
-from reinforge.walkforward.alarm import Period, alarm_periods, is_within
-from reinforge.walkforward.execution import check_signals
-from reinforge.walkforward.jobs import Chain, train_chains, trains_in_parallel
-from reinforge.walkforward.model import TrainedModel, model_name
+from reinforge.walkforward.jobs import TrainingSequence, train_sequences, trains_in_parallel
 from reinforge.walkforward.runs import begin_run, save_run, summarised
 from reinforge.walkforward.simulated_run import last_models_of, simulated_run
-from reinforge.walkforward.trainer import Trainer
-from reinforge.walkforward.training_data import TrainingRequest, prepare
 from reinforge.walkforward.walk import PairResult, WalkForward
-from reinforge.walkforward.windows import DAY, buffered, plan_windows, train_seconds
+from reinforge.walkforward.windows import buffered, plan_windows, train_seconds
 
 
 def train(
@@ -57,7 +57,7 @@ def train(
     models: dict[str, TrainedModel] = {}
     requests = [latest_request(experiment, name, pairs) for name, pairs in groups.items()]
 
-    def chain(request: TrainingRequest) -> Chain:
+    def chain(request: TrainingRequest) -> TrainingSequence:
         models[request.name] = yield request
 
     with _trainer(experiment, folder, console) as (trainer, root):
@@ -173,12 +173,12 @@ def _trainer(
 
 
 def _train_ahead(
-    chains: Iterable[Chain], total: int, trainer: Trainer, root: Path, console: Console
+    chains: Iterable[TrainingSequence], total: int, trainer: Trainer, root: Path, console: Console
 ) -> None:
     settings = trainer.settings
     if trains_in_parallel(settings):
         prepared = partial(prepare, settings=settings, user_code=trainer.user_code)
-        trained = train_chains(chains, trainer, root, prepared)
+        trained = train_sequences(chains, trainer, root, prepared)
         for _ in tracked(trained, total, "Trainings", console, settings.rl.progress_bar):
             pass
 

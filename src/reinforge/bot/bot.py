@@ -8,32 +8,31 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from reinforge.bot.orders import OpenOrders
 from reinforge.bot.paper import PaperTrading
 from reinforge.bot.retraining import Retraining
-from reinforge.data.candles import date_of
+from reinforge.data.candles import DAY, date_of
 from reinforge.data.faults import describe_faults
 from reinforge.data.features import columns_for, describe_gaps, feature_values, usable_rows
 from reinforge.data.halts import is_halted, undecided_limit
 from reinforge.data.pair import PairData
 from reinforge.errors import ReinforgeError, SettingsError
+from reinforge.execution import orders
+from reinforge.execution.open_orders import OpenOrders
+from reinforge.execution.schedule import next_exposure
 from reinforge.io.documents import Document
 from reinforge.io.files import pair_slug
+from reinforge.models.model import POOLED, TrainedModel, model_name
+from reinforge.models.recipe import Recipe
+from reinforge.models.store import ModelFiles, newest_model, purge_models
 from reinforge.settings.root import Settings
-from reinforge.walkforward import orders
-from reinforge.walkforward.execution import next_exposure
-from reinforge.walkforward.inference import (
+from reinforge.trading.accounts import actions_of
+from reinforge.trading.inference import (
     INSIGHTS,
     STANDS_ASIDE,
     Positions,
     PredictionRequest,
     without_entry,
 )
-from reinforge.walkforward.model import POOLED, TrainedModel, model_name
-from reinforge.walkforward.positions import actions_of
-from reinforge.walkforward.recipe import Recipe
-from reinforge.walkforward.store import ModelFiles, newest_model, purge_models
-from reinforge.walkforward.windows import DAY
 
 logger = logging.getLogger(__name__)
 
@@ -155,7 +154,7 @@ class Bot:
             return self._under_alarm(decision, data, name, model, positions)
         if self._orders:
             row = len(data.frame) - 1
-            exposure = next_exposure(order, data, row, positions(row), pacer=None)
+            exposure = next_exposure(order, data, row, positions(row), schedule=None)
             return Decision(exposure, NO_ORDER, insights={STANDS_ASIDE: 1.0}, order=order)
         return Decision(0, NO_ORDER if self._should_wait(name, now) else NO_MODEL)
 

@@ -11,16 +11,16 @@ import pandas as pd
 from pydantic import BaseModel
 
 from reinforge.bot.background import Background
+from reinforge.data.candles import DAY
 from reinforge.data.pair import PairData
 from reinforge.errors import ReinforgeError
 from reinforge.io.documents import Document
+from reinforge.models.model import TrainedModel
 from reinforge.records.training import TrainingRecord, record_path
 from reinforge.sim.account import ACCOUNT
-from reinforge.walkforward.alarm import Alarm, PaperDays, add_paper_days
-from reinforge.walkforward.inference import PredictionRequest, memory_rows
-from reinforge.walkforward.model import TrainedModel
-from reinforge.walkforward.positions import SimulatedAccount
-from reinforge.walkforward.windows import DAY
+from reinforge.trading.accounts import SimulatedAccount
+from reinforge.trading.alarm import Alarm, PaperDays, add_paper_days
+from reinforge.trading.inference import PredictionRequest, memory_rows
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ import pandas as pd
 from reinforge.data.candles import date_of
 from reinforge.data.impact import fill_columns
 from reinforge.data.pair import PairData
-from reinforge.records.ledger import lived_candles
+from reinforge.models.model import model_name
+from reinforge.records.ledger import candle_ledger
 from reinforge.records.live import (
     append_live,
     live_info_path,
@@ -21,11 +22,10 @@ from reinforge.records.run import RunInfo
 from reinforge.records.trades import TradeRecord, trade_table
 from reinforge.records.training import pair_folder
 from reinforge.settings.root import Settings
-from reinforge.walkforward.model import model_name
 
 
 class DecisionRow(NamedTuple):
-    """The decision at one candle's close, as `lived_candles` wants it."""
+    """The decision at one candle's close, as `candle_ledger` wants it."""
 
     date: pd.Timestamp
     close: float
@@ -97,7 +97,7 @@ class LiveRecord:
         for pair, rows in self._unsaved.items():
             if len(rows) > 1:
                 trades = self._trades_since(pair, rows[0].date)
-                candles = lived_candles(pd.DataFrame(rows), trades, self._seconds)
+                candles = candle_ledger(pd.DataFrame(rows), trades, self._seconds)
                 append_live(self._root, pair, candles, trade_table(pair, trades), self._info.stake)
                 del rows[:-1]
         if windows:

@@ -21,8 +21,8 @@ from freqtrade.exchange import timeframe_to_seconds
 
 import reinforge
 from reinforge.errors import ReinforgeError, SettingsError
-from reinforge.freqai.config import check_periods
-from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.freqai.inputs.config import check_periods
+from reinforge.freqai.inputs.config_files import read_config, user_directory
 from reinforge.offline.config import EXAMPLE_MODEL, EXAMPLE_STRATEGY, class_folder, offline_config
 from reinforge.offline.start import rehearse_start
 from reinforge.settings.reward import ShapedParameters

@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from reinforge.errors import ReinforgeError
-from reinforge.freqai.config_files import is_pattern, read_config, user_directory
+from reinforge.freqai.inputs.config_files import is_pattern, read_config, user_directory
 from reinforge.io.files import checked_identifier, models_folder
+from reinforge.models.deployment import Promoted, deploy, go_back
+from reinforge.models.model import POOLED
+from reinforge.models.store import ModelFiles, stored_names
 from reinforge.records.run import RunInfo
-from reinforge.walkforward.deployment import Promoted, deploy, go_back
-from reinforge.walkforward.model import POOLED
 from reinforge.walkforward.runs import find_backtest, last_models
-from reinforge.walkforward.store import ModelFiles, stored_names
 
 
 def promote(

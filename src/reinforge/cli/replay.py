@@ -23,7 +23,7 @@ from sqlalchemy.orm import close_all_sessions
 from reinforge.bot.retraining import THREAD_NAME
 from reinforge.data.candles import date_of
 from reinforge.errors import DataError, ReinforgeError, SettingsError
-from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.freqai.inputs.config_files import read_config, user_directory
 from reinforge.io.files import models_folder
 from reinforge.offline.binance.api import Binance
 from reinforge.offline.binance.audit import Audit, audit

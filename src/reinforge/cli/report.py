@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from reinforge.errors import ReinforgeError
-from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.freqai.inputs.config_files import read_config, user_directory
 from reinforge.io.files import models_folder
 from reinforge.records.run import Run
 from reinforge.records.tries import count_tries

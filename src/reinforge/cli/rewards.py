@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from reinforge.errors import ReinforgeError
-from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.freqai.inputs.config_files import read_config, user_directory
 from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
 from reinforge.offline.backtest import first_job, last_stored_day, offline_backtest

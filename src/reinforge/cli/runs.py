@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from reinforge.errors import ReinforgeError
-from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.freqai.inputs.config_files import read_config, user_directory
 from reinforge.io.files import models_folder
 from reinforge.records.live import load_live
 from reinforge.records.run import RunInfo

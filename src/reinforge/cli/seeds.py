@@ -10,7 +10,7 @@ import pandas as pd
 from freqtrade.misc import deep_merge_dicts
 
 from reinforge.errors import ReinforgeError
-from reinforge.freqai.config_files import read_config, user_directory
+from reinforge.freqai.inputs.config_files import read_config, user_directory
 from reinforge.io.files import models_folder
 from reinforge.offline.command import clean_environment, run_freqtrade
 from reinforge.offline.config import all_pairs, data_directory, offline_config, with_stored_pairs

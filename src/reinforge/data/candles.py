@@ -12,6 +12,7 @@ from reinforge.sim.market import CANDLE, Rules
 
 logger = logging.getLogger(__name__)
 
+DAY = 24 * 3600  # seconds
 PRICES = ["open", "high", "low", "close"]
 RAW_PRICES = [f"%-raw_{name}" for name in PRICES]
 

@@ -11,7 +11,7 @@ from reinforge.rewards.custom import RewardFunction
 from reinforge.rewards.registry import make_reward
 from reinforge.settings.root import Settings
 from reinforge.sim.actions import N_ACTIONS
-from reinforge.sim.episodes import EpisodePlan
+from reinforge.sim.episodes import EpisodeSpec
 from reinforge.sim.market import Market
 from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import ONE_PASS, Simulator
@@ -22,7 +22,7 @@ class EnvSpec:
     markets: tuple[Market, ...]  # one for each pair
     layout: ObservationSpec
     settings: Settings
-    plan: EpisodePlan = ONE_PASS
+    plan: EpisodeSpec = ONE_PASS
     user_reward: RewardFunction | None = None
     user_env: UserEnvClass | None = None
 

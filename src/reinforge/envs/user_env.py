@@ -17,7 +17,7 @@ from reinforge.errors import DataError, DivergedError, SettingsError
 from reinforge.settings.root import Settings
 from reinforge.sim import actions as five
 from reinforge.sim.market import Market
-from reinforge.sim.orders import CLOSE, TURN_LONG, TURN_SHORT, side_after
+from reinforge.sim.turns import CLOSE, TURN_LONG, TURN_SHORT, side_after
 
 _ORDERS = {
     "Neutral": five.NEUTRAL,

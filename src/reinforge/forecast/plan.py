@@ -135,12 +135,12 @@ def fit_plan(forecasts: Sequence[np.ndarray], horizons: Sequence[int]) -> Plan:
     if not paths:
         return Plan(np.zeros(1), np.zeros((1, len(horizons))), np.zeros(1), 0.0)
     rows = np.concatenate(paths)
-    outlooks = _outlooks(horizons)
+    discounted = _discount_weights(horizons)
     total = _total_return(paths, horizons)
     ends = np.cumsum([len(path) for path in paths])
 
     nets, thresholds = [], []
-    for weights in outlooks:
+    for weights in discounted:
         signal = rows @ weights
         size = max(np.sqrt(np.mean(signal**2)), 1e-12)
         levels = size * _THRESHOLDS
@@ -151,17 +151,17 @@ def fit_plan(forecasts: Sequence[np.ndarray], horizons: Sequence[int]) -> Plan:
         best, pays = net.argmax(axis=1), net.max(axis=1) > 0
         nets.append(np.maximum(net.max(axis=1), 0.0))
         thresholds.append(np.where(pays, levels[best], np.maximum(levels[-1], 2 * floors)))
-    # With one signal, all outlooks trade alike. The shortest is right about funding and risk.
+    # With one signal, all discounted trade alike. The shortest is right about funding and risk.
     choice = np.argmax(np.array(nets) >= (1 - _TOLERANCE) * np.max(nets, axis=0), axis=0)
     return Plan(
         costs=_COSTS,
-        weights=outlooks[choice],
+        weights=discounted[choice],
         thresholds=np.array(thresholds)[choice, np.arange(len(_COSTS))],
         scale=float(np.sqrt(np.mean((rows / horizons) ** 2, axis=0)).max()),
     )
 
 
-def _outlooks(horizons: Sequence[int]) -> np.ndarray:
+def _discount_weights(horizons: Sequence[int]) -> np.ndarray:
     """Weights (discounts, horizons) that turn forecasts into discounted mean returns a candle."""
     edges = np.r_[0, horizons]
     discounts = 1 - 0.5 ** np.arange(int(np.log2(horizons[-1])) + 1)

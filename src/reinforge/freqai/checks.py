@@ -8,9 +8,9 @@ from freqtrade.strategy import IStrategy
 from freqtrade.strategy.strategy_wrapper import strategy_safe_wrapper
 
 from reinforge.errors import SettingsError
-from reinforge.freqai.rules import active_protections
-from reinforge.freqai.signals import has_own_signals
-from reinforge.freqai.strategy import ReinforgeStrategyBase
+from reinforge.freqai.inputs.rules import active_protections
+from reinforge.freqai.inputs.signals import has_own_signals
+from reinforge.freqai.strategy.base import ReinforgeStrategyBase
 from reinforge.settings.rl import RLSettings
 from reinforge.sim.actions import N_ACTIONS
 

@@ -27,42 +27,42 @@ from reinforge.data.pipelines import default_pipeline
 from reinforge.envs.user_env import UserEnvClass, orders_of
 from reinforge.errors import SettingsError
 from reinforge.freqai import model_class
-from reinforge.freqai.adapter import Adapter, freqai_result, prepare_frame, request_in
-from reinforge.freqai.backtest import Backtest
-from reinforge.freqai.chart import with_stored_actions
+from reinforge.freqai.backtest.backtest import Backtest
+from reinforge.freqai.backtest.chart import with_stored_actions
 from reinforge.freqai.checks import check_leverage, check_strategy
-from reinforge.freqai.config import (
+from reinforge.freqai.errors import as_freqtrade_errors
+from reinforge.freqai.inputs.config import (
     base_class_config,
     check_periods,
     environment_config,
     written_section,
 )
-from reinforge.freqai.data_dictionary import data_dictionary_of, training_data_in
-from reinforge.freqai.errors import as_freqtrade_errors
-from reinforge.freqai.exchanges import check_history_kept
+from reinforge.freqai.inputs.exchanges import check_history_kept
+from reinforge.freqai.inputs.parameters import note_defaults, warn_of_simulated_spaces
+from reinforge.freqai.inputs.recipe import recipe_of
+from reinforge.freqai.inputs.rules import rules_for
 from reinforge.freqai.internals import check_freqtrade, find_caller
 from reinforge.freqai.live.bot import LiveBot
-from reinforge.freqai.overrides import (
+from reinforge.freqai.repair import repair_freqai_files
+from reinforge.freqai.subclass.adapter import Adapter, freqai_result, prepare_frame, request_in
+from reinforge.freqai.subclass.data_dictionary import data_dictionary_of, training_data_in
+from reinforge.freqai.subclass.overrides import (
     ConfiguredAttributes,
     check_overrides,
     checked_result,
     replaces,
 )
-from reinforge.freqai.own_learner import fit_with_stock_attributes
-from reinforge.freqai.own_predict import FittedPipeline, StockModel
-from reinforge.freqai.parameters import note_defaults, warn_of_simulated_spaces
-from reinforge.freqai.recipe import recipe_of
-from reinforge.freqai.repair import repair_freqai_files
-from reinforge.freqai.rules import rules_for
+from reinforge.freqai.subclass.own_learner import fit_with_stock_attributes
+from reinforge.freqai.subclass.own_predict import FittedPipeline, StockModel
 from reinforge.io.files import models_folder
 from reinforge.learners.registry import learner_for
+from reinforge.models.model import TrainedModel
+from reinforge.models.trainer import Trainer
+from reinforge.models.user_code import UserCode
 from reinforge.parallel.stopping import Stop
 from reinforge.policy.agent import Agent
 from reinforge.rewards.custom import RewardFunction
-from reinforge.walkforward import inference
-from reinforge.walkforward.model import TrainedModel
-from reinforge.walkforward.trainer import Trainer
-from reinforge.walkforward.user_code import UserCode
+from reinforge.trading import inference
 
 logger = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from reinforge.rewards.custom import RewardFunction
 from reinforge.settings.forecast import ForecastSettings
 from reinforge.settings.root import Settings
 from reinforge.settings.search import Objective
-from reinforge.sim.episodes import EpisodePlan
+from reinforge.sim.episodes import EpisodeSpec
 from reinforge.sim.market import Market
 from reinforge.sim.observations import STATE_SIZE, ObservationSpec
 from reinforge.sim.simulator import ONE_PASS
@@ -69,7 +69,7 @@ class Job:
     def train_spec(self) -> EnvSpec:
         rl = self.settings.rl
         kept = 1 - (rl.max_training_drawdown_pct or 1)
-        plan = EpisodePlan(
+        plan = EpisodeSpec(
             length=rl.episode_candles if rl.randomize_starting_position else 0,
             least_log_equity=math.log(kept) if kept else -math.inf,
             ends_on_liquidation=True,

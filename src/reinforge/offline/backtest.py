@@ -19,14 +19,14 @@ from freqtrade.resolvers import ExchangeResolver
 
 from reinforge.data.pair import PairData
 from reinforge.errors import ReinforgeError
-from reinforge.freqai.adapter import Adapter
-from reinforge.freqai.frames import add_targets
+from reinforge.freqai.inputs.frames import add_targets
 from reinforge.freqai.model import adapter_of
+from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.learners.job import Job
+from reinforge.models.training_data import TrainingRequest, prepare
 from reinforge.offline.config import all_pairs
 from reinforge.offline.exchange import is_futures, loopback_exchange
 from reinforge.offline.sources import stored_candles
-from reinforge.walkforward.training_data import TrainingRequest, prepare
 from reinforge.walkforward.windows import buffered, train_seconds
 
 _NO_NEW_HANDLERS = {"version": 1, "incremental": True, "formatters": {}, "handlers": {}, "root": {}}

@@ -13,7 +13,7 @@ from freqtrade.exceptions import FreqtradeException
 from freqtrade.resolvers import StrategyResolver
 
 from reinforge.errors import SettingsError
-from reinforge.freqai.config_files import check_timeframe, is_pattern
+from reinforge.freqai.inputs.config_files import check_timeframe, is_pattern
 from reinforge.offline.command import clean_environment
 from reinforge.offline.pairlists import listed_pairs
 

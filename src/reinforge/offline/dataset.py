@@ -12,10 +12,10 @@ from reinforge.data.dataset import Dataset
 from reinforge.data.lookahead import Findings, LookaheadCheck
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
-from reinforge.freqai.adapter import Adapter
-from reinforge.freqai.backtest import read_backtest_pair
-from reinforge.freqai.config_files import read_config, user_directory
-from reinforge.freqai.feature_check import check_features
+from reinforge.freqai.backtest.backtest import read_backtest_pair
+from reinforge.freqai.inputs.config_files import read_config, user_directory
+from reinforge.freqai.inputs.feature_check import check_features
+from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.offline.backtest import offline_backtest
 from reinforge.offline.config import data_directory, offline_config, with_stored_pairs
 from reinforge.walkforward.walk import pool_members

@@ -14,7 +14,7 @@ from freqtrade.exchange.check_exchange import check_exchange
 from freqtrade.resolvers import ExchangeResolver
 
 from reinforge.errors import SettingsError
-from reinforge.freqai.config_files import is_pattern
+from reinforge.freqai.inputs.config_files import is_pattern
 
 logger = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from reinforge.errors import ReinforgeError
 from reinforge.io.files import atomic_write
+from reinforge.models.model import POOLED
+from reinforge.models.store import stored_models
 from reinforge.offline.binance.ledger import read_ledger
 from reinforge.records.training import TrainingRecord, record_path
-from reinforge.walkforward.model import POOLED
-from reinforge.walkforward.store import stored_models
 
 _RESTART_SECONDS = 30
 

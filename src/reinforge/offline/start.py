@@ -21,16 +21,17 @@ from freqtrade.strategy import IStrategy
 from reinforge.data.candles import date_of
 from reinforge.envs.factory import make_env
 from reinforge.errors import DataError, ReinforgeError, SettingsError
-from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.checks import check_leverage, check_tradable
-from reinforge.freqai.config_files import is_pattern
-from reinforge.freqai.exchanges import check_history_kept
-from reinforge.freqai.feature_check import check_features
+from reinforge.freqai.inputs.config_files import is_pattern
+from reinforge.freqai.inputs.exchanges import check_history_kept
+from reinforge.freqai.inputs.feature_check import check_features
+from reinforge.freqai.inputs.rules import rules_for
 from reinforge.freqai.live.startup import check_history, prepare_to_trade
 from reinforge.freqai.model import warn_of_ignored_attributes
-from reinforge.freqai.rules import rules_for
+from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.io.files import models_folder
 from reinforge.learners.job import Job
+from reinforge.models.store import stored_models, stored_names
 from reinforge.offline.backtest import first_job, last_stored_day, offline_backtest
 from reinforge.offline.config import data_directory
 from reinforge.offline.dataset import read_pair
@@ -43,7 +44,6 @@ from reinforge.offline.real_exchange import (
 from reinforge.offline.sources import generated_candles
 from reinforge.settings.root import Settings
 from reinforge.training.planning import plan_training
-from reinforge.walkforward.store import stored_models, stored_names
 
 _SYNTHETIC_START = datetime(2024, 6, 1, tzinfo=UTC)
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)

@@ -12,7 +12,7 @@ from reinforge.records.candles import ORDER_COLUMNS
 from reinforge.records.trades import TradeRecord
 
 
-def lived_candles(
+def candle_ledger(
     decisions: pd.DataFrame, trades: Sequence[TradeRecord], seconds: float
 ) -> pd.DataFrame:
     """Return a pair's table of candles, with a row for each of `decisions` but the first.

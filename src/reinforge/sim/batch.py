@@ -7,7 +7,7 @@ import numpy as np
 from reinforge.compiled import exact, inlined
 from reinforge.sim.account import BY_LIQUIDATION, go_flat
 from reinforge.sim.actions import FLAT, N_ACTIONS, NEUTRAL, is_allowed
-from reinforge.sim.episodes import EpisodePlan, plan_episode
+from reinforge.sim.episodes import EpisodeSpec, plan_episode
 from reinforge.sim.execution import plan_order, show_order, work_order
 from reinforge.sim.market import Rules
 from reinforge.sim.observations import (
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     segments: np.ndarray  # (pairs,) of SEGMENT
     rules: Rules  # what all pairs share
     layout: ObservationSpec
-    plan: EpisodePlan
+    plan: EpisodeSpec
     rows: np.ndarray  # (envs,): the candle that has just closed
     accounts: np.ndarray  # (envs,) of ACCOUNT
     episodes: np.ndarray  # (envs,) of EPISODE

@@ -16,7 +16,7 @@ EPISODE = np.dtype(
 )
 
 
-class EpisodePlan(NamedTuple):
+class EpisodeSpec(NamedTuple):
     """Without a `length`, episodes take up where the last one ended and run to the last row."""
 
     length: int = 0  # candles in an episode that starts at random
@@ -34,7 +34,7 @@ def _draw_below(episode: np.void, bound: int) -> np.int64:
 
 
 @exact
-def plan_episode(episode: np.void, plan: EpisodePlan, row: int, segments: np.ndarray) -> int:
+def plan_episode(episode: np.void, plan: EpisodeSpec, row: int, segments: np.ndarray) -> int:
     """Set the next episode's pair and end, and return its start. `row` is the last one's end."""
     if plan.length == 0:
         if row >= segments[episode["segment"]]["last_row"]:

@@ -11,7 +11,7 @@ import numpy as np
 from reinforge.compiled import exact, inlined
 from reinforge.sim.account import NO_EXIT
 from reinforge.sim.actions import FLAT, LONG, NEUTRAL, SHORT, entry_to
-from reinforge.sim.episodes import EpisodePlan, _draw_below
+from reinforge.sim.episodes import EpisodeSpec, _draw_below
 from reinforge.sim.market import Rules
 from reinforge.sim.trading import largest_order
 
@@ -46,7 +46,7 @@ def slice_of(
 
 @exact
 def plan_order(
-    episode: np.void, plan: EpisodePlan, row: int, segments: np.ndarray, n_candles: int
+    episode: np.void, plan: EpisodeSpec, row: int, segments: np.ndarray, n_candles: int
 ) -> tuple[int, int]:
     """Set the next order's pair and end, and return its start and side. No order is cut short."""
     n_starts = 0

@@ -1,5 +1,6 @@
 """What the agent sees: a window of feature rows and its position, over one or more frames."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ class Position(NamedTuple):
     exposure: float = 0.0  # the share of the stake, from 0 to 1
     age: int = 0  # candles closed since the entry
     profit: float = 0.0  # after both fees, without leverage or funding
+
+
+Positions = Callable[[int], Position]  # a pair's position at the close of a row
 
 
 class ObservationSpec(NamedTuple):

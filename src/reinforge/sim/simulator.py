@@ -9,13 +9,13 @@ from reinforge.compiled import TypedCall
 from reinforge.sim.account import ACCOUNT, STEP
 from reinforge.sim.actions import N_ACTIONS
 from reinforge.sim.batch import Batch, restart_ended, show_orders, signal_for, step_all, write_masks
-from reinforge.sim.episodes import EPISODE, EpisodePlan
+from reinforge.sim.episodes import EPISODE, EpisodeSpec
 from reinforge.sim.market import CANDLE, Market, read_only
 from reinforge.sim.observations import STATE_SIZE, ObservationSpec, write_observations
-from reinforge.sim.orders import follow_orders
 from reinforge.sim.segments import joined, segment_table
+from reinforge.sim.turns import follow_orders
 
-ONE_PASS = EpisodePlan()
+ONE_PASS = EpisodeSpec()
 
 
 class Simulator:
@@ -26,7 +26,7 @@ class Simulator:
         markets: Market | Sequence[Market],
         layout: ObservationSpec,
         n_envs: int = 1,
-        plan: EpisodePlan = ONE_PASS,
+        plan: EpisodeSpec = ONE_PASS,
     ) -> None:
         markets = [markets] if isinstance(markets, Market) else markets
         for market in markets:

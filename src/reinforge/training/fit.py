@@ -22,7 +22,7 @@ from reinforge.policy.agent import Agent
 from reinforge.training.callbacks import Training, TrainingCallback
 from reinforge.training.checkpoints import CheckpointCallback
 from reinforge.training.evaluation import MaskableEvalCallback
-from reinforge.training.planning import TrainingPlan, plan_training
+from reinforge.training.planning import TrainingSetup, plan_training
 from reinforge.training.progress import ExpectedTimeCallback
 from reinforge.training.result import FitResult, TrainingHistory
 from reinforge.training.tensorboard import LoggingCallback, make_logger
@@ -72,7 +72,7 @@ def fit(
 
 
 def _train(
-    plan: TrainingPlan,
+    plan: TrainingSetup,
     sb3_callbacks: Sequence[BaseCallback],
     callbacks: Sequence[TrainingCallback],
     evaluation: MaskableEvalCallback,

@@ -27,13 +27,13 @@ class Simulation(NamedTuple):
     notice: str = ""  # for the log, wherever tensors were a possibility
 
 
-class TrainingPlan(NamedTuple):
+class TrainingSetup(NamedTuple):
     job: Job  # with the simulation's settings
     budget: Budget
     simulation: Simulation
 
 
-def plan_training(job: Job, sb3_callbacks: Sequence[BaseCallback] = ()) -> TrainingPlan:
+def plan_training(job: Job, sb3_callbacks: Sequence[BaseCallback] = ()) -> TrainingSetup:
     """Raise a SettingsError if the job cannot train as it asks to, or in this machine's memory."""
     per_step = any(map(needs_every_step, sb3_callbacks))
     if learner_of(job) is learner_for(job.settings):
@@ -47,7 +47,7 @@ def plan_training(job: Job, sb3_callbacks: Sequence[BaseCallback] = ()) -> Train
     check_memory(
         job.settings, job.layout.size, budget, batched, compiled, simulation.device, job.train
     )
-    return TrainingPlan(job, budget, simulation)
+    return TrainingSetup(job, budget, simulation)
 
 
 def choose_simulation(

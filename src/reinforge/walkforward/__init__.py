@@ -1,1 +1,1 @@
-"""Training window by window, storing the models, and predicting in order."""
+"""Windows, the walk through them, and the runs that it leaves."""

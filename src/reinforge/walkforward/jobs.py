@@ -17,19 +17,19 @@ from typing import NamedTuple
 from rich.console import Console
 
 from reinforge.learners.job import Job
+from reinforge.models.model import TrainedModel
+from reinforge.models.trainer import Trainer
+from reinforge.models.training_data import TrainingData, TrainingRequest
 from reinforge.policy.agent import Agent
 from reinforge.records.training import TrainingRecord, record_path
 from reinforge.settings.root import Settings
-from reinforge.walkforward.model import TrainedModel
-from reinforge.walkforward.trainer import Trainer
-from reinforge.walkforward.training_data import TrainingData, TrainingRequest
 
 logger = logging.getLogger(__name__)
 
 _MOST_DEATHS = 3  # of one training's workers, before it is left to the caller
 
 # Trainings that must keep their order. It yields each request, and is sent that one's model.
-Chain = Generator[TrainingRequest, TrainedModel, None]
+TrainingSequence = Generator[TrainingRequest, TrainedModel, None]
 
 
 class _Task(NamedTuple):
@@ -45,7 +45,7 @@ class _Outcome(NamedTuple):
 
 
 class _Running(NamedTuple):
-    chain: Chain
+    chain: TrainingSequence
     data: TrainingData
     task: _Task
     deaths: int = 0
@@ -58,8 +58,8 @@ def trains_in_parallel(settings: Settings) -> bool:
     return settings.rl.n_jobs > 1 and not has_own
 
 
-def train_chains(
-    chains: Iterable[Chain],
+def train_sequences(
+    chains: Iterable[TrainingSequence],
     trainer: Trainer,
     root: Path,
     prepare: Callable[[TrainingRequest], TrainingData],
@@ -72,7 +72,7 @@ def train_chains(
     workers, running = trainer.workers, dict[Future, _Running]()
     shared_root = None if trainer.settings.search.dask_scheduler else root
 
-    def submit(own: Chain, request: TrainingRequest | None) -> None:
+    def submit(own: TrainingSequence, request: TrainingRequest | None) -> None:
         if request is None:
             return
         try:
@@ -120,7 +120,7 @@ def _received(outcome: _Outcome, data: TrainingData, root: Path) -> TrainedModel
     return data.model(outcome.agent)
 
 
-def _next_request(own: Chain, model: TrainedModel) -> TrainingRequest | None:
+def _next_request(own: TrainingSequence, model: TrainedModel) -> TrainingRequest | None:
     try:
         return own.send(model)
     except StopIteration:

@@ -9,15 +9,15 @@ import pandas as pd
 from reinforge.errors import ReinforgeError
 from reinforge.io.files import locked, pair_slug
 from reinforge.io.tables import load_table, save_table
+from reinforge.models.model import POOLED, TrainedModel
+from reinforge.models.store import ModelFiles, stored_models, stored_names
 from reinforge.records.candles import add_out_of_sample, load_candles, save_candles
 from reinforge.records.live import live_files, load_live
 from reinforge.records.run import Run, RunInfo
 from reinforge.records.trades import join_trades, trades_in_candles
 from reinforge.records.training import TrainingRecord, load_records, pair_folder, record_path
 from reinforge.settings.root import Settings
-from reinforge.walkforward.model import POOLED, TrainedModel
 from reinforge.walkforward.predictions import model_fingerprint_of
-from reinforge.walkforward.store import ModelFiles, stored_models, stored_names
 
 _TRADES_FORMAT = 1
 _VERSION_1_ID = "release-0.1.0"

@@ -7,7 +7,8 @@ import pandas as pd
 
 from reinforge.data.candles import timestamps
 from reinforge.data.impact import fill_columns
-from reinforge.records.ledger import lived_candles
+from reinforge.models.model import TrainedModel, model_name
+from reinforge.records.ledger import candle_ledger
 from reinforge.records.run import Run, RunInfo
 from reinforge.records.trades import Fill, TradeRecord, join_trades, trade_table
 from reinforge.records.training import TrainingRecord
@@ -15,9 +16,7 @@ from reinforge.rewards.forecast import funding_rates
 from reinforge.settings.root import Settings
 from reinforge.sim.account import BY_HALT, BY_SIGNAL, EXIT_REASONS, NO_EXIT
 from reinforge.sim.actions import FLAT
-from reinforge.walkforward.execution import ExecutedAccount
-from reinforge.walkforward.model import TrainedModel, model_name
-from reinforge.walkforward.positions import actions_of
+from reinforge.trading.accounts import ExecutedAccount, actions_of
 from reinforge.walkforward.walk import PairResult, PredictedWindow
 
 
@@ -28,7 +27,7 @@ def simulated_run(identifier: str, info: RunInfo, results: Sequence[PairResult])
         if result.windows:
             data, own = result.data, list(_trades(result))
             seconds = 60 * data.rules.candle_minutes
-            candles[data.pair] = lived_candles(_decisions(result), own, seconds)
+            candles[data.pair] = candle_ledger(_decisions(result), own, seconds)
             trades.append(trade_table(data.pair, own))
     facts = {
         "source": "simulator",
@@ -58,7 +57,7 @@ def last_models_of(
 
 
 def _decisions(result: PairResult) -> pd.DataFrame:
-    """Return what `lived_candles` wants, from the first row on which the pair could trade."""
+    """Return what `candle_ledger` wants, from the first row on which the pair could trade."""
     data, account, count = result.data, result.account, len(result.data.frame)
     windows, usable, actions = np.zeros(count, np.int64), np.zeros(count, np.bool_), np.zeros(count)
     for rows, model, _, predictions in result.windows:

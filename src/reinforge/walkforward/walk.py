@@ -19,19 +19,18 @@ from reinforge.data.features import columns_for, feature_columns, feature_values
 from reinforge.data.halts import undecided_limit
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError, describe_os_error
+from reinforge.models.fingerprint import digest
+from reinforge.models.model import POOLED, VOLATILITY_CANDLES, TrainedModel
+from reinforge.models.recipe import Recipe
+from reinforge.models.store import ModelFiles
+from reinforge.models.training_data import TrainingRequest
 from reinforge.records.training import TrainingRecord, record_path
 from reinforge.settings.root import Settings
-from reinforge.walkforward.alarm import PaperDays, add_paper_days
-from reinforge.walkforward.execution import ExecutedAccount
-from reinforge.walkforward.fingerprint import digest
-from reinforge.walkforward.inference import PredictionRequest, memory_rows
-from reinforge.walkforward.jobs import Chain
-from reinforge.walkforward.model import POOLED, VOLATILITY_CANDLES, TrainedModel
-from reinforge.walkforward.positions import SimulatedAccount
+from reinforge.trading.accounts import ExecutedAccount, SimulatedAccount
+from reinforge.trading.alarm import PaperDays, add_paper_days
+from reinforge.trading.inference import PredictionRequest, memory_rows
+from reinforge.walkforward.jobs import TrainingSequence
 from reinforge.walkforward.predictions import load_predictions, save_predictions
-from reinforge.walkforward.recipe import Recipe
-from reinforge.walkforward.store import ModelFiles
-from reinforge.walkforward.training_data import TrainingRequest
 from reinforge.walkforward.windows import Window, buffered
 
 logger = logging.getLogger(__name__)
@@ -77,12 +76,12 @@ class WalkForward:
     cautions: list[str] = field(default_factory=list)  # on broken candles and features
     _trained_ahead: set[str] = field(default_factory=set)  # fingerprints
 
-    def chains(self, name: str, pairs: Sequence[PairData]) -> Iterator[Chain]:
-        """Yield the trainings that `models` would run, for `train_chains` to store beforehand."""
+    def chains(self, name: str, pairs: Sequence[PairData]) -> Iterator[TrainingSequence]:
+        """Yield the trainings that `models` would run, for `train_sequences` to store first."""
         windows = [each for each in self.windows if name == POOLED or _traded_rows(pairs[0], each)]
         recipe, settings = self.recipe.with_data(pairs, self.settings), self.settings
 
-        def chain(own: Sequence[Window]) -> Chain:
+        def chain(own: Sequence[Window]) -> TrainingSequence:
             previous = None
             for window in own:
                 try:

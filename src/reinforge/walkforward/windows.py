@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
+from reinforge.data.candles import DAY
 from reinforge.errors import SettingsError
 from reinforge.settings.root import Settings
-
-DAY = 24 * 3600
 
 
 class Window(NamedTuple):

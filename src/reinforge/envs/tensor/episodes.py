@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from reinforge.envs.tensor.market import TensorMarket, to_device
-from reinforge.sim.episodes import EpisodePlan
+from reinforge.sim.episodes import EpisodeSpec
 
 # SplitMix64's constants. PyTorch computes in signed integers, which wrap around to the same bits.
 _INCREMENT, _FIRST_MIX, _SECOND_MIX = (
@@ -24,8 +24,8 @@ class Episodes(NamedTuple):
     generator: Tensor
 
 
-class EpisodePlanner:
-    def __init__(self, plan: EpisodePlan, segments: np.ndarray, market: TensorMarket) -> None:
+class EpisodeSampler:
+    def __init__(self, plan: EpisodeSpec, segments: np.ndarray, market: TensorMarket) -> None:
         self._length, device = plan.length, market.features.device
         self._first_rows, self._last_rows = market.first_rows, market.last_rows
         # Episodes may overhang either end and are cut there, so every row is played equally often.

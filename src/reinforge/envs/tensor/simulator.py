@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from reinforge.envs.tensor.account import ACCOUNT_FIELDS, TRADE_FIELDS, Accounts, price_profit
-from reinforge.envs.tensor.episodes import EpisodePlanner, Episodes
+from reinforge.envs.tensor.episodes import Episodes, EpisodeSampler
 from reinforge.envs.tensor.market import TensorMarket, to_device
 from reinforge.envs.tensor.trading import Trades, action_masks, trade_candle
-from reinforge.sim.episodes import EpisodePlan
+from reinforge.sim.episodes import EpisodeSpec
 from reinforge.sim.market import Market
 from reinforge.sim.observations import HALF_DURATION, HALF_PROFIT, STATE_SIZE, ObservationSpec
 from reinforge.sim.segments import segment_table
@@ -36,7 +36,7 @@ class TensorSimulator:
         markets: Sequence[Market],
         layout: ObservationSpec,
         n_envs: int,
-        plan: EpisodePlan = ONE_PASS,
+        plan: EpisodeSpec = ONE_PASS,
         device: torch.device | str = "cpu",
     ) -> None:
         for market in markets:  # an index out of bounds would end a process's use of its GPU
@@ -49,7 +49,7 @@ class TensorSimulator:
         self.layout, self.n_envs, self.plan = layout, n_envs, plan
         self.device = device = torch.device(device)
         self.market, self._segments = TensorMarket(markets, device), segment_table(markets)
-        self._planner = EpisodePlanner(plan, self._segments, self.market)
+        self._planner = EpisodeSampler(plan, self._segments, self.market)
         rows_back = np.add.outer(np.arange(layout.conv_width), np.arange(layout.frames))
         self._window = to_device(rows_back.ravel() - layout.lookback, device)
 

@@ -26,31 +26,31 @@ from reinforge.data.candles import read_candles
 from reinforge.data.impact import fill_columns, with_impact
 from reinforge.data.pair import PairData
 from reinforge.data.signals import signal_bits
-from reinforge.freqai.adapter import Adapter
-from reinforge.freqai.downloads import stop_downloads
-from reinforge.freqai.frames import OHLCV, add_features, label_of, with_predictions
+from reinforge.freqai.inputs.downloads import stop_downloads
+from reinforge.freqai.inputs.frames import OHLCV, add_features, label_of, with_predictions
+from reinforge.freqai.inputs.pair_data import read_pair, while_waiting
+from reinforge.freqai.inputs.rules import exchange_tick, full_stake, note_real_wallet, rules_for
+from reinforge.freqai.inputs.signals import indicators_given, signals_of
 from reinforge.freqai.live.candles import CandleWatch
 from reinforge.freqai.live.gate import PairGate
 from reinforge.freqai.live.journal import Journal
 from reinforge.freqai.live.rates import FundingRates
 from reinforge.freqai.live.startup import check_history, check_young_pair, prepare_to_trade, warm_up
 from reinforge.freqai.live.training import LiveTraining
-from reinforge.freqai.pair_data import read_pair, while_waiting
-from reinforge.freqai.rules import exchange_tick, full_stake, note_real_wallet, rules_for
-from reinforge.freqai.signals import indicators_given, signals_of
-from reinforge.freqai.slices import Slice, latest_tags, make_slice
-from reinforge.freqai.strategy import (
+from reinforge.freqai.strategy.base import (
     ReinforgeStrategyBase,
     position_stake,
     strongest_first,
     trade_stake,
 )
-from reinforge.freqai.trades import obstacle, trade_record, trades_since
+from reinforge.freqai.strategy.slices import Slice, latest_tags, make_slice
+from reinforge.freqai.strategy.trades import obstacle, trade_record, trades_since
+from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.records.run import RunInfo
 from reinforge.records.trades import position_at
 from reinforge.sim.actions import FLAT
 from reinforge.sim.observations import Position
-from reinforge.walkforward.inference import (
+from reinforge.trading.inference import (
     LABEL,
     Positions,
     PredictionRequest,

@@ -20,9 +20,9 @@ from freqtrade.strategy import IStrategy
 
 from reinforge.bot.refusals import OrderKind, Refusals
 from reinforge.freqai.internals import find_caller, is_forced
-from reinforge.freqai.limits import is_large_enough, is_trading
 from reinforge.freqai.live.manual import ManualOrders
-from reinforge.freqai.strategy import NO_MODEL_EXIT
+from reinforge.freqai.strategy.base import NO_MODEL_EXIT
+from reinforge.freqai.strategy.limits import is_large_enough, is_trading
 from reinforge.settings.rl import RLSettings
 
 logger = logging.getLogger(__name__)

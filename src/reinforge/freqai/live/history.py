@@ -14,8 +14,8 @@ from freqtrade.strategy import IStrategy
 
 from reinforge.bot.bot import RESUMABLE_SECONDS
 from reinforge.data.candles import date_of, timestamps
-from reinforge.freqai.downloads import DownloadError, download
-from reinforge.freqai.frames import OHLCV
+from reinforge.freqai.inputs.downloads import DownloadError, download
+from reinforge.freqai.inputs.frames import OHLCV
 from reinforge.freqai.live.candles import longest_seconds
 
 _FRUITLESS_TRIES = 2  # after which a gap is the exchange's own: a listing, or maintenance

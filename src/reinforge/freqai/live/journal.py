@@ -9,7 +9,7 @@ from freqtrade.freqai.freqai_interface import IFreqaiModel
 
 from reinforge.bot.bot import Decision
 from reinforge.io.files import atomic_write
-from reinforge.walkforward.inference import INSIGHTS
+from reinforge.trading.inference import INSIGHTS
 
 
 class Journal:

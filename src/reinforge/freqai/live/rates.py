@@ -16,7 +16,7 @@ from freqtrade.strategy import IStrategy
 
 from reinforge.data.candles import timestamps
 from reinforge.data.expected_funding import expected_funding
-from reinforge.freqai.limits import is_trading
+from reinforge.freqai.strategy.limits import is_trading
 
 
 class FundingRates:

@@ -12,18 +12,18 @@ from reinforge.data.features import describe_gaps, feature_columns, feature_valu
 from reinforge.data.impact import IMPACT_CANDLES
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, SettingsError
-from reinforge.freqai.adapter import Adapter
 from reinforge.freqai.errors import PairError
-from reinforge.freqai.trades import reopen_unbooked_exits
+from reinforge.freqai.strategy.trades import reopen_unbooked_exits
+from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.learners.job import Job
 from reinforge.learners.registry import learner_for
+from reinforge.models.model import VOLATILITY_CANDLES, model_name
+from reinforge.models.store import newest_model, stored_names
 from reinforge.policy.actor import MEMORY_PERIOD
 from reinforge.settings.root import Settings
 from reinforge.sim.market import CANDLE, Market, make_rules
+from reinforge.trading.inference import check_compatible
 from reinforge.training.fit import fit
-from reinforge.walkforward.inference import check_compatible
-from reinforge.walkforward.model import VOLATILITY_CANDLES, model_name
-from reinforge.walkforward.store import newest_model, stored_names
 
 logger = logging.getLogger(__name__)
 

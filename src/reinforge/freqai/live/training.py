@@ -10,15 +10,15 @@ from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from reinforge.data.candles import date_of
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError
-from reinforge.freqai.adapter import Adapter
-from reinforge.freqai.downloads import DownloadError
-from reinforge.freqai.frames import add_features
-from reinforge.freqai.limits import is_trading
+from reinforge.freqai.inputs.downloads import DownloadError
+from reinforge.freqai.inputs.frames import add_features
+from reinforge.freqai.inputs.pair_data import read_pair
+from reinforge.freqai.inputs.rules import rules_for
 from reinforge.freqai.live.history import CandleHistory
-from reinforge.freqai.pair_data import read_pair
-from reinforge.freqai.rules import rules_for
-from reinforge.walkforward.model import POOLED, TrainedModel
-from reinforge.walkforward.training_data import TrainingRequest
+from reinforge.freqai.strategy.limits import is_trading
+from reinforge.freqai.subclass.adapter import Adapter
+from reinforge.models.model import POOLED, TrainedModel
+from reinforge.models.training_data import TrainingRequest
 from reinforge.walkforward.walk import pool_members
 from reinforge.walkforward.windows import buffered, train_seconds
 

@@ -1,0 +1,1 @@
+"""Working an order in slices: the action space "execution"."""

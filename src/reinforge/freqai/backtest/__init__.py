@@ -1,0 +1,1 @@
+"""A freqtrade backtest: the walk forward, and the loop that follows freqtrade's trades."""

@@ -1,0 +1,57 @@
+"""Halts in freqtrade's backtest loop. They hold whatever the strategy's signals and callbacks."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from freqtrade.optimize.backtesting import Backtesting
+from freqtrade.persistence import LocalTrade
+
+from reinforge.data.candles import timestamps
+from reinforge.data.halts import around_redenominations
+from reinforge.freqai.backtest.follower import PairPredictions
+
+
+@contextmanager
+def halting(
+    backtesting: Backtesting,
+    plans: Mapping[str, PairPredictions],
+    frames: Mapping[str, pd.DataFrame],
+) -> Iterator[None]:
+    """Within the block, the backtester closes a halted pair's trade, and opens none."""
+    opens = {pair: _halted_opens(frame, plans.get(pair)) for pair, frame in frames.items()}
+    if not any(opens.values()):
+        yield
+        return
+    original, seconds = backtesting.backtest_loop, backtesting.timeframe_secs
+    # The candle of `now`, which lies within it if there is a detail timeframe.
+    offset = min(min(own) for own in opens.values() if own) % seconds
+
+    def trade_candle(row: tuple, pair: str, now: datetime, *others: Any) -> Any:
+        moment = int(now.timestamp())
+        if moment - (moment - offset) % seconds not in opens.get(pair, ()):
+            return original(row, pair, now, *others)
+        if trades := LocalTrade.bt_trades_open_pp[pair]:
+            for trade in trades:
+                backtesting._run_funding_fees(trade, now)
+            backtesting.handle_left_open({pair: trades}, {pair: [row]})
+            backtesting.wallets.update()
+        return None
+
+    vars(backtesting)["backtest_loop"] = trade_candle
+    try:
+        yield
+    finally:
+        del vars(backtesting)["backtest_loop"]
+
+
+def _halted_opens(frame: pd.DataFrame, plan: PairPredictions | None) -> set[int]:
+    """Return the timestamps of the candles that follow a halted one."""
+    if plan:
+        frame, halted = plan.data.frame, plan.halted
+    else:  # it has no agent, and the strategy may still trade it
+        halted = around_redenominations(frame, 0)
+    return set(timestamps(frame["date"])[np.flatnonzero(halted[:-1]) + 1].tolist())

@@ -1,0 +1,92 @@
+"""Putting the agents into the loop of one `Backtesting` object.
+
+The backtester freezes all signals before its loop begins. For the length of one backtest, three
+methods of that object and of its strategy are wrapped, so that each candle's signals follow from
+the real trades. Every rule stays freqtrade's, and no class is changed.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from freqtrade.optimize.backtesting import LONG_IDX, Backtesting
+
+from reinforge.freqai.backtest.follower import PairFollower, PairPredictions
+from reinforge.freqai.backtest.order_follower import OrderFollower
+from reinforge.freqai.inputs.rules import full_stake
+from reinforge.freqai.strategy.base import ReinforgeStrategyBase, strongest_first
+from reinforge.freqai.strategy.trades import obstacle
+from reinforge.trading.alarm import alarm_periods, is_within
+from reinforge.trading.inference import STANDS_ASIDE, PredictionRequest
+
+Predict = Callable[[PredictionRequest], pd.DataFrame]
+
+
+@contextmanager
+def following(
+    backtesting: Backtesting,
+    plans: Mapping[str, PairPredictions],
+    own_predict: Predict | None = None,
+) -> Iterator[dict[str, PairFollower]]:
+    """Within the block, a backtest follows `plans`. Yield the followers, by pair."""
+    strategy, followers = backtesting.strategy, dict[str, PairFollower]()
+    decided: dict[str, PairFollower] = {}  # on the present candle
+    periods = alarm_periods({pair: plan.paper_days for pair, plan in plans.items()})
+    executes = any(plan.settings.rl.executes for plan in plans.values())
+    ranks_entries = isinstance(strategy, ReinforgeStrategyBase) and not executes
+
+    def advise_signals(original: Any, frame: pd.DataFrame, metadata: dict) -> pd.DataFrame:
+        if not (plan := plans.get(metadata["pair"])):
+            return original(frame, metadata)
+        aside = is_within(periods, plan.data.closes) & (
+            plan.settings.rl.edge_alarm == "stand_aside"
+        )
+        if STANDS_ASIDE in frame:
+            frame[STANDS_ASIDE] = frame[STANDS_ASIDE].mask(aside, 1.0)
+        analysed, stake = original(frame, metadata), full_stake(strategy.config)
+        kind = OrderFollower if executes else PairFollower
+        follower = kind(plan, strategy, analysed, stake, own_predict, aside)
+        followers[follower.pair] = stack.enter_context(closing(follower))
+        return analysed
+
+    def begin_candle(original: Any, now: datetime, pairs: list[str]) -> Any:
+        moment = now.timestamp()
+        decided.clear()
+        decided.update({pair: each for pair, each in followers.items() if each.decide(moment)})
+        if ranks_entries and len(pairs) > 1:
+            pairs = strongest_first(
+                pairs, {pair: each.strength() for pair, each in decided.items()}
+            )
+        return original(now, pairs)
+
+    def read_row(original: Any, data: dict, pair: str, index: int, now: datetime) -> Any:
+        row, follower = original(data, pair, index, now), decided.get(pair)
+        if row is None or follower is None:
+            return row
+        if (wanted := follower.wanted[follower.row]) != follower.side:
+            if not follower.is_signalled():
+                cause = "the strategy's conditions"
+            elif follower.is_at_the_end():
+                cause = "the end of the candles"
+            else:
+                cause = obstacle(strategy, pair, follower.side, wanted, now)
+            follower.obstacles[follower.row] = cause
+        return row if follower.signals is None else [*row[:LONG_IDX], *follower.signals]
+
+    with ExitStack() as stack:
+        stack.enter_context(_wrapped(strategy, "ft_advise_signals", advise_signals))
+        stack.enter_context(_wrapped(backtesting, "_time_pair_generator_det", begin_candle))
+        stack.enter_context(_wrapped(backtesting, "validate_row", read_row))
+        yield followers
+
+
+@contextmanager
+def _wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    vars(owner)[name] = partial(wrapper, getattr(owner, name))
+    try:
+        yield
+    finally:
+        del vars(owner)[name]

@@ -1,0 +1,1 @@
+"""Reading freqtrade's config, strategy and candles into the core's terms."""

@@ -1,0 +1,1 @@
+"""The strategy base, and freqtrade's trades and orders as the core sees them."""

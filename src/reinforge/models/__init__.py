@@ -1,0 +1,1 @@
+"""A trained model: how rows become one, its fingerprint, its store, and promotion."""

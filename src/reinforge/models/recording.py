@@ -1,0 +1,115 @@
+"""Making the record of a training."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from optuna.distributions import distribution_to_json
+from optuna.trial import FrozenTrial
+
+from reinforge.learners.job import JobForecast
+from reinforge.models.training_data import TrainingRequest
+from reinforge.policy.agent import Agent
+from reinforge.records.training import (
+    ForecastRecord,
+    Rows,
+    SearchRecord,
+    TrainingRecord,
+    TrialRecord,
+)
+from reinforge.search.run import SearchResult
+from reinforge.sim.actions import ACTION_NAMES, N_ACTIONS
+from reinforge.sim.market import Market
+from reinforge.training.advantage import Advantages
+from reinforge.training.evaluation import evaluate
+from reinforge.training.importance import importance_for_orders, permutation_importance
+from reinforge.training.metrics import Metrics, Returns
+from reinforge.training.result import TrainingHistory
+
+
+def describe_training(
+    agent: Agent,
+    request: TrainingRequest,
+    chosen: SearchResult,
+    held_back: Sequence[Market],
+    held_back_metrics: Metrics | None,
+    histories: list[TrainingHistory],
+    started: float,
+) -> TrainingRecord:
+    job = chosen.job
+    markets = job.validation or job.train
+    parts = {"training": job.train, "validation": job.validation, "held_back": held_back}
+    longest = max(range(len(markets)), key=lambda index: markets[index].n_rows)
+    if job.settings.rl.executes:
+        returns: Returns = Advantages.measure(agent, job, markets)
+        counts, importances = {}, importance_for_orders(agent, markets[longest], job.seed)
+    else:
+        trajectories = evaluate(replace(agent, stands_aside=False), job, markets)
+        steps = [trajectory.steps for trajectory in trajectories]
+        taken = np.bincount(np.concatenate(steps)["action"], minlength=N_ACTIONS).tolist()
+        returns, counts = Returns.of(steps, markets), dict(zip(ACTION_NAMES, taken, strict=True))
+        importances = permutation_importance(
+            agent, markets[longest], trajectories[longest], job.seed
+        )
+    return TrainingRecord(
+        pair=request.name,
+        window=request.train_end,
+        pairs=[market.pair for market in job.train],
+        fingerprint=request.fingerprint,
+        settings=job.settings.model_dump(mode="json", exclude_unset=True),
+        seed=job.seed,
+        rows={name: _rows(part) for name, part in parts.items() if part},
+        courses=histories,
+        search=_search(chosen.trials, chosen.winner, job.settings.search.objective),
+        validation=returns.metrics() if job.validation else None,
+        action_counts=counts,
+        held_back=held_back_metrics,
+        stands_aside=agent.stands_aside,
+        importances=importances,
+        forecast=describe_forecast(job.forecast) if job.forecast else None,
+        seconds=time.perf_counter() - started,
+    )
+
+
+def describe_forecast(forecast: JobForecast) -> ForecastRecord:
+    names = forecast.markets[0].feature_names
+    return ForecastRecord(
+        evidence=forecast.evidence,
+        features={each.feature: names[each.feature] for each in forecast.evidence.features},
+        volatility=forecast.model.volatility,
+        round_trip=2 * np.median([m.rules.fee + m.rules.slippage for m in forecast.markets]),
+        is_empty=forecast.model.is_empty,
+    )
+
+
+def _rows(markets: Sequence[Market]) -> Rows:
+    seconds = int(60 * markets[0].rules.candle_minutes)
+    return Rows(
+        first=seconds * min(market.origin + market.first_row for market in markets),
+        last=seconds * max(market.origin + market.last_row for market in markets),
+        count=sum(market.n_rows for market in markets),
+    )
+
+
+def _search(
+    trials: Sequence[FrozenTrial], winner: int | None, objective: str
+) -> SearchRecord | None:
+    if not trials:
+        return None
+    distributions = {name: d for trial in trials for name, d in trial.distributions.items()}
+    return SearchRecord(
+        objective=objective,
+        winner=winner,
+        distributions={name: distribution_to_json(d) for name, d in distributions.items()},
+        trials=[
+            TrialRecord(
+                number=trial.number,
+                state=trial.state.name.lower(),
+                value=trial.value,
+                validation=trial.user_attrs.get("validation"),
+                params=trial.params,
+            )
+            for trial in trials
+        ],
+    )

@@ -1,0 +1,1 @@
+"""From a moment to what is held. The API, a backtest and a bot all decide here."""
