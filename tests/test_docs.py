@@ -17,11 +17,21 @@ def test_every_field_of_a_step_is_documented(pytestconfig):
     assert [name for name in STEP.names if f"`{name}`" not in page] == []
 
 
-def test_every_link_leads_to_a_file(pytestconfig):
-    root = pytestconfig.rootpath
-    for page in [root / "README.md", *root.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}
+
+
+def test_every_link_leads_to_a_file_and_its_heading(pytestconfig):
+    root, broken = pytestconfig.rootpath, []
+    for page in [*root.glob("*.md"), *root.glob("docs/*.md")]:
+        for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text(encoding="utf-8")):
+            name, _, anchor = link.partition("#")
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+
+    assert broken == []
 
 
 @pytest.mark.parametrize(
