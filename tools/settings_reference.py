@@ -9,11 +9,12 @@ from pathlib import Path
 
 from reinforge.learners.registry import algorithms
 from reinforge.settings.algorithm import AlgorithmSettings
-from reinforge.settings.rl import RLSettings
+from reinforge.settings.rl import PORTFOLIO, RLSettings
 from reinforge.settings.spelling import dotted, sections
 
 VARIANTS = {
-    name if space == "discrete" else f"{name} {space}": {"model_type": name, "action_space": space}
+    name if space == "discrete" else f"{name} {space}": {"model_type": name}
+    | ({PORTFOLIO: {}} if space == PORTFOLIO else {"action_space": space})
     for name, capabilities in algorithms().items()
     for space in capabilities.parameters
     if name != "MaskablePPO"
@@ -71,7 +72,8 @@ def table(path):
     """A key's row names the algorithms that have it, and those whose default differs."""
     rows = defaultdict(lambda: defaultdict(list))
     for variant, rl in VARIANTS.items():
-        section = sections(algorithms()[rl["model_type"]].parameters_for(rl["action_space"]))[path]
+        actions = rl.get("action_space", PORTFOLIO)
+        section = sections(algorithms()[rl["model_type"]].parameters_for(actions))[path]
         given = rl if section is RLSettings else {}
         schemas = section.model_json_schema()["properties"]
         schemas |= {"model_type": {"enum": list(algorithms())}} if given else {}

@@ -42,7 +42,7 @@ def test_a_config_with_every_reforcexy_key(user_dir):
     assert result.log.count('The reward is "shaped", because') == 1
     assert result.log.count("multiprocessing: the batched simulator") == 1
     agent = load_agent(next(user.models.glob("sub-train*/*_model.zip")))
-    assert (agent.layout.shape, agent.activation) == ((2, 2 * (7 + 3)), "elu")
+    assert (agent.layout.shape, agent.policy.activation) == ((2, 2 * (7 + 3)), "elu")
     assert agent.weights["action_net.weight"].shape == (5, 128)
     # The config charges so much for every idle candle that the agent is hardly ever out.
     assert result.trades["trade_duration"].sum() > 0.6 * 2 * 24 * 60

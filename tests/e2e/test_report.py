@@ -124,7 +124,7 @@ def test_an_ensemble_without_an_edge_stands_aside_but_leaves_its_trade(user_dir,
     assert any(
         closed.between(each["window"] + 1, each["window"] + 6 * 3600).any() for each in aside
     )
-    assert len(load_agent(next(user.models.glob("sub*/*_model.zip"))).other_members) == 1
+    assert len(load_agent(next(user.models.glob("sub*/*_model.zip"))).members()) == 2
 
     assert main(user.reinforge("report")) == 0
     assert "of 24 windows: It stood aside." in capsys.readouterr().out

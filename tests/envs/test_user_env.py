@@ -1,7 +1,5 @@
 """Playing through users' environments that do not simply obey."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from freqtrade.freqai.RL import Base3ActionRLEnv as three
@@ -47,7 +45,7 @@ def always_buying(job):
     agent = fit(job).agent
     weights = {name: np.zeros_like(values) for name, values in agent.weights.items()}
     weights["action_net.bias"][1] = 1
-    return replace(agent, weights=weights)
+    return agent.with_weights(weights)
 
 
 def test_an_exit_that_the_environment_makes_itself_is_signalled():

@@ -18,6 +18,7 @@ from reinforge.learners.sb3.compiled_ppo import CompiledPPO
 from reinforge.policy.actor import NetworkSpec
 from reinforge.policy.agent import Agent
 from reinforge.policy.encoders import ACTIVATIONS
+from reinforge.policy.network import NetworkPolicy
 from reinforge.policy.runners import rollout
 from reinforge.sim.simulator import Simulator
 from tests.support.markets import job_of, planted
@@ -174,7 +175,7 @@ def test_an_agent_plays_what_sb3_predicts(activation):
     model = make(MaskablePPO, activation)
     weights = {name: tensor.numpy() for name, tensor in model.policy.state_dict().items()}
     layers = (*(f"mlp_extractor.policy_net.{index}" for index in (0, 2, 4)), "action_net")
-    agent = Agent("PPO", job.layout, activation, weights, NetworkSpec(layers, n_outputs=5))
+    agent = Agent("PPO", job.layout, NetworkPolicy(NetworkSpec(layers, 5), activation, weights))
 
     actions = rollout(agent, job.validation[0]).actions
 

@@ -123,7 +123,7 @@ def lively(agent):
     weights |= {
         name.replace("pi_", "vf_"): weights[name] for name in weights if name.startswith("pi_")
     }
-    return replace(agent, weights=weights)
+    return agent.with_weights(weights)
 
 
 @pytest.mark.parametrize("rl", (VARIANTS | WINDOWED).values(), ids=VARIANTS | WINDOWED)

@@ -101,7 +101,7 @@ class Scripted(Reinforge):
         agent = super().fit(data_dictionary, dk, **kwargs)
         weights = {name: np.zeros_like(old) for name, old in agent.weights.items()}
         weights["action_net.bias"][1:3] = 1, EXIT_BIAS
-        return replace(agent, weights=weights)
+        return agent.with_weights(weights)
 """
 
 # Random weights that wander over all exposures.
@@ -120,9 +120,9 @@ class Sizing(Reinforge):
             name: np.float32(rng.normal(0, (old.ndim > 1) / old.shape[-1] ** 0.5, old.shape))
             for name, old in agent.weights.items()
         }
-        first = weights[agent.network_spec.layers[0] + ".weight"]
+        first = weights[agent.policy.spec.layers[0] + ".weight"]
         first.reshape(len(first), 2, -1)[:, :, -2] *= 0.3
-        return replace(agent, activation="tanh", weights=weights)
+        return replace(agent, policy=replace(agent.policy, activation="tanh", weights=weights))
 """
 
 # Prints its memory, descriptors and children after each training.

@@ -169,7 +169,7 @@ def test_either_simulator_goes_on_from_the_others_checkpoint_and_agent(kinds, tm
     earlier = fit(first).agent
     still = tensor_job("mlp", {"vec_env": kinds[1]}, {"learning_rate": 1e-12}, start_from=earlier)
     later = fit(replace(still, seed=2)).agent
-    assert later.network_spec == earlier.network_spec and "starts cold" not in caplog.text
+    assert later.policy.spec == earlier.policy.spec and "starts cold" not in caplog.text
     for name, values in earlier.weights.items():
         np.testing.assert_allclose(later.weights[name], values, atol=1e-6)
 

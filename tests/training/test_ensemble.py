@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from reinforge.policy.policies import make_policy
 from reinforge.policy.runners import rollout
 from reinforge.training.fit import fit
 from reinforge.training.importance import permutation_importance
@@ -22,11 +21,9 @@ def test_an_ensemble_acts_on_its_mean_policy():
         [1e-4, 0.45, 1e-9, 0.55, 1e-9],
         [0.6, 0.3, 1e-9, 0.1, 1e-9],
     ]
-    ensemble = replace(
-        agent, weights=certain_of(odds[0]), other_members=[*map(certain_of, odds[1:])]
-    )
+    ensemble = agent.with_weights(certain_of(odds[0]), [*map(certain_of, odds[1:])])
 
-    chosen = make_policy(ensemble).choose(np.zeros(7), np.ones(5, dtype=bool), candle=0).action
+    chosen = ensemble.chooser().choose(np.zeros(7), np.ones(5, dtype=bool), candle=0).action
 
     assert chosen == softmax(np.log(odds), axis=1).mean(axis=0).argmax() == 1  # no member's choice
 

@@ -13,6 +13,7 @@ from reinforge.learners.protocol import Learner, log_range
 from reinforge.learners.registry import LEARNERS
 from reinforge.policy.actor import NetworkSpec
 from reinforge.policy.agent import Agent
+from reinforge.policy.network import NetworkPolicy
 from reinforge.policy.runners import rollout
 from reinforge.settings.algorithm import AlgorithmSettings
 from reinforge.settings.capabilities import Capabilities
@@ -71,7 +72,8 @@ class Bandit(Learner):
         solved = np.linalg.solve(squares + penalty, products)[..., 0].astype(np.float32)
         weights = {"values.weight": solved[:, :-1], "values.bias": solved[:, -1]}
         written = job.settings.model_dump(mode="json", exclude_unset=True)
-        return Agent("Bandit", job.layout, "relu", weights, NetworkSpec(("values",), 5), written)
+        policy = NetworkPolicy(NetworkSpec(("values",), 5), "relu", weights)
+        return Agent("Bandit", job.layout, policy, written)
 
     def state_dict(self):
         return {"moments": torch.tensor(self.moments), "rollouts": self.rollouts}

@@ -40,10 +40,12 @@ class Dataset:
         pairs: Sequence[PairData],
         timerange: str | None = None,
         check: Callable[[], Findings] = Findings,
+        wallet: float | None = None,
     ) -> None:
         """`check` returns what is known of look-ahead. It is called once, before a training."""
         self._pairs = sorted(pairs, key=lambda data: data.pair)
         self._timerange, self._check = timerange, check
+        self._wallet = wallet or len(pairs) * self._pairs[0].stake or 1.0  # of a portfolio
 
     @classmethod
     def from_frames(
@@ -61,6 +63,7 @@ class Dataset:
         trailing_only_offset_is_reached: bool = False,
         cooldown_candles: int = 0,
         stake_amount: float | None = None,
+        wallet: float | None = None,
     ) -> "Dataset":
         """Build a dataset from one DataFrame for each pair.
 
@@ -75,6 +78,7 @@ class Dataset:
         CooldownPeriod's `stop_duration_candles`. The other arguments are a freqtrade strategy's.
         Market impact needs `stake_amount`, and a `volume` column in the base currency. The
         action space "execution" works the signals in `enter_long`, `exit_long` and their like.
+        A portfolio starts with `wallet`: by default a `stake_amount` for each pair, or else 1.
         """
         if not isinstance(frames, Mapping) or not frames:
             raise DataError('Give the frames by pair, as in {"BTC/USDT": frame}.')
@@ -87,10 +91,9 @@ class Dataset:
             shown = ", ".join(f"{pair} {length}" for pair, length in lengths.items())
             raise DataError(f"The date columns differ in timeframe: {shown}. Resample them to one.")
 
-        if stake_amount is not None and not (
-            isinstance(stake_amount, Real) and 0 < stake_amount < math.inf
-        ):
-            raise SettingsError(f"stake_amount is {stake_amount!r}. Give a positive number.")
+        for name, money in {"stake_amount": stake_amount, "wallet": wallet}.items():
+            if money is not None and not (isinstance(money, Real) and 0 < money < math.inf):
+                raise SettingsError(f"{name} is {money!r}. Give a positive number.")
         given = StrategyRules.checked(
             can_short=can_short,
             stoploss=stoploss,
@@ -104,11 +107,11 @@ class Dataset:
         check, is_given = LookaheadCheck(), any(map(has_finished_columns, cleaned.values()))
         if features is not None:
             cleaned = compute_features(features, cleaned, check)
-        pairs = []
+        pairs, stake = [], stake_amount or (wallet or 0.0) / len(lengths)
         for pair, length in lengths.items():
             rules = given.for_pair(_fee_of(fee, pair), length.total_seconds() / 60)
-            pairs.append(_with_candles(pair, cleaned[pair], rules, stake_amount or 0.0))
-        return cls(pairs, check=partial(screened, check, pairs, is_given))
+            pairs.append(_with_candles(pair, cleaned[pair], rules, stake))
+        return cls(pairs, check=partial(screened, check, pairs, is_given), wallet=wallet)
 
     @property
     def pairs(self) -> list[str]:

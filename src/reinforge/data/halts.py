@@ -92,8 +92,13 @@ def overdue(complete: np.ndarray, rules: Rules) -> np.ndarray:
 def halt(candles: np.ndarray, rows: np.ndarray | slice) -> None:
     """At the close of these rows, have the simulator close any trade and open none."""
     candles["usable"][rows] = False
-    candles["blocked"][rows] = 1 << NEUTRAL | 1 << ENTER_LONG | 1 << ENTER_SHORT
+    forbid_entries(candles, rows)
     candles["forced"][rows] = 1 << NEUTRAL | 1 << EXIT_LONG | 1 << EXIT_SHORT
+
+
+def forbid_entries(candles: np.ndarray, rows: np.ndarray | slice) -> None:
+    """At the close of these rows, let no trade open or grow."""
+    candles["blocked"][rows] |= 1 << NEUTRAL | 1 << ENTER_LONG | 1 << ENTER_SHORT
 
 
 def is_halted(candles: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.execution.orders import Order, least_order
 from reinforge.models.model import TrainedModel
-from reinforge.policy.policies import EnsemblePolicy
+from reinforge.policy.network import SchedulePolicy
 from reinforge.sim.actions import FLAT
 from reinforge.sim.execution import EVENLY, LEAST_ORDER_MARGIN, slice_of
 from reinforge.sim.observations import Position
@@ -22,7 +22,8 @@ class Schedule:
         self._offset = rows.start - layout.lookback  # from the market's rows to the pair's
         market = model.market(data, self._offset, rows.stop, layout.lookback)
         self._simulator, self._usable = Simulator(market, layout), market.candles["usable"]
-        self._policy = None if model.stands_aside else EnsemblePolicy(model.agent)
+        assert isinstance(model.agent.policy, SchedulePolicy)
+        self._policy = None if model.stands_aside else model.agent.policy.chooser(layout)
         self.usable = self._usable[layout.lookback :]
 
     def action(self, row: int, left: float, used: int) -> float:

@@ -23,6 +23,8 @@ def with_forecast(job: Job) -> Job:
     settings = job.settings
     if not settings.rl.has_forecast:
         return job
+    if settings.rl.portfolio:  # its policy forecasts for itself, each row from the earlier ones
+        return replace(job, validation=job.train)
     if job.user_reward:
         raise SettingsError(
             'Your reward function cannot be used with the Planner or the reward "forecast", which '

@@ -1,5 +1,7 @@
 """Every algorithm, by its `model_type`. To add one, write its file in `algorithms` and list it."""
 
+from dataclasses import replace
+
 from reinforge.learners.algorithms.a2c import A2CLearner
 from reinforge.learners.algorithms.dqn import DQNLearner, QRDQNLearner
 from reinforge.learners.algorithms.planner import PlannerLearner
@@ -10,8 +12,10 @@ from reinforge.learners.algorithms.sac import SACLearner
 from reinforge.learners.algorithms.td3 import TD3Learner
 from reinforge.learners.algorithms.trpo import TRPOLearner
 from reinforge.learners.budget import Budget
+from reinforge.learners.closed_form import book_learner
 from reinforge.learners.job import Job
 from reinforge.learners.protocol import Learner
+from reinforge.policy.registry import book_policies
 from reinforge.settings.capabilities import Algorithms
 from reinforge.settings.rl import PLANNER
 from reinforge.settings.root import Settings
@@ -34,11 +38,17 @@ LEARNERS: dict[str, type[Learner]] = {
 
 
 def algorithms() -> Algorithms:
-    return {name: learner.capabilities for name, learner in LEARNERS.items()}
+    found = {name: learner.capabilities for name, learner in LEARNERS.items()}
+    for name, policy in book_policies().items():
+        own = book_learner(policy).capabilities
+        usual = found.get(name, own)
+        found[name] = replace(usual, parameters={**usual.parameters, **own.parameters})
+    return found
 
 
 def learner_for(settings: Settings) -> type[Learner]:
-    return LEARNERS[settings.rl.model_type]
+    name = settings.rl.model_type
+    return book_learner(book_policies()[name]) if settings.rl.portfolio else LEARNERS[name]
 
 
 def learner_of(job: Job) -> type[Learner]:

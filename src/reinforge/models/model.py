@@ -1,15 +1,24 @@
 """A trained model: an agent, with the scaling that it was trained on."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reinforge.data.candles import candle_number
 from reinforge.data.features import columns_for, feature_values, raw_columns, usable_rows
-from reinforge.data.halts import halt, is_halted, market_returns, overdue, undecided_limit
+from reinforge.data.halts import (
+    forbid_entries,
+    halt,
+    is_halted,
+    market_returns,
+    overdue,
+    undecided_limit,
+)
 from reinforge.data.pair import PairData
+from reinforge.data.panel import LOOKBACK, Panel
 from reinforge.data.scaling import Scaler, scale_rows
 from reinforge.errors import DataError
 from reinforge.policy.agent import Agent
@@ -38,6 +47,7 @@ class TrainedModel:
     fingerprint: str = ""  # of the recipe and the candles, in a walk forward
     train_end: int = 0  # a timestamp
     trained_live: bool = False
+    first_state: Mapping[str, np.ndarray] | None = None  # as it began to trade, if it has learned
 
     @property
     def stands_aside(self) -> bool:
@@ -57,6 +67,64 @@ class TrainedModel:
         Rows before the first candle repeat it. `first_row` counts from `start`. `last_rows`, if
         given, replace as many at the end.
         """
+        return self.agent.observed(self._scaled(data, start, stop, first_row, last_rows))
+
+    def panel(
+        self, pairs: Sequence[PairData], start: int | None = None, stop: int | None = None
+    ) -> Panel:
+        """Return the pairs' scaled rows from the candle number `start` up to `stop`."""
+        markets = []
+        for data in pairs:
+            origin, n_rows = _origin(data), len(data.frame)
+            # A pair without rows in the period gives one outside it, and so is not listed.
+            first = 0 if start is None else min(max(start - origin, 0), n_rows - 1)
+            last = n_rows if stop is None else min(max(stop - origin, first + 1), n_rows)
+            market = self._scaled(replace(data, first_traded_row=0), first, last, 0)
+            forbid_entries(market.candles, slice(max(data.first_traded_row - first, 0)))
+            markets.append(market)
+        return Panel.of(markets, start, stop)
+
+    @property
+    def updated(self) -> int | None:
+        """The candle number before which it has learned everything, or None if it is frozen."""
+        return self.agent.adaptive.updated
+
+    def partial_fit(self, pairs: Sequence[PairData]) -> "TrainedModel":
+        """Learn from the pairs' rows since `updated`: see `policy.protocol.Adaptive`."""
+        pairs = [data for data in pairs if len(data.frame)]
+        stop = max((_origin(data) + len(data.frame) for data in pairs), default=0)
+        if self.updated is None or stop <= self.updated:
+            return self
+        panel = self.panel(pairs, self.updated - LOOKBACK, stop)
+        return self._adapted(lambda part: part.partial_fit(panel))
+
+    def latest(self, since: int | None = None) -> "TrainedModel":
+        return self._adapted(lambda part: part.latest(since))
+
+    def continued_from(self, earlier: "TrainedModel") -> "TrainedModel":
+        before = earlier.agent.adaptive
+        if type(before) is not type(self.agent.adaptive) or before.updated is None:
+            return self
+        return self._adapted(lambda part: part.continued_from(before))
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Return what it has learned, for `with_state`."""
+        return self.agent.adaptive.to_arrays()
+
+    def with_state(self, state: Mapping[str, np.ndarray]) -> "TrainedModel":
+        return self._adapted(lambda part: part.from_arrays(state))
+
+    def _adapted(self, change: Callable[[Any], Any]) -> "TrainedModel":
+        return self if self.updated is None else replace(self, agent=self.agent.adapted(change))
+
+    def _scaled(
+        self,
+        data: PairData,
+        start: int,
+        stop: int,
+        first_row: int,
+        last_rows: pd.DataFrame | None = None,
+    ) -> Market:
         columns = self._columns(data)
         rows = np.arange(start, stop).clip(0)
         frame = data.frame.iloc[rows if start < 0 else slice(start, stop)]
@@ -67,7 +135,7 @@ class TrainedModel:
         candles["usable"] = complete & (rows >= data.first_traded_row)
         halt(candles, self.halted(data, slice(rows[0], stop))[rows - rows[0]])
         candles["volatility"] = self.volatilities.get(data.pair) or _recent_volatility(data, rows)
-        market = Market(
+        return Market(
             candles,
             scale_rows(self.scaler, values, complete),
             data.rules,
@@ -77,7 +145,6 @@ class TrainedModel:
             origin=candle_number(frame["date"].iloc[-1], data.rules) - (len(rows) - 1),
             pair=data.pair,
         )
-        return self.agent.observed(market)
 
     def halted(self, data: PairData, rows: slice) -> np.ndarray:
         """Return at the close of which of `rows` the pair may hold no trade: see `data.halts`."""
@@ -101,6 +168,10 @@ class TrainedModel:
                 "Restore them, or use a new freqai.identifier."
             )
         return columns
+
+
+def _origin(data: PairData) -> int:
+    return candle_number(data.frame["date"].iloc[0], data.rules)
 
 
 def _recent_volatility(data: PairData, rows: np.ndarray) -> np.ndarray:

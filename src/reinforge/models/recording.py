@@ -41,14 +41,19 @@ def describe_training(
     markets = job.validation or job.train
     parts = {"training": job.train, "validation": job.validation, "held_back": held_back}
     longest = max(range(len(markets)), key=lambda index: markets[index].n_rows)
-    if job.settings.rl.executes:
-        returns: Returns = Advantages.measure(agent, job, markets)
-        counts, importances = {}, importance_for_orders(agent, markets[longest], job.seed)
+    counts: dict[str, int] = {}
+    importances: dict[str, float] = {}
+    if agent.holds_a_book:
+        validation = histories[0].best.score if histories and histories[0].best else None
+    elif agent.executes:
+        validation = Advantages.measure(agent, job, markets).metrics()
+        importances = importance_for_orders(agent, markets[longest], job.seed)
     else:
         trajectories = evaluate(replace(agent, stands_aside=False), job, markets)
         steps = [trajectory.steps for trajectory in trajectories]
         taken = np.bincount(np.concatenate(steps)["action"], minlength=N_ACTIONS).tolist()
-        returns, counts = Returns.of(steps, markets), dict(zip(ACTION_NAMES, taken, strict=True))
+        validation = Returns.of(steps, markets).metrics()
+        counts = dict(zip(ACTION_NAMES, taken, strict=True))
         importances = permutation_importance(
             agent, markets[longest], trajectories[longest], job.seed
         )
@@ -62,7 +67,7 @@ def describe_training(
         rows={name: _rows(part) for name, part in parts.items() if part},
         courses=histories,
         search=_search(chosen.trials, chosen.winner, job.settings.search.objective),
-        validation=returns.metrics() if job.validation else None,
+        validation=validation if job.validation else None,
         action_counts=counts,
         held_back=held_back_metrics,
         stands_aside=agent.stands_aside,

@@ -95,9 +95,8 @@ class Trainer:
         if len(members) > 1 and not (self.workers.in_process or self.user_code.callbacks):
             self._fit_members_ahead(chosen.job, members, checkpoints)
         results += [self._fit_member(chosen.job, n, checkpoints, request.name) for n in members]
-        agent = replace(
-            results[0].agent, other_members=[each.agent.weights for each in results[1:]]
-        )
+        first, *others = (result.agent for result in results)
+        agent = first.with_weights(first.weights, [other.weights for other in others])
         _log_history(chosen.job, results[0].history)
 
         histories = [result.history for result in results]

@@ -1,7 +1,7 @@
 """One trained policy, run without SB3: an encoder and a memory if it has them, then its layers."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -35,9 +35,9 @@ class NetworkSpec(NamedTuple):
     encoder_size: int = 0
     lstm: str = ""
 
-
-# The `network` of an agent that a user's own `fit` trained. Its one weight is a pickled SB3 policy.
-SB3_POLICY = "sb3_policy"
+    @classmethod
+    def from_json(cls, written: dict[str, Any]) -> "NetworkSpec":
+        return cls(**written)._replace(layers=tuple(written["layers"]))
 
 
 class Actor:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforge.forecast import Forecaster, Plan
+from reinforge.policy.protocol import Adaptive
 from reinforge.rewards.forecast import EXPECTED_RETURN
 from reinforge.sim.market import Market
 
@@ -26,7 +27,7 @@ class Planning(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ForecastModel:
+class ForecastModel(Adaptive):
     """Turns a market's scaled features into what an agent with a forecast observes."""
 
     forecaster: Forecaster

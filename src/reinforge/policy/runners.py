@@ -1,7 +1,7 @@
 """Running a trained agent on a market, candle by candle."""
 
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from reinforge.policy.agent import Agent
 from reinforge.policy.forecasts import LONG_MARGIN, SHORT_MARGIN
 from reinforge.policy.kernels.mlp import aligned_zeros
 from reinforge.policy.kernels.rollout import greedy_rollout
-from reinforge.policy.policies import Choice, EnsemblePolicy, make_policy
+from reinforge.policy.network import NetworkChooser, NetworkPolicy
+from reinforge.policy.plan import PlanPolicy, planned_rollout
+from reinforge.policy.protocol import Choice
 from reinforge.sim.account import STEP
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, FLAT, N_ACTIONS, NEUTRAL
 from reinforge.sim.batch import Batch, show_position
@@ -42,7 +44,7 @@ class PolicyRunner:
             raise ValueError(f"An agent for {agent.layout} cannot play {simulator.layout}")
         self.simulator = simulator
         self._agent, self._use_masks = agent, use_masks
-        self._policy = make_policy(agent)
+        self._chooser = agent.chooser()
         self._show = TypedCall(show_position)
 
     def show(self, row: int, position: Position) -> None:
@@ -53,26 +55,25 @@ class PolicyRunner:
     def remember(self) -> None:
         """Let the current row pass without an action."""
         if self._agent.remembered_rows:
-            self._policy.choose(self.simulator.observe(), None, self._candle())
+            self._chooser.choose(self.simulator.observe(), None, self._candle())
 
     def act(self) -> Choice:
         """Return the signal for the current row."""
         mask = self.simulator.masks()[0] if self._use_masks else None
-        action, confidence = self._policy.choose(self.simulator.observe(), mask, self._candle())
+        action, confidence = self._chooser.choose(self.simulator.observe(), mask, self._candle())
         return Choice(self.simulator.signal(action, not self._agent.stands_aside), confidence)
 
     def probabilities(self) -> np.ndarray:
         """In place of `act`, return the probability of each action on the current row."""
-        if not isinstance(self._policy, EnsemblePolicy) or self._agent.sized:
+        if self._agent.sized:
             raise ReinforgeError(
-                "This model gives no probabilities: it sizes positions, or your own fit trained "
-                "it. Use predict."
+                "This model sizes positions, and has no probabilities. Use predict."
             )
         mask = self.simulator.masks()
         if self._agent.stands_aside:
             mask[:, [ENTER_LONG, ENTER_SHORT]] = False
         observation = self.simulator.observe().reshape(1, -1)
-        return self._policy.probabilities(observation, mask, self._candle())[0]
+        return self._chooser.probabilities(observation, mask, self._candle())[0]
 
     def strength(self, action: float) -> float:
         """Return how strongly the last `act` preferred `action`, which it returned, to waiting.
@@ -80,7 +81,7 @@ class PolicyRunner:
         With a forecast, that is the margin of the side's expected return over what its costs need.
         """
         if not self._agent.forecast:
-            return self._policy.strength(action)
+            return self._chooser.strength(action)
         is_short = action < 0 if self._agent.sized else action == ENTER_SHORT
         margins = self.simulator.market.columns[SHORT_MARGIN if is_short else LONG_MARGIN]
         return float(margins[self.simulator.batch.rows[0]])
@@ -109,21 +110,21 @@ class PolicyRunner:
 
 
 class CompiledRunner(PolicyRunner):
-    """For a single network without a memory: the same actions, with no Python between them."""
+    """For a plan, or one network without a memory: the same actions, with no Python between."""
 
     def __init__(self, agent: Agent, simulator: Simulator, use_masks: bool = True) -> None:
         super().__init__(agent, simulator, use_masks)
-        assert isinstance(self._policy, EnsemblePolicy)
-        (actor,) = self._policy.actors
-        batch = self.simulator.batch
-        if agent.network_spec.encoder:
-            batch = _encoded(self.simulator, actor)
-        inputs = aligned_zeros(batch.layout.size).reshape(1, -1)
-        masks = np.ones((1, N_ACTIONS), dtype=np.bool_)
-        options = use_masks, agent.network_spec.squashes, not agent.stands_aside
-        self._arguments = actor.mlp, batch, inputs, masks, *options
-        self._one_row = _empty(1)
-        self._rollout = TypedCall(greedy_rollout)
+        policy, batch, may_enter = agent.policy, simulator.batch, not agent.stands_aside
+        masks, self._one_row = np.ones((1, N_ACTIONS), dtype=np.bool_), _empty(1)
+        self._arguments: tuple[Any, ...] = batch, masks, use_masks, may_enter
+        self._rollout = TypedCall(planned_rollout)
+        if isinstance(policy, NetworkPolicy):
+            assert isinstance(self._chooser, NetworkChooser)
+            (actor,), squashes = self._chooser.actors, policy.spec.squashes
+            batch = _encoded(simulator, actor) if policy.spec.encoder else batch
+            inputs = aligned_zeros(batch.layout.size).reshape(1, -1)
+            self._arguments = actor.mlp, batch, inputs, masks, use_masks, squashes, may_enter
+            self._rollout = TypedCall(greedy_rollout)
 
     def act(self) -> Choice:
         self._rollout(*self._arguments, *self._one_row)
@@ -151,12 +152,12 @@ class UserEnvRunner(PolicyRunner):
     def remember(self) -> None:
         self._catch_up()
         if self._agent.remembered_rows:
-            self._policy.choose(self._observation, None, self._candle())
+            self._chooser.choose(self._observation, None, self._candle())
 
     def act(self) -> Choice:
         env, side = self._env, self._catch_up()
         mask = env.action_masks()
-        chosen, confidence = self._policy.choose(
+        chosen, confidence = self._chooser.choose(
             self._observation, mask if self._use_masks else None, self._candle()
         )
         action = int(chosen)
@@ -191,7 +192,10 @@ def make_runner(
 ) -> PolicyRunner:
     if env:
         return UserEnvRunner(agent, simulator, env, use_masks)
-    is_plain = agent.network_spec.layers and not (agent.other_members or agent.remembered_rows)
+    policy = agent.policy
+    is_plain = isinstance(policy, PlanPolicy) or (
+        isinstance(policy, NetworkPolicy) and not (policy.other_members or policy.remembered_rows)
+    )
     return (CompiledRunner if is_plain else PolicyRunner)(agent, simulator, use_masks)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.reward import PNL_PENALTIES
-from reinforge.settings.rl import PLANNER, RLSettings
+from reinforge.settings.rl import PLANNER, PORTFOLIO, RLSettings
 from reinforge.settings.root import Settings
 
 _RL = "freqai.rl_config"
@@ -30,6 +30,7 @@ def conflicts(settings: Settings, capabilities: Capabilities) -> Iterator[str]:
     yield from _beyond_the_algorithm(settings, capabilities)
     yield from settings.algo.conflicts(rl.n_envs)
     yield from _beyond_the_planner(rl) if rl.model_type == PLANNER else ()
+    yield from _beyond_the_portfolio(rl) if rl.portfolio else ()
     yield from _beyond_execution(settings) if rl.executes else ()
     if not (settings.data_split_parameters.has_validation or rl.has_forecast):
         for key, is_on in {
@@ -56,7 +57,9 @@ def negative_penalties(settings: Settings) -> Iterator[str]:
 
 def user_env_conflicts(settings: Settings, capabilities: Capabilities) -> Iterator[str]:
     rl = settings.rl
-    if rl.has_forecast:
+    if rl.portfolio:
+        yield f"A MyRLEnv trades one pair. Remove it, or {_RL}.portfolio."
+    elif rl.has_forecast:
         yield (
             'A MyRLEnv has its own observations and rewards. Use neither the reward "forecast" '
             "nor the Planner with it."
@@ -73,6 +76,8 @@ def user_env_conflicts(settings: Settings, capabilities: Capabilities) -> Iterat
 def user_reward_conflicts(settings: Settings) -> Iterator[str]:
     if settings.rl.executes:
         yield f"{_EXECUTION} is paid its advantage over TWAP. Remove your reward function."
+    if settings.rl.portfolio:
+        yield f"A portfolio is paid its net return. Remove your reward function or {_RL}.portfolio."
 
 
 def _beyond_execution(settings: Settings) -> Iterator[str]:
@@ -94,6 +99,22 @@ def _beyond_execution(settings: Settings) -> Iterator[str]:
             yield f"{_EXECUTION} {cause}. {cure}."
 
 
+def _beyond_the_portfolio(rl: RLSettings) -> Iterator[str]:
+    assert rl.portfolio is not None
+    if rl.action_space != "target":
+        yield f"A portfolio gives each pair a weight. Remove {_RL}.action_space."
+    if rl.leverage < rl.portfolio.max_gross:
+        yield (
+            f"{_RL}.portfolio.max_gross is {rl.portfolio.max_gross:g}, which a leverage of "
+            f"{rl.leverage:g} cannot hold. Remove {_RL}.leverage, and max_gross sets it."
+        )
+    if rl.dead_band > rl.portfolio.max_weight / 2:
+        yield (
+            f"{_RL}.dead_band is a portfolio's least order, and {rl.dead_band:g} is more than half "
+            "of max_weight. Lower it, or remove it."
+        )
+
+
 def _beyond_the_planner(rl: RLSettings) -> Iterator[str]:
     if rl.ensemble > 1:
         yield f"The Planner's members would all be the same. Remove {_RL}.ensemble."
@@ -107,8 +128,16 @@ def _beyond_the_algorithm(settings: Settings, capabilities: Capabilities) -> Ite
     rl = settings.rl
     if capabilities.needs_random_starts and not rl.randomize_starting_position:
         yield f"{rl.model_type} needs short episodes. Turn {_RL}.randomize_starting_position on."
+    spaces = tuple(space for space in capabilities.parameters if space != PORTFOLIO)
+    if rl.portfolio and PORTFOLIO not in capabilities.parameters:
+        yield (
+            f'{rl.model_type} decides each pair alone. Set {_RL}.model_type to "{PLANNER}", or '
+            f"remove {_RL}.portfolio."
+        )
+    elif not (rl.portfolio or spaces):
+        yield f"{rl.model_type} decides for all pairs at once. Set {_RL}.portfolio to true."
     for key, possible in {
-        "action_space": tuple(capabilities.parameters),
+        "action_space": (rl.action_space,) if rl.portfolio or not spaces else spaces,
         "network": capabilities.networks,
         "policy_type": capabilities.policy_types,
         "vec_env": capabilities.vec_envs,

@@ -18,8 +18,9 @@ from reinforge.settings.conflicts import (
     user_reward_conflicts,
 )
 from reinforge.settings.notices import ignored_freqai_keys
+from reinforge.settings.rl import PLANNER, asks_for_portfolio
 from reinforge.settings.root import Settings
-from reinforge.settings.spelling import check_keys, dotted
+from reinforge.settings.spelling import check_keys, dotted, written_at
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,9 @@ def parse_settings(
     user_learner: bool = False,
 ) -> Settings:
     """Validate the `freqai` section as the user wrote it, reporting every mistake at once."""
+    rl = written_at(freqai, ("rl_config",))
+    if asks_for_portfolio(rl) and "model_type" not in rl:
+        freqai = {**freqai, "rl_config": {**rl, "model_type": PLANNER}}
     errors, warnings = check_keys(freqai, algorithms)
     for warning in [*warnings, *ignored_freqai_keys(freqai)]:
         logger.warning(warning)

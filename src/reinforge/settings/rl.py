@@ -1,5 +1,6 @@
 """`freqai.rl_config`."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
@@ -16,6 +17,7 @@ from reinforge.settings.fields import (
 )
 from reinforge.settings.forecast import ForecastSettings
 from reinforge.settings.network import Layers, NetArch
+from reinforge.settings.portfolio import PortfolioSettings
 from reinforge.settings.reward import RewardName, RewardSettings
 
 PolicyType = Literal["MlpPolicy", "MlpLstmPolicy", "LinearPolicy"]
@@ -26,6 +28,12 @@ CheckpointChoice = Literal["net_return", "reward", "final"]
 EdgeAlarm = Literal["warn", "stand_aside", "off"]
 
 PLANNER = "Planner"
+PORTFOLIO = "portfolio"  # stands in for the action space of a whole book
+
+
+def asks_for_portfolio(written: Mapping[str, Any]) -> bool:
+    """Whether an `rl_config` that is not yet validated does."""
+    return written.get(PORTFOLIO) not in (None, False)
 
 
 class RLSettings(Section):
@@ -44,6 +52,7 @@ class RLSettings(Section):
     reward `forecast` the default is 10."""
     pool_pairs: bool | Annotated[tuple[str, ...], Field(min_length=1)] = False
     """Train one model on all the pairs, or on a list of pairs. It trades every pair."""
+    portfolio: PortfolioSettings | None = None
     lr_schedule: bool = False
     """The learning rate falls linearly to 0."""
     cr_schedule: bool = False
@@ -63,7 +72,7 @@ class RLSettings(Section):
     """`execution`: the candles within which an order is filled."""
     dead_band: Annotated[Positive, Field(le=1)] = 0.1
     """`target`: the smallest position, and the smallest change to one, as a share of the stake.
-    `execution`: the smallest slice."""
+    `execution`: the smallest slice. With `portfolio`, a share of equity, and 0.001 by default."""
     leverage: Annotated[Positive, Field(ge=1, le=200)] = 1.0
     """For futures. `ReinforgeStrategyBase` trades with it too."""
     cap_leverage: bool = False
@@ -183,6 +192,11 @@ class RLSettings(Section):
             raise ValueError(f"Input should be one of {', '.join(names.values())}")
         return names[plain(written)]
 
+    @field_validator("portfolio", mode="before")
+    @classmethod
+    def _as_a_switch(cls, written: Any) -> Any:
+        return ({} if written else None) if isinstance(written, bool) else written
+
     def own_defaults(self, context: Any) -> Mapping[str, Any]:
         # A sized policy's gradient is weaker, and the usual shrinkage would remove every feature.
         gentler: dict[str, Any] = {"feature_shrinkage": 0.05} if self.sized else {}
@@ -191,7 +205,15 @@ class RLSettings(Section):
         if self.executes:
             gentler = {"feature_shrinkage": 0.15, "lr_schedule": True, "dead_band": 0.001}
             gentler["edge_alarm"] = "off"  # it watches an edge, and that is the strategy's
+        if self.portfolio:
+            leverage = float(math.ceil(self.portfolio.max_gross))
+            gentler |= {"action_space": "target", "dead_band": 0.001, "leverage": leverage}
         return {**gentler, **(context[self.model_type].rl_defaults if context else {})}
+
+    @property
+    def actions(self) -> str:
+        """What the algorithm must be able to give: `action_space`, or a portfolio's weights."""
+        return PORTFOLIO if self.portfolio else self.action_space
 
     @property
     def sized(self) -> bool:
@@ -212,7 +234,7 @@ class RLSettings(Section):
 
     @property
     def has_forecast(self) -> bool:
-        return self.model_type == PLANNER or self.reward == "forecast"
+        return self.model_type == PLANNER or self.reward == "forecast" or bool(self.portfolio)
 
     @property
     def may_trade_a_loss(self) -> bool:
@@ -221,7 +243,7 @@ class RLSettings(Section):
 
     @property
     def pooled(self) -> bool:
-        return bool(self.pool_pairs)
+        return bool(self.pool_pairs or self.portfolio)
 
     @property
     def frames(self) -> int:

@@ -50,7 +50,7 @@ class Settings(Section):
         rl = info.data.get("rl_config")
         section = AlgorithmSettings
         if rl and info.context:
-            section = info.context[rl.model_type].parameters_for(rl.action_space)
+            section = info.context[rl.model_type].parameters_for(rl.actions)
         written = {} if type(written) is AlgorithmSettings else written
         return section.model_validate(written, context=rl)
 

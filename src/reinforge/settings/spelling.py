@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher, get_close_matches
-from typing import Any
+from inspect import isclass
+from typing import Any, get_args
 
 from reinforge.settings.algorithm import AlgorithmSettings
 from reinforge.settings.capabilities import Algorithms
 from reinforge.settings.fields import Section, plain
+from reinforge.settings.rl import PORTFOLIO, asks_for_portfolio
 from reinforge.settings.root import Settings
 
 Sections = dict[tuple[str, ...], type[Section]]
@@ -20,10 +22,9 @@ def sections(algorithm: type[AlgorithmSettings]) -> Sections:
         yield path, section
         for key, field in section.model_fields.items():
             # A section has no docstring, since its own fields describe it.
-            if isinstance(field.default, Section) and field.description is None:
-                yield from walk(
-                    (*path, key), algorithm if key == _TRAINING else type(field.default)
-                )
+            for kind in get_args(field.annotation) or [type(field.default)]:
+                if isclass(kind) and issubclass(kind, Section) and field.description is None:
+                    yield from walk((*path, key), algorithm if key == _TRAINING else kind)
 
     return dict(walk((), Settings))
 
@@ -37,7 +38,8 @@ def check_keys(freqai: Mapping[str, Any], algorithms: Algorithms) -> tuple[list[
     rl = written_at(freqai, ("rl_config",))
     names = {plain(name): name for name in algorithms}
     algorithm = names.get(plain(str(rl.get("model_type", "PPO"))), "PPO")
-    known = sections(algorithms[algorithm].parameters_for(plain(str(rl.get("action_space")))))
+    actions = PORTFOLIO if asks_for_portfolio(rl) else plain(str(rl.get("action_space")))
+    known = sections(algorithms[algorithm].parameters_for(actions))
     errors, warnings = [], []
     for path, section in known.items():
         for key in written_at(freqai, path):

@@ -14,7 +14,7 @@ from reinforge.execution.orders import NO_ORDER, Order
 from reinforge.execution.schedule import Schedule, check_signals, next_exposure
 from reinforge.models.model import TrainedModel
 from reinforge.policy.agent import Agent
-from reinforge.policy.policies import Choice
+from reinforge.policy.protocol import Choice
 from reinforge.policy.runners import Trajectory, make_runner
 from reinforge.rewards.forecast import EXPECTED_RETURN
 from reinforge.settings.root import Settings
@@ -37,6 +37,10 @@ CONFIDENCE, EXPECTED, MODEL_AGE, STANDS_ASIDE = INSIGHTS = [
 _USER_ENV_WARM_UP = 16  # candles that a user's environment replays at least, to rebuild its state
 
 
+def _flat(row: int) -> Position:
+    return Position()
+
+
 @dataclass(frozen=True, eq=False)
 class PredictionRequest:
     """Some consecutive rows of a pair, and the model that is to act on them."""
@@ -44,7 +48,7 @@ class PredictionRequest:
     model: TrainedModel
     data: PairData  # with the rows before them
     rows: slice
-    positions: Positions  # known up to the first of `rows`
+    positions: Positions = _flat  # known up to the first of `rows`
     # If set, the simulator carries this ACCOUNT on from that row. Otherwise every row's position
     # is read from `positions`.
     account: np.void | None = None
@@ -122,7 +126,7 @@ def predict(
     """Return each row's date, action, INSIGHTS and `do_predict`, which is 1 if it could act."""
     rows = request.rows
     if settings.rl.executes:
-        return _table(request, *_work_orders(request), np.nan, np.nan)
+        return prediction_table(request, *_work_orders(request), np.nan, np.nan)
     with closing(Predictor(request, settings, user_env)) as predictor:
         if request.account is None:
             each = range(rows.start, rows.stop)
@@ -131,7 +135,9 @@ def predict(
         else:
             first = request.positions(rows.start)
             actions, _, confidences = predictor.rollout(rows.start, first, request.account)
-    return _table(request, actions, predictor.usable, confidences, predictor.expected_returns)
+    return prediction_table(
+        request, actions, predictor.usable, confidences, predictor.expected_returns
+    )
 
 
 def _work_orders(request: PredictionRequest) -> tuple[np.ndarray, np.ndarray]:
@@ -153,7 +159,7 @@ def _work_orders(request: PredictionRequest) -> tuple[np.ndarray, np.ndarray]:
     return np.array(exposures), schedule.usable
 
 
-def _table(
+def prediction_table(
     request: PredictionRequest,
     actions: np.ndarray,
     usable: np.ndarray,

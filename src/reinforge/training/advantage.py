@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from reinforge.errors import DataError
 from reinforge.learners.job import Job
 from reinforge.policy.agent import Agent
-from reinforge.policy.policies import EnsemblePolicy
+from reinforge.policy.network import NetworkChooser
 from reinforge.rewards.registry import make_reward
 from reinforge.sim.actions import LONG, SHORT
 from reinforge.sim.execution import EVENLY
@@ -35,7 +35,8 @@ class Advantages(Returns):
     @classmethod
     def measure(cls, agent: Agent, job: Job, markets: Sequence[Market]) -> "Advantages":
         """TWAP is held to the same least order and cap as the agent."""
-        n_candles, policy = job.settings.rl.execution_candles, EnsemblePolicy(agent)
+        n_candles, policy = job.settings.rl.execution_candles, agent.chooser()
+        assert isinstance(policy, NetworkChooser)
         counts = [max(market.n_rows - n_candles, 0) for market in markets]
         if not any(counts):
             raise DataError(
@@ -79,7 +80,7 @@ class Advantages(Returns):
 
 
 def _worked(
-    market: Market, agent: Agent, starts: np.ndarray, policy: EnsemblePolicy | None
+    market: Market, agent: Agent, starts: np.ndarray, policy: NetworkChooser | None
 ) -> np.ndarray:
     """Return the steps, (candles, orders), of a buy from each start and then of a sale."""
     simulator = Simulator(market, agent.layout, 2 * len(starts))

@@ -1,7 +1,6 @@
 """Scoring the agent on the validation split while it trains, and keeping its best weights."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +15,7 @@ from reinforge.policy.agent import Agent
 from reinforge.policy.runners import Trajectory, UserEnvRunner, make_runner, rollout
 from reinforge.sim.market import Market
 from reinforge.training.advantage import Advantages
+from reinforge.training.books import book_returns
 from reinforge.training.callbacks import Training, TrainingCallback
 from reinforge.training.metrics import Returns
 from reinforge.training.picture import plot_trajectory
@@ -70,7 +70,7 @@ class MaskableEvalCallback(TrainingCallback):
         if self.history:
             self.best = max(reversed(self.history), key=lambda each: _rank(each, training.job))
             weights = {name: tensor.numpy() for name, tensor in saved["best_weights"].items()}
-            self.best_agent = replace(training.learner.agent(), weights=weights)
+            self.best_agent = training.learner.agent().with_weights(weights)
 
     def _evaluate(self, training: Training) -> None:
         job, rl, agent = training.job, training.job.settings.rl, training.learner.agent()
@@ -117,6 +117,9 @@ def _validate(agent: Agent, training: Training) -> tuple[Returns, float, Sequenc
     if job.settings.rl.executes:
         advantages = Advantages.measure(agent, job, job.validation)
         return advantages, advantages.reward, ()
+    if agent.holds_a_book:
+        returns = book_returns(agent, job)
+        return returns, returns.net_return, ()
     specs = cast(EnvSpec, job.validation_spec()).by_pair()
     episodes = [_episode(agent, *each) for each in zip(training.eval_envs, specs, strict=True)]
     steps, rewards = zip(*episodes, strict=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reinforge.policy.agent import Agent
-from reinforge.policy.policies import EnsemblePolicy
+from reinforge.policy.network import NetworkPolicy
 from reinforge.policy.runners import Trajectory
 from reinforge.sim.actions import LONG
 from reinforge.sim.market import Market
@@ -18,14 +18,14 @@ def permutation_importance(
     """Return how far the policy's probabilities move, on average, when a feature is shuffled."""
     # Nothing tells where a user's environment puts the features, or what their own policy prefers.
     # A forecast's evidence names its features.
-    if agent.for_user_env or agent.forecast or not agent.network_spec.layers:
+    if agent.for_user_env or agent.forecast or not isinstance(agent.policy, NetworkPolicy):
         return {}
     layout, simulator, n_steps = (
         agent.layout,
         Simulator(market, agent.layout),
         len(trajectory.steps),
     )
-    stride = 1 if agent.network_spec.lstm else max(n_steps // _SAMPLED_ROWS, 1)
+    stride = 1 if agent.remembered_rows else max(n_steps // _SAMPLED_ROWS, 1)
     seen, masks = [], []
     for start in range(0, min(n_steps, stride * _SAMPLED_ROWS), stride):
         seen.append(simulator.observe().reshape(-1, layout.n_features + layout.state_size))
@@ -47,7 +47,7 @@ def importance_for_orders(agent: Agent, market: Market, seed: int) -> dict[str, 
 def _shifts(
     agent: Agent, market: Market, observations: np.ndarray, allowed: np.ndarray, seed: int
 ) -> dict[str, float]:
-    layout, policy = agent.layout, EnsemblePolicy(agent)
+    layout, policy = agent.layout, agent.chooser()
 
     def probabilities() -> np.ndarray:
         flat = observations.reshape(len(observations), -1)
@@ -69,8 +69,9 @@ def _shifts(
 
 def _read_features(agent: Agent) -> np.ndarray:
     """Return which features can bear on an action. Shrinkage removes most of a wide set."""
-    spec, width = agent.network_spec, agent.layout.n_features + agent.layout.state_size
+    assert isinstance(agent.policy, NetworkPolicy)
+    spec, width = agent.policy.spec, agent.layout.n_features + agent.layout.state_size
     if spec.encoder or spec.lstm:
         return np.ones(width, dtype=np.bool_)
-    firsts = [own[f"{spec.layers[0]}.weight"] for own in (agent.weights, *agent.other_members)]
+    firsts = [own.weights[f"{spec.layers[0]}.weight"] for own in agent.members()]
     return np.count_nonzero(np.vstack(firsts).reshape(-1, width), axis=0) > 0

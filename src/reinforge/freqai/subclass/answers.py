@@ -13,9 +13,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from reinforge.errors import SettingsError
-from reinforge.policy.actor import SB3_POLICY
 from reinforge.policy.agent import Agent
-from reinforge.policy.policies import Choice
+from reinforge.policy.pickled import PickledPolicy
+from reinforge.policy.protocol import Choice
 from reinforge.settings.root import Settings
 from reinforge.sim.account import ACCOUNT
 from reinforge.sim.actions import NEUTRAL
@@ -153,7 +153,7 @@ class Answers:
             choice = predictor.decide(row, self._position(observation, row))
         if mask is None or self._agent.sized or mask[int(choice.action)]:
             return choice
-        if self._agent.network_spec.network == SB3_POLICY:
+        if isinstance(self._agent.policy, PickledPolicy):
             return Choice(NEUTRAL, np.nan)
         chances = self._probabilities(observation, row, mask)
         return Choice(int(chances.argmax()), chances.max())

@@ -26,8 +26,8 @@ from reinforge.io.pickling import pack
 from reinforge.learners.job import Job
 from reinforge.models.trainer import Trainer
 from reinforge.models.training_data import TrainingData
-from reinforge.policy.actor import SB3_POLICY, NetworkSpec
 from reinforge.policy.agent import Agent
+from reinforge.policy.pickled import PickledPolicy
 from reinforge.search.run import SearchResult
 
 logger = logging.getLogger(__name__)
@@ -133,18 +133,12 @@ def _as_agent(model: Any, job: Job, env: gymnasium.Env) -> Agent:
         )
     policy = copy.copy(model.policy.cpu())
     policy.optimizer = None  # type: ignore[assignment]
+    pickled = np.frombuffer(pack(policy), dtype=np.uint8)
     is_recurrent = hasattr(policy, "lstm_actor")
     return Agent(
         algorithm=type(model).__name__,
         layout=job.layout,
-        activation="",
-        weights={SB3_POLICY: np.frombuffer(pack(policy), dtype=np.uint8)},
-        network_spec=NetworkSpec(
-            (),
-            spaces.flatdim(env.action_space),
-            network=SB3_POLICY,
-            lstm="lstm_actor" * is_recurrent,
-        ),
+        policy=PickledPolicy(pickled, spaces.flatdim(env.action_space), is_recurrent),
         settings=job.settings.model_dump(mode="json", exclude_unset=True),
         for_user_env=job.user_env is not None,
     )

@@ -1,14 +1,13 @@
 """The answers of an agent that trained in a `MyRLEnv`, whose observations only the user knows."""
 
-import pickle
-
 import numpy as np
 from gymnasium.spaces import flatdim
 
-from reinforge.errors import ReinforgeError, SettingsError
+from reinforge.errors import SettingsError
 from reinforge.freqai.subclass.answers import PLACES, Answers
-from reinforge.policy.actor import SB3_POLICY
-from reinforge.policy.policies import Choice, EnsemblePolicy, make_policy
+from reinforge.policy.network import NetworkChooser
+from reinforge.policy.pickled import SB3Chooser
+from reinforge.policy.protocol import Choice
 from reinforge.settings.root import Settings
 from reinforge.sim.actions import NEUTRAL
 from reinforge.sim.observations import STATE_SIZE
@@ -23,11 +22,12 @@ class UserEnvAnswers(Answers):
         self, request: PredictionRequest, settings: Settings, orders: np.ndarray, scaled: np.ndarray
     ) -> None:
         super().__init__(request, settings, orders, scaled)
-        self._policy, weights = make_policy(self._agent), self._agent.weights
-        if isinstance(self._policy, EnsemblePolicy):
+        self._policy = self._agent.chooser()
+        if isinstance(self._policy, NetworkChooser):
             self._n_inputs = int(self._policy.actors[0].mlp.widths[0])
         else:
-            self._n_inputs = flatdim(pickle.loads(weights[SB3_POLICY].tobytes()).observation_space)
+            assert isinstance(self._policy, SB3Chooser)
+            self._n_inputs = flatdim(self._policy.observation_space)
 
     def _choose(self, observation: np.ndarray, row: int, mask: np.ndarray | None) -> Choice:
         inputs, allowed = self._inputs(observation, row), self._allowed(observation, row, mask)
@@ -38,8 +38,6 @@ class UserEnvAnswers(Answers):
     def _probabilities(
         self, observation: np.ndarray, row: int, mask: np.ndarray | None
     ) -> np.ndarray:
-        if not isinstance(self._policy, EnsemblePolicy):
-            raise ReinforgeError("A model of your own fit gives no probabilities. Use predict.")
         inputs, allowed = self._inputs(observation, row), self._allowed(observation, row, mask)
         return self._policy.probabilities(inputs.reshape(1, -1), allowed[None], row)[0]
 

@@ -28,6 +28,7 @@ from reinforge.learners.sb3.shrinkage import FeatureShrinkage, prior_weight
 from reinforge.policy.actor import NetworkSpec
 from reinforge.policy.agent import Agent
 from reinforge.policy.encoders import ACTIVATIONS, WindowEncoder
+from reinforge.policy.network import NetworkPolicy, SchedulePolicy
 from reinforge.settings.root import Settings
 from reinforge.sim.actions import N_ACTIONS
 
@@ -227,12 +228,12 @@ class SB3Learner(Learner):
         }
         if not all(np.isfinite(values).all() for values in weights.values()):
             raise DivergedError.after(self.steps)
+        kind = SchedulePolicy if self.settings.rl.executes else NetworkPolicy
+        activation = self.settings.algo.policy_kwargs.activation_fn
         return Agent(
             algorithm=self.settings.rl.model_type,
             layout=self.job.layout,
-            activation=self.settings.algo.policy_kwargs.activation_fn,
-            weights=weights,
-            network_spec=self._network_spec(),
+            policy=kind(self._network_spec(), activation, weights),
             settings=self.settings.model_dump(mode="json", exclude_unset=True),
             for_user_env=self.job.user_env is not None,
         )
@@ -330,7 +331,8 @@ def _incompatibility(earlier: Agent, fresh: Agent) -> str | None:
 
     def network(agent: Agent) -> tuple[object, ...]:
         shapes = {name: array.shape for name, array in agent.weights.items()}
-        return agent.activation, agent.network_spec, shapes
+        policy = agent.policy
+        return (policy.activation, policy.spec, shapes) if isinstance(policy, NetworkPolicy) else ()
 
     if (earlier.layout, earlier.for_user_env) != (fresh.layout, fresh.for_user_env):
         return "the observations are laid out differently"

@@ -1,0 +1,22 @@
+"""Every kind of policy. To add one, write its file in this package and list it."""
+
+from reinforge.policy.network import NetworkPolicy, SchedulePolicy
+from reinforge.policy.pickled import PickledPolicy
+from reinforge.policy.plan import PlanPolicy
+from reinforge.policy.protocol import BookPolicy, Policy
+
+POLICIES: list[type[Policy]] = [
+    NetworkPolicy,
+    SchedulePolicy,
+    PlanPolicy,
+    PickledPolicy,
+]
+
+
+def policy_kinds() -> dict[str, type[Policy]]:
+    return {policy.kind: policy for policy in POLICIES}
+
+
+def book_policies() -> dict[str, type[BookPolicy]]:
+    """Return the policies of the whole book, by their `model_type`."""
+    return {policy.kind: policy for policy in POLICIES if issubclass(policy, BookPolicy)}

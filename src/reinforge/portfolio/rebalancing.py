@@ -1,0 +1,199 @@
+"""From holdings to orders: what the rules allow, what the policy wants, and what the cash buys.
+
+Arrays are (pairs,), in the panel's order.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from reinforge.compiled import exact
+from reinforge.data.panel import Panel
+from reinforge.errors import SettingsError
+from reinforge.portfolio.limits import BOUNDS, Limits, enforce
+from reinforge.portfolio.moment import Moment, Targets
+from reinforge.settings.rl import RLSettings
+from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT, NEUTRAL
+
+# Why a rule closes a position, whatever the policy wants.
+_CLOSING_RULES = ("", "halt", "strategy", "liquidation distance")
+_HALT, _STRATEGY, _LIQUIDATION = 1, 2, 3
+_LEAST_MARGIN_LEFT = 0.5  # of a new position's. Below it, an isolated one is closed and opened anew
+_CASH_ROUNDS = 6
+
+
+class Holdings(NamedTuple):
+    """An account at a candle's close. Money is in the stake currency."""
+
+    amounts: np.ndarray  # signed, in each pair's base currency
+    worth: np.ndarray  # each position's margin and unrealised profit
+    cash: float  # that is free to be staked
+    equity: float
+    locked: np.ndarray  # of bool: the pair may open no trade
+    slots: int  # how many pairs may be held
+
+
+class Orders(NamedTuple):
+    """What to hold after the next open."""
+
+    amounts: np.ndarray  # signed; exactly the present one where there is no order
+    weights: np.ndarray
+    held: np.ndarray  # the weights before
+    targets: Targets  # the policy's answer, with the `bound` that held in the end
+    closed_by: np.ndarray  # an index into _CLOSING_RULES
+
+    def reason(self, index: int) -> str:
+        """Return a word or two on why a pair is ordered. They are few, so that tags group."""
+        targets, change = self.targets, self.weights[index] - self.held[index]
+        if self.closed_by[index]:
+            return _CLOSING_RULES[self.closed_by[index]]
+        if targets.bound is not None and targets.bound[index]:
+            return BOUNDS[targets.bound[index]]
+        if targets.expected is None:
+            return "policy"
+        return "forecast" if targets.expected[index] * change > 0 else "risk"
+
+
+class Rebalancer:
+    def __init__(
+        self, policy: Callable[[Moment], Targets], panel: Panel, rl: RLSettings, stake: float
+    ) -> None:
+        """`stake` is the unit of the rules' least orders, or 0 if there are none."""
+        self._policy, self._candles, self._rules = policy, panel.candles, panel.rules[0]
+        self._limits = limits_of(panel, rl)
+        self._dead_band, self._unit = rl.dead_band, stake * self._rules.leverage
+        self._least_orders = np.array([[own.least_order, own.least_amount] for own in panel.rules])
+        self._fees = np.array([max(own.fee, 0.0) + own.slippage for own in panel.rules])
+
+    def step(self, row: int, holdings: Holdings) -> Orders:
+        candles, rules, equity = self._candles[row], self._rules, max(holdings.equity, 1e-12)
+        held, lower, upper, least, prices = np.empty((5, len(candles)))
+        closed_by = np.zeros(len(candles), np.int8)
+        _read_rules(
+            *(candles, holdings.amounts, holdings.worth, holdings.locked, self._least_orders),
+            *(equity, self._unit, self._dead_band, self._limits.max_weight * (holdings.equity > 0)),
+            *(rules.can_short, rules.leverage, rules.max_volume_share),
+            *(held, lower, upper, least, prices, closed_by),
+        )
+        # Without its features a pair keeps its position, unless a limit needs less of it.
+        kept, usable = held.clip(lower, upper), candles["usable"]
+        bounds = np.where(usable, lower, kept), np.where(usable, upper, kept)
+        targets = self._policy(
+            Moment(row, held, equity, *bounds, least, holdings.slots, self._limits)
+        )
+        if not np.isfinite(targets.weights).all():
+            raise FloatingPointError(f"The policy gave the weights {targets.weights}")
+        wanted, limits = targets.weights.clip(*bounds), self._limits
+
+        for _ in range(_CASH_ROUNDS):
+            weights, bound = enforce(wanted, held, lower, upper, least, holdings.slots, limits)
+            needed = _cash_needed(weights, held, holdings.worth, self._fees, equity, rules.leverage)
+            if (lacking := needed - max(holdings.cash, 0.0)) <= 0:
+                break
+            gross = np.abs(weights).sum() - 1.5 * rules.leverage * lacking / equity
+            limits = limits._replace(max_gross=max(gross, 0.0))
+        if targets.bound is not None:
+            bound = np.where(bound, bound, targets.bound)
+        amounts = np.where(weights == held, holdings.amounts, weights * equity / prices)
+        amounts[closed_by > 0] = 0.0
+        return Orders(amounts, weights, held, targets._replace(bound=bound), closed_by)
+
+
+def limits_of(panel: Panel, rl: RLSettings) -> Limits:
+    """Return the limits, less what the dearest rebalancing would take from the equity."""
+    portfolio, rules = rl.portfolio, panel.rules[0]
+    assert portfolio is not None
+    if portfolio.max_gross > 1 and not (rules.can_short or rules.long_liquidation):
+        raise SettingsError(
+            f"freqai.rl_config.portfolio.max_gross is {portfolio.max_gross:g}, and spot has no "
+            "leverage. Set it to 1 or less, or trade futures (in the API, can_short=True)."
+        )
+    if not (portfolio.max_net or rules.can_short):
+        raise SettingsError(
+            "freqai.rl_config.portfolio.max_net is 0, so a book without shorts holds nothing. "
+            "Raise it, or trade futures (in the API, can_short=True)."
+        )
+    fill = max(max(own.fee, 0.0) + own.slippage for own in panel.rules)
+    share = max(1 - 2 * portfolio.max_gross * fill, 0.5)
+    return Limits(
+        share * portfolio.max_gross, share * portfolio.max_net, share * portfolio.max_weight
+    )
+
+
+@exact
+def _read_rules(
+    candles: np.ndarray,
+    amounts: np.ndarray,
+    worth: np.ndarray,
+    locked: np.ndarray,
+    least_orders: np.ndarray,
+    equity: float,
+    unit: float,
+    dead_band: float,
+    max_weight: float,
+    can_short: bool,
+    leverage: float,
+    max_volume_share: float,
+    held: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    least: np.ndarray,
+    prices: np.ndarray,
+    closed_by: np.ndarray,
+) -> None:
+    """Fill in the last six. `unit` is the value of a levered stake."""
+    for pair in range(len(candles)):
+        candle = candles[pair]
+        is_listed, blocked, forced = (
+            not math.isnan(candle["close"]),
+            candle["blocked"],
+            candle["forced"],
+        )
+        price = prices[pair] = candle["close"] if is_listed else 1.0
+        weight = held[pair] = amounts[pair] * price / equity if is_listed else 0.0
+        by_exchange = max(least_orders[pair, 0], least_orders[pair, 1] * price) * unit / equity
+        least[pair] = max(dead_band, by_exchange)
+
+        low, high = -max_weight if can_short else 0.0, max_weight
+        if weight <= 0 and (locked[pair] or blocked >> ENTER_LONG & 1 or forced >> EXIT_LONG & 1):
+            high = 0.0
+        if weight >= 0 and (locked[pair] or blocked >> ENTER_SHORT & 1 or forced >> EXIT_SHORT & 1):
+            low = 0.0
+        if blocked >> NEUTRAL & 1 or not candle["usable"]:
+            low, high = max(low, min(weight, 0.0)), min(high, max(weight, 0.0))
+        if max_volume_share:  # it yields to max_weight
+            most = max_volume_share * candle["volume"] * unit / equity
+            low, high = min(max(low, weight - most), high), max(min(high, weight + most), low)
+
+        if forced >> NEUTRAL & 1:
+            closed_by[pair] = _HALT
+        elif weight and forced >> (EXIT_LONG if weight > 0 else EXIT_SHORT) & 1:
+            closed_by[pair] = _STRATEGY
+        elif weight and worth[pair] * leverage < _LEAST_MARGIN_LEFT * abs(weight) * equity:
+            closed_by[pair] = _LIQUIDATION
+        lower[pair], upper[pair] = (0.0, 0.0) if closed_by[pair] else (low, high)
+
+
+@exact
+def _cash_needed(
+    weights: np.ndarray,
+    held: np.ndarray,
+    worth: np.ndarray,
+    fees: np.ndarray,
+    equity: float,
+    leverage: float,
+) -> float:
+    """Return the margin and fees of the additions, less what the reductions set free."""
+    needed, adds = 0.0, False
+    for pair in range(len(weights)):
+        before, after = abs(held[pair]), abs(weights[pair])
+        kept = min(before, after) if weights[pair] * held[pair] > 0 else 0.0
+        if before:
+            needed -= worth[pair] * (1 - kept / before)
+        needed += equity * (
+            (after - kept) / leverage + fees[pair] * abs(weights[pair] - held[pair])
+        )
+        adds |= after > kept
+    return needed if adds else 0.0

@@ -1,0 +1,30 @@
+"""What a policy of the whole book earns on a job's rows."""
+
+import numpy as np
+
+from reinforge.data.panel import Panel
+from reinforge.envs.book import Book
+from reinforge.learners.job import Job
+from reinforge.policy.agent import Agent
+from reinforge.policy.protocol import BookPolicy
+from reinforge.portfolio.rebalancing import Rebalancer
+from reinforge.training.metrics import Returns
+
+
+def book_returns(agent: Agent, job: Job) -> Returns:
+    """Trade the job's rows. Each gain is a share of the equity before it, after all costs."""
+    assert isinstance(agent.policy, BookPolicy)
+    panel, n_pairs = Panel.of(job.train), len(job.train)
+    stake = panel.rules[0].stake
+    rebalancer = Rebalancer(agent.policy.start(panel), panel, job.settings.rl, stake)
+    book = Book(panel.rules, n_pairs * stake or 1.0)
+    gains, n_trades = np.zeros(panel.n_rows - 1), 0
+    for row in range(len(gains)):
+        before, impact = book.holdings(slots=n_pairs), book.impact
+        if before.equity <= 0:
+            break
+        amounts = rebalancer.step(row, before).amounts
+        book.trade(amounts, panel.candles[row], panel.candles[row + 1])
+        gains[row] = (book.equity - (book.impact - impact)) / before.equity - 1
+        n_trades += int(((amounts * before.amounts <= 0) & (amounts != 0)).sum())
+    return Returns(gains, n_trades)
