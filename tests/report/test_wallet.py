@@ -9,12 +9,12 @@ import pytest
 import reinforge
 from benchmarks.ladder_markets import LadderMarket
 from reinforge.data.candles import DAY
+from reinforge.learners.metrics import Returns
 from reinforge.records.ledger import candle_ledger
 from reinforge.records.trades import Fill, TradeRecord, trade_table
 from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import Simulator
 from reinforge.trading.alarm import add_paper_days, alarm_periods
-from reinforge.training.metrics import Returns
 from tests.support.markets import START, priced
 from tests.support.wallet import Wallet, follow_exposures
 

@@ -8,9 +8,9 @@ import pandas as pd
 from reinforge.config import load_settings
 from reinforge.data.generated import PlantedMarket
 from reinforge.learners.job import Job
+from reinforge.learners.metrics import Returns
 from reinforge.learners.registry import learner_for
 from reinforge.sim.market import CANDLE, Market, make_rules, volatility_of
-from reinforge.training.metrics import Returns
 
 START = pd.Timestamp("2024-01-01", tz="UTC")
 EASY = PlantedMarket(persistence=0.0, strength=0.003)

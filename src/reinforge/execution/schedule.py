@@ -6,25 +6,25 @@ from reinforge.data.halts import is_halted
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.execution.orders import Order, least_order
-from reinforge.models.model import TrainedModel
+from reinforge.policy.agent import Agent
 from reinforge.policy.network import SchedulePolicy
 from reinforge.sim.actions import FLAT
 from reinforge.sim.execution import EVENLY, LEAST_ORDER_MARGIN, slice_of
+from reinforge.sim.market import Market
 from reinforge.sim.observations import Position
 from reinforge.sim.simulator import Simulator
 
 
-class Schedule:
-    """A model on some rows of a pair, which says how fast to fill."""
+class SliceSchedule:
+    """An agent on some rows of a pair, which says how fast to fill."""
 
-    def __init__(self, model: TrainedModel, data: PairData, rows: slice) -> None:
-        layout = model.agent.layout
-        self._offset = rows.start - layout.lookback  # from the market's rows to the pair's
-        market = model.market(data, self._offset, rows.stop, layout.lookback)
-        self._simulator, self._usable = Simulator(market, layout), market.candles["usable"]
-        assert isinstance(model.agent.policy, SchedulePolicy)
-        self._policy = None if model.stands_aside else model.agent.policy.chooser(layout)
-        self.usable = self._usable[layout.lookback :]
+    def __init__(self, agent: Agent, market: Market, first_row: int) -> None:
+        """`first_row` is the pair's own number of the market's first row."""
+        assert isinstance(agent.policy, SchedulePolicy)
+        self._offset = first_row - market.first_row  # from the market's rows to the pair's
+        self._simulator, self._usable = Simulator(market, agent.layout), market.candles["usable"]
+        self._policy = None if agent.stands_aside else agent.policy.chooser(agent.layout)
+        self.usable = self._usable[market.first_row :]
 
     def action(self, row: int, left: float, used: int) -> float:
         """`left` is signed, and `used` counts the order's candles that are over."""
@@ -35,7 +35,7 @@ class Schedule:
 
 
 def next_exposure(
-    order: Order, data: PairData, row: int, position: Position, schedule: Schedule | None
+    order: Order, data: PairData, row: int, position: Position, schedule: SliceSchedule | None
 ) -> float:
     """Return the exposure after the slice at the next open. Without a `schedule` it is TWAP's."""
     rules, held, left = data.rules, order.side * order.exposure, order.left

@@ -21,6 +21,7 @@ from reinforge.data.pair import PairData
 from reinforge.data.panel import LOOKBACK, Panel
 from reinforge.data.scaling import Scaler, scale_rows
 from reinforge.errors import DataError
+from reinforge.execution.schedule import SliceSchedule
 from reinforge.policy.agent import Agent
 from reinforge.settings.root import Settings
 from reinforge.sim.market import LEAST_VOLATILITY, Market, Rules
@@ -68,6 +69,12 @@ class TrainedModel:
         given, replace as many at the end.
         """
         return self.agent.observed(self._scaled(data, start, stop, first_row, last_rows))
+
+    def schedule(self, data: PairData, rows: slice) -> SliceSchedule:
+        """Return its pace for the orders on these rows."""
+        lookback = self.agent.layout.lookback
+        market = self.market(data, rows.start - lookback, rows.stop, lookback)
+        return SliceSchedule(self.agent, market, rows.start)
 
     def panel(
         self, pairs: Sequence[PairData], start: int | None = None, stop: int | None = None

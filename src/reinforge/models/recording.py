@@ -8,7 +8,9 @@ import numpy as np
 from optuna.distributions import distribution_to_json
 from optuna.trial import FrozenTrial
 
+from reinforge.execution.advantage import Advantages
 from reinforge.learners.job import JobForecast
+from reinforge.learners.metrics import Metrics, Returns
 from reinforge.models.training_data import TrainingRequest
 from reinforge.policy.agent import Agent
 from reinforge.records.training import (
@@ -21,10 +23,8 @@ from reinforge.records.training import (
 from reinforge.search.run import SearchResult
 from reinforge.sim.actions import ACTION_NAMES, N_ACTIONS
 from reinforge.sim.market import Market
-from reinforge.training.advantage import Advantages
 from reinforge.training.evaluation import evaluate
 from reinforge.training.importance import importance_for_orders, permutation_importance
-from reinforge.training.metrics import Metrics, Returns
 from reinforge.training.result import TrainingHistory
 
 

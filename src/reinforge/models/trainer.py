@@ -11,10 +11,12 @@ from pathlib import Path
 
 from rich.console import Console
 
+from reinforge.execution.advantage import require_advantage
 from reinforge.forecast import Evidence
 from reinforge.io.files import pair_slug
 from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
+from reinforge.learners.metrics import Metrics, Returns, passive_return
 from reinforge.models.fingerprint import digest, job_digest
 from reinforge.models.model import TrainedModel
 from reinforge.models.recipe import Recipe
@@ -30,10 +32,8 @@ from reinforge.records.training import record_path
 from reinforge.search.run import SearchResult, StudyLocation, search_or_reuse
 from reinforge.settings.root import Settings
 from reinforge.sim.market import Market
-from reinforge.training.advantage import Advantages
 from reinforge.training.evaluation import evaluate
 from reinforge.training.fit import fit
-from reinforge.training.metrics import Metrics, Returns, passive_return
 from reinforge.training.progress import ProgressBarCallback, progress_bar
 from reinforge.training.result import FitResult, TrainingHistory, load_result, save_result
 from reinforge.training.seeds import derive_seed
@@ -99,6 +99,7 @@ class Trainer:
         agent = first.with_weights(first.weights, [other.weights for other in others])
         _log_history(chosen.job, results[0].history)
 
+        agent = agent.adapted(lambda part: part.latest()) if agent.holds_a_book else agent
         histories = [result.history for result in results]
         agent = self.conclude(agent, request, chosen, held_back, histories, started)
         if checkpoints.exists():
@@ -138,7 +139,7 @@ class Trainer:
                     agent = _require_evidence(agent, chosen.job, forecast.evidence, request.name)
             tested = None
             if self.settings.rl.executes:
-                agent, tested = _require_advantage(agent, chosen.job, held_back, request.name)
+                agent, tested = require_advantage(agent, chosen.job, held_back, request.name)
             elif held_back:
                 agent, tested = _require_profit(agent, chosen.job, held_back, request.name)
             record = describe_training(
@@ -221,22 +222,6 @@ def _require_profit(
         *(name, tested.candles, 100 * tested.net_return, tested.n_trades),
     )
     return replace(agent, stands_aside=True), tested
-
-
-def _require_advantage(
-    agent: Agent, job: Job, held_back: tuple[Market, ...], name: str
-) -> tuple[Agent, Metrics | None]:
-    """As `_require_profit`, against TWAP. Without `held_back`, the validation split decides."""
-    found = Advantages.measure(agent, job, held_back or job.validation)
-    logger.info(
-        "%s gains %+.2f basis points over TWAP on the %s candles, %s.",
-        *(name, 1e4 * found.net_return, "held-back" if held_back else "validation"),
-        "so the agent works the orders"
-        if found.beats_twap
-        else "which is no clear lead, so TWAP works the orders until its next training",
-    )
-    agent = replace(agent, stands_aside=not found.beats_twap)
-    return agent, found.metrics() if held_back else None
 
 
 def _require_evidence(agent: Agent, job: Job, evidence: Evidence, name: str) -> Agent:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from reinforge.forecast import Evidence
 from reinforge.io.documents import Document
 from reinforge.io.files import pair_slug
-from reinforge.training.metrics import Metrics
+from reinforge.learners.metrics import Metrics
 from reinforge.training.result import TrainingHistory
 
 

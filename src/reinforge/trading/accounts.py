@@ -8,7 +8,7 @@ import pandas as pd
 from reinforge.data.halts import halt, is_halted
 from reinforge.data.pair import PairData
 from reinforge.execution.orders import NO_ORDER, Order
-from reinforge.execution.schedule import Schedule, check_signals, next_exposure
+from reinforge.execution.schedule import SliceSchedule, check_signals, next_exposure
 from reinforge.sim.account import ACCOUNT, STEP
 from reinforge.sim.actions import NEUTRAL
 from reinforge.sim.market import Market
@@ -73,7 +73,7 @@ class ExecutedAccount(SimulatedAccount):
         first_row: int,
         earlier: np.ndarray | None = None,
         order: Order = NO_ORDER,
-        schedule: Schedule | None = None,
+        schedule: SliceSchedule | None = None,
     ) -> None:
         check_signals(data)
         # The slices keep the limits already, and the one at the deadline may pass the cap.
@@ -81,7 +81,7 @@ class ExecutedAccount(SimulatedAccount):
             execution_candles=0, max_volume_share=0.0, least_order=0.0, least_amount=0.0
         )
         super().__init__(replace(data, rules=free), first_row, earlier)
-        self._data, self._pacer = data, schedule
+        self._data, self._schedule = data, schedule
         self.order = order  # at the last close that was decided on
         self.worked = [NO_ORDER] * len(data.candles)  # at each close
 
@@ -94,7 +94,7 @@ class ExecutedAccount(SimulatedAccount):
         position = self.position(row)
         self.worked[row] = self.order = self.order.at(self._data, row, position)
         if np.isnan(self.orders[row]):
-            self.orders[row] = next_exposure(self.order, self._data, row, position, self._pacer)
+            self.orders[row] = next_exposure(self.order, self._data, row, position, self._schedule)
 
     def advance_to(self, row: int) -> None:
         simulator = self._simulator

@@ -11,7 +11,7 @@ from reinforge.data.pair import PairData
 from reinforge.envs.user_env import UserEnv, UserEnvClass
 from reinforge.errors import SettingsError
 from reinforge.execution.orders import NO_ORDER, Order
-from reinforge.execution.schedule import Schedule, check_signals, next_exposure
+from reinforge.execution.schedule import check_signals, next_exposure
 from reinforge.models.model import TrainedModel
 from reinforge.policy.agent import Agent
 from reinforge.policy.protocol import Choice
@@ -145,7 +145,7 @@ def _work_orders(request: PredictionRequest) -> tuple[np.ndarray, np.ndarray]:
     data, rows, order = request.data, request.rows, request.order
     check_compatible(request.model.agent, sized=True, has_user_env=False, executes=True)
     check_signals(data)
-    schedule = Schedule(request.model, data, rows)
+    schedule = request.model.schedule(data, rows)
     if request.account is not None:
         earlier = np.array([request.account], dtype=ACCOUNT)
         account = ExecutedAccount(data, rows.start, earlier, order, schedule)

@@ -5,10 +5,10 @@ import numpy as np
 from reinforge.data.panel import Panel
 from reinforge.envs.book import Book
 from reinforge.learners.job import Job
+from reinforge.learners.metrics import Returns
 from reinforge.policy.agent import Agent
 from reinforge.policy.protocol import BookPolicy
 from reinforge.portfolio.rebalancing import Rebalancer
-from reinforge.training.metrics import Returns
 
 
 def book_returns(agent: Agent, job: Job) -> Returns:

@@ -10,14 +10,14 @@ from stable_baselines3.common.vec_env import VecEnv
 from reinforge.envs.batched import BatchedVecEnv
 from reinforge.envs.spec import EnvSpec
 from reinforge.envs.user_env import UserEnv
+from reinforge.execution.advantage import Advantages
 from reinforge.learners.job import Job
+from reinforge.learners.metrics import Returns
 from reinforge.policy.agent import Agent
 from reinforge.policy.runners import Trajectory, UserEnvRunner, make_runner, rollout
 from reinforge.sim.market import Market
-from reinforge.training.advantage import Advantages
 from reinforge.training.books import book_returns
 from reinforge.training.callbacks import Training, TrainingCallback
-from reinforge.training.metrics import Returns
 from reinforge.training.picture import plot_trajectory
 from reinforge.training.result import Evaluation
 

@@ -7,9 +7,9 @@ from pydantic import BaseModel, TypeAdapter
 
 from reinforge.errors import DamagedFileError
 from reinforge.io.files import quarantine
+from reinforge.learners.metrics import Metrics
 from reinforge.policy.agent import Agent
 from reinforge.policy.storage import load_agent, save_agent
-from reinforge.training.metrics import Metrics
 
 
 class Evaluation(BaseModel, frozen=True):

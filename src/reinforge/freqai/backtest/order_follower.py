@@ -8,7 +8,7 @@ import pandas as pd
 
 from reinforge.data.signals import signal_bits
 from reinforge.execution.orders import NO_ORDER
-from reinforge.execution.schedule import Schedule, next_exposure
+from reinforge.execution.schedule import SliceSchedule, next_exposure
 from reinforge.freqai.backtest.follower import SAME_ACTION, PairFollower
 from reinforge.freqai.inputs.signals import read_signals
 from reinforge.freqai.strategy.base import ReinforgeStrategyBase, position_stake
@@ -25,7 +25,7 @@ class OrderFollower(PairFollower):
         self._data = replace(data, signals=signal_bits(signals, data.rules, data.first_traded_row))
         self._tags = latest_tags(signals)
         self._order, self._worked = NO_ORDER, [NO_ORDER] * len(signals)
-        self._pacer: Schedule | None = None
+        self._schedule: SliceSchedule | None = None
         self._stakes = np.full(len(signals), self._stake)  # of the trade that each row works on
 
     def decide(self, moment: float) -> bool:
@@ -37,12 +37,12 @@ class OrderFollower(PairFollower):
             first = row if self._worked[row - 1].side else row - 1  # the entry's own row too
             self._stakes[first : row + 1] = position_stake(self._strategy, self.pair, self._stake)
         if (window := self._window_of[row]) != self._window:
-            self._window, self._pacer = window, None
+            self._window, self._schedule = window, None
             if window >= 0:
                 own = self.plan.windows[window]
-                self._pacer = Schedule(own.model, data, own.rows)
+                self._schedule = own.model.schedule(data, own.rows)
 
-        wanted = next_exposure(order, data, row, position, self._pacer)
+        wanted = next_exposure(order, data, row, position, self._schedule)
         if abs(wanted - self.actions[row]) > SAME_ACTION:
             self._write(row, {self._label: wanted})
         self.actions[row], self.wanted[row] = wanted, np.sign(wanted)

@@ -1,7 +1,8 @@
 """What an agent that works orders gains over TWAP, on orders that start all over some rows."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy.special import stdtrit
 
 from reinforge.errors import DataError
 from reinforge.learners.job import Job
+from reinforge.learners.metrics import Metrics, Returns
 from reinforge.policy.agent import Agent
 from reinforge.policy.network import NetworkChooser
 from reinforge.rewards.registry import make_reward
@@ -16,7 +18,8 @@ from reinforge.sim.actions import LONG, SHORT
 from reinforge.sim.execution import EVENLY
 from reinforge.sim.market import Market
 from reinforge.sim.simulator import Simulator
-from reinforge.training.metrics import Metrics, Returns
+
+logger = logging.getLogger(__name__)
 
 _MOST_STEPS, _FEWEST_STARTS = 50_000, 256  # of each side. Longer data has an order at fewer rows
 _LEVEL, _MOST_BLOCKS = 0.025, 30
@@ -77,6 +80,22 @@ class Advantages(Returns):
 
     def metrics(self) -> Metrics:
         return super().metrics().model_copy(update={"candles": self.n_independent})
+
+
+def require_advantage(
+    agent: Agent, job: Job, held_back: tuple[Market, ...], name: str
+) -> tuple[Agent, Metrics | None]:
+    """Leave the orders to TWAP unless the agent beats it on `held_back`, or else in validation."""
+    found = Advantages.measure(agent, job, held_back or job.validation)
+    logger.info(
+        "%s gains %+.2f basis points over TWAP on the %s candles, %s.",
+        *(name, 1e4 * found.net_return, "held-back" if held_back else "validation"),
+        "so the agent works the orders"
+        if found.beats_twap
+        else "which is no clear lead, so TWAP works the orders until its next training",
+    )
+    agent = replace(agent, stands_aside=not found.beats_twap)
+    return agent, found.metrics() if held_back else None
 
 
 def _worked(
