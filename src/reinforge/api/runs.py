@@ -1,5 +1,6 @@
 """The result of a walk forward, a backtest or a bot, and loading those of an identifier."""
 
+import logging
 from collections.abc import Callable
 from functools import cached_property, partial
 from os import PathLike
@@ -12,11 +13,15 @@ from reinforge.errors import ReinforgeError
 from reinforge.io.files import models_folder
 from reinforge.records import run as stored
 from reinforge.records.candles import COLUMNS
+from reinforge.records.fills import join_fills
 from reinforge.records.live import load_live
 from reinforge.records.tries import count_tries
+from reinforge.report.attribution import Attribution
 from reinforge.report.execution import order_costs
 from reinforge.report.verdict import Verdict
 from reinforge.walkforward import runs
+
+logger = logging.getLogger(__name__)
 
 
 class Run:
@@ -36,11 +41,38 @@ class Run:
 
     @property
     def candles(self) -> pd.DataFrame:
-        """One row for each pair and candle: the action, the position, the gain and the costs."""
+        """One row for each pair and candle: the forecast, action, position, gain and costs."""
         tables = [rows.assign(pair=pair) for pair, rows in self._run.candles.items()]
         table = pd.concat(tables, ignore_index=True)
-        slippage = self._run.slippage_rate * table["traded"]
-        return table[["pair", *COLUMNS, "funding"]].assign(slippage=slippage)
+        is_real = self._run.info.kind == "live"
+        slippage = table["slipped"] if is_real else self._run.slippage_rate * table["traded"]
+        columns = ["pair", *COLUMNS, "funding", "funding_rate", "forecast"]
+        return table.reindex(columns=columns).assign(slippage=slippage)
+
+    @property
+    def fills(self) -> pd.DataFrame:
+        """One row for each fill: its signed amount, price, fee, price when decided, and reason."""
+        if "fills" in self.lacks:
+            logger.warning("The run %s lacks the fills from an earlier release.", self.id)
+        return join_fills([] if self._run.fills is None else [self._run.fills])
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """By date and pair, the signed share of equity that was held during each candle."""
+        return self._run.weights.rename_axis(index="date", columns="pair").copy()
+
+    @property
+    def attribution(self) -> pd.DataFrame:
+        """By day, the gains from `market`, `selection`, `funding`, `fees` and `slippage`.
+
+        They are shares of the starting wallet, and add up to `total_return`.
+        """
+        return Attribution.of(self._run).days
+
+    @property
+    def lacks(self) -> list[str]:
+        """What the run lacks because an earlier release recorded it."""
+        return list(self._run.lacks)
 
     @property
     def orders(self) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """A running bot's out-of-sample record, from its decisions and its real trades."""
 
+import math
+import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -11,21 +13,26 @@ from reinforge.data.candles import date_of
 from reinforge.data.impact import fill_columns
 from reinforge.data.pair import PairData
 from reinforge.models.model import model_name
-from reinforge.records.ledger import candle_ledger
+from reinforge.records.fills import Fill, join_fills
+from reinforge.records.ledger import Ledger
 from reinforge.records.live import (
     append_live,
     live_info_path,
     load_live_candles,
+    load_live_fills,
     update_out_of_sample,
 )
 from reinforge.records.run import RunInfo
-from reinforge.records.trades import TradeRecord, trade_table
+from reinforge.records.trades import TradeRecord
 from reinforge.records.training import pair_folder
 from reinforge.settings.root import Settings
 
+_LONGEST_ORDER = pd.Timedelta(days=7)  # for which one may go on filling
+_ROUNDING = 1e-9
+
 
 class DecisionRow(NamedTuple):
-    """The decision at one candle's close, as `candle_ledger` wants it."""
+    """The decision at one candle's close, as `Ledger.of` wants it."""
 
     date: pd.Timestamp
     close: float
@@ -42,6 +49,12 @@ class DecisionRow(NamedTuple):
     open: float = np.nan
     volume: float = np.nan
     impact: float = 0.0
+    forecast: float = np.nan
+    risk: float = np.nan
+    cost: float = np.nan
+    bound: str = ""
+    open_funding: float = np.nan
+    delay: float = np.nan  # `LiveRecord.note` sets it
 
 
 class LiveRecord:
@@ -58,6 +71,7 @@ class LiveRecord:
         self._info.save(live_info_path(root))
         self._unsaved: dict[str, list[DecisionRow]] = {}
         self._noted: set[str] = set()
+        self._saved: set[str] = set()
         self._seconds = 0.0
 
     def note(self, data: PairData, row: DecisionRow) -> None:
@@ -70,7 +84,7 @@ class LiveRecord:
             rows.pop()
         elif rows and (row.date - rows[-1].date).total_seconds() > self._seconds:
             rows += _undecided_rows(data, rows[-1].date, rows[-1].window)
-        rows.append(row)
+        rows.append(row._replace(delay=time.time() - row.date.timestamp() - self._seconds))
 
     def resize_entry(self, pair: str, factor: float) -> None:
         """Scale the last row's order, if it opened a trade whose stake was not known before."""
@@ -96,13 +110,60 @@ class LiveRecord:
         windows = {row.window for rows in self._unsaved.values() for row in rows} - {0}
         for pair, rows in self._unsaved.items():
             if len(rows) > 1:
-                trades = self._trades_since(pair, rows[0].date)
-                candles = candle_ledger(pd.DataFrame(rows), trades, self._seconds)
-                append_live(self._root, pair, candles, trade_table(pair, trades), self._info.stake)
+                trades = self._as_booked(pair, self._trades_since(pair, rows[0].date), rows[1].date)
+                ledger = Ledger.of(pair, pd.DataFrame(rows), trades, self._seconds)
+                append_live(self._root, pair, ledger, self._info.stake)
+                self._saved.add(pair)
                 del rows[:-1]
         if windows:
             names = {pair: model_name(pair, self._settings) for pair in self._noted}
             update_out_of_sample(self._root, names, min(windows), self._info.stake)
+
+    def _as_booked(
+        self, pair: str, trades: list[TradeRecord], first: pd.Timestamp
+    ) -> list[TradeRecord]:
+        """Return `trades` with their fills before the candle `first` as they were saved.
+
+        freqtrade keeps one fill for each order, which grows and moves as the order fills, and it
+        may hear of one late. Whatever is new of it is booked on the candles that are still to save.
+        """
+        if not trades:
+            return trades
+        since = first - pd.Timedelta(seconds=self._seconds)
+        month = f"{first - _LONGEST_ORDER:%Y-%m}"
+        saved = join_fills(load_live_fills(pair_folder(self._root, pair), month))
+        saved = saved[saved["date"].between(first - _LONGEST_ORDER, first, inclusive="left")]
+        parts: dict[str, list[tuple[float, float, float]]] = {}
+        for order, date, price, amount in saved[["order_id", "date", "price", "amount"]].to_numpy():
+            parts.setdefault(order, []).append((date.timestamp(), price, abs(amount)))
+        # Until this process has saved, an unknown fill may have been booked by an earlier release.
+        unknown_from = since.timestamp() if pair in self._saved else np.inf
+
+        def split(fill: Fill) -> list[Fill]:
+            known = parts.get(fill.order_id, [])
+            if not fill.order_id or (not known and fill.time < unknown_from):
+                return [fill]
+            whole, rest = abs(fill.amount), abs(fill.amount) - sum(part[2] for part in known)
+            if rest > _ROUNDING * whole:
+                price = (whole * fill.price - sum(part[1] * part[2] for part in known)) / rest
+                known = [*known, (max(fill.time, first.timestamp()), price, rest)]
+            fee_rate = fill.fee / (whole * fill.price)
+            return [
+                fill._replace(
+                    time=moment,
+                    price=price,
+                    amount=math.copysign(amount, fill.amount),
+                    fee=fee_rate * amount * price,
+                )
+                for moment, price, amount in known
+            ]
+
+        booked = []
+        for trade in trades:
+            fills = [part for fill in trade.fills for part in split(fill)]
+            fills.sort(key=lambda fill: fill.time)
+            booked.append(trade._replace(fills=fills, closed=max(trade.closed, fills[-1].time)))
+        return booked
 
     def _add_exits(self, pair: str, rows: list[DecisionRow]) -> None:
         """Add rows up to the pair's last exit, at its price."""
@@ -119,8 +180,9 @@ class LiveRecord:
         stored = load_live_candles(pair_folder(self._root, data.pair), self._info.stake, month)
         rows, since, window = [], date_of(self._info.started - 2 * self._seconds), 0
         if stored and len(before := stored[1][stored[1]["date"] < now]):
-            since, close, window = before[["date", "close", "window"]].iloc[-1]
-            rows.append(DecisionRow(since, close, window))
+            last = before.iloc[-1]
+            since, window, funding = last["date"], last["window"], last.get("open_funding", 0.0)
+            rows.append(DecisionRow(since, last["close"], window, open_funding=funding))
         return rows + _undecided_rows(data, since, window)
 
 

@@ -29,19 +29,34 @@ COLUMNS = [
     "trade_profit",  # as a ratio
 ]
 # Earlier releases neither wrote nor read these, so they may be NaN, and the format is the same.
-FILL_COLUMNS = [
+MARKET_COLUMNS = [
     "open",
     "traded",  # the value of the fills in the candle
     "volume",  # the value of all that the market traded in it
     "impact",  # fills of the value v are modelled to cost impact * v ** 1.5
     "funding",  # received
     "funding_rate",  # what a long paid since the last open, as a ratio
+    "amount",  # the signed amount of the coin that was held at the close
+    "gain_at_open",  # the part of `gain` up to and with the orders at the open
+    "slipped",  # what those orders paid over the open's price, and any slippage that was charged
 ]
-# With the action space "execution", the order that was being worked at the close before it.
-ORDER_COLUMNS = [
+# What else a run may know of the decision at the close before the candle.
+DECISION_COLUMNS = [
+    "forecast",  # the candle's expected return
+    # With the action space "execution", the order that was being worked.
     "order",  # the timestamp at which it was given, or 0 for none
     "order_candles",  # that it was given
     "order_left",  # the value still to buy, or if it is negative, to sell
+]
+# These are stored only by the runs that have them.
+BOOK_COLUMNS = [  # a portfolio's decision; its `action` is the weight that it asked for
+    "risk",
+    "cost",
+    "bound",  # in words, the limit or rule that bound, or ""
+]
+_BOT_COLUMNS = [
+    "open_funding",  # what the open trade had received by the close
+    "delay",  # the seconds from the close to the decision
 ]
 _MONEY = ["held", "gain", "fees"]  # in the stake currency; format 1 counted them in stakes
 
@@ -64,8 +79,9 @@ def load_candles(path: Path, stake: float = 1.0) -> tuple[str, pd.DataFrame] | N
 
 
 def _stored_columns(candles: pd.DataFrame) -> pd.DataFrame:
-    optional = candles.reindex(columns=[*FILL_COLUMNS, *ORDER_COLUMNS])
-    return pd.concat([candles[COLUMNS], optional], axis=1)
+    optional = candles.reindex(columns=[*MARKET_COLUMNS, *DECISION_COLUMNS])
+    own = candles.filter([*BOOK_COLUMNS, *_BOT_COLUMNS])
+    return pd.concat([candles[COLUMNS], optional, own], axis=1)
 
 
 def add_out_of_sample(root: Path, name: str, candles: pd.DataFrame, stake: float) -> None:

@@ -7,6 +7,8 @@ import pandas as pd
 
 from reinforge.io.tables import load_table, save_table
 from reinforge.records.candles import add_out_of_sample, load_candles, save_candles
+from reinforge.records.fills import join_fills, load_fills, save_fills
+from reinforge.records.ledger import Ledger
 from reinforge.records.run import Run, RunInfo
 from reinforge.records.trades import join_trades, trades_in_candles
 from reinforge.records.training import load_records, pair_folder
@@ -34,21 +36,30 @@ def load_live_candles(
     return tables[0][0], pd.concat([frame for _, frame in tables], ignore_index=True)
 
 
-def append_live(
-    root: Path, pair: str, candles: pd.DataFrame, trades: pd.DataFrame, stake: float
-) -> None:
-    """Add a pair's new candles, and the trades that were open during them."""
-    folder = pair_folder(root, pair)
-    for month, rows in candles.groupby(candles["date"].dt.strftime("%Y-%m")):
-        path = folder / f"live-{month}.feather"
-        stored = load_candles(path, stake)
-        joined = pd.concat([stored[1], rows]) if stored else rows
-        save_candles(path, pair, joined.drop_duplicates("date", keep="last").sort_values("date"))
+def load_live_fills(folder: Path, since: str = "") -> list[pd.DataFrame]:
+    """Return a pair's fills by month, from the month `since`."""
+    paths = sorted(path for path in folder.glob("fills-*.feather") if path.stem >= f"fills-{since}")
+    return [table for table in map(load_fills, paths) if table is not None]
+
+
+def append_live(root: Path, pair: str, ledger: Ledger, stake: float) -> None:
+    """Add a pair's new candles, their fills, and the trades that were open during them."""
+    folder, (candles, trades, fills) = pair_folder(root, pair), ledger
+    # The candles go last. After a kill before them they are booked again, in place of these fills.
+    for month, rows in fills.groupby(fills["date"].dt.strftime("%Y-%m")):
+        earlier = load_fills(path := folder / f"fills-{month}.feather")
+        kept = [] if earlier is None else [earlier[earlier["date"] < candles["date"].iloc[0]]]
+        save_fills(path, join_fills([*kept, rows]))
     if len(trades):
         stored_trades = load_table(folder / "live-trades.feather", _TRADES_FORMAT)
         every = pd.concat([stored_trades[0], trades]) if stored_trades else trades
         every = every.drop_duplicates("open_date", keep="last").reset_index(drop=True)
         save_table(folder / "live-trades.feather", every, _TRADES_FORMAT, {"pair": pair})
+    for month, rows in candles.groupby(candles["date"].dt.strftime("%Y-%m")):
+        path = folder / f"live-{month}.feather"
+        stored = load_candles(path, stake)
+        joined = pd.concat([stored[1], rows]) if stored else rows
+        save_candles(path, pair, joined.drop_duplicates("date", keep="last").sort_values("date"))
 
 
 def update_out_of_sample(root: Path, names: Mapping[str, str], since: int, stake: float) -> None:
@@ -65,12 +76,13 @@ def update_out_of_sample(root: Path, names: Mapping[str, str], since: int, stake
 def load_live(root: Path) -> Run | None:
     """Return the bot's run, or None if no bot has traded on this identifier."""
     info = RunInfo.load(live_info_path(root))
-    candles, trades = {}, []
+    candles, trades, fills = {}, [], []
     for folder in sorted(root.glob("records/*/")):
         if not (stored := load_live_candles(folder, info.stake if info else 1.0)):
             continue
         pair, rows = stored
         candles[pair] = rows
+        fills += load_live_fills(folder)
         # Format 1 kept no table of trades, so those from before the table are read off the candles.
         shown = trades_in_candles(pair, rows)
         if table := load_table(folder / "live-trades.feather", _TRADES_FORMAT):
@@ -89,6 +101,7 @@ def load_live(root: Path) -> Run | None:
         candles,
         join_trades(trades),
         [],
+        join_fills(fills),
     )
     records = (
         record for folder in folders for record in load_records(folder) if record.window in windows

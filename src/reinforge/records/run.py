@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -12,7 +12,12 @@ import pandas as pd
 
 from reinforge.io.documents import Document
 from reinforge.io.files import pair_slug
+from reinforge.records.fills import join_fills
+from reinforge.records.ledger import Ledger
+from reinforge.records.trades import join_trades
 from reinforge.records.training import TrainingRecord
+
+_LEAST_CAPITAL = 1e-3  # of the starting wallet, so that a ruined run still has returns
 
 
 class RunInfo(Document):
@@ -24,7 +29,7 @@ class RunInfo(Document):
     timerange: str = ""
     settings: dict[str, Any] = {}  # the `freqai` section, as far as Reinforge reads it
     pairs: list[str] = []
-    # Whose trades they are. The simulator's have a wallet of one stake for each pair.
+    # Whose trades they are. Outside a portfolio, the simulator's wallet is a stake for each pair.
     source: Literal["freqtrade", "simulator"] = "freqtrade"
     charges_slippage: bool = False  # whether its gains are after `rl_config.slippage`
     wallet: float = 1.0  # at the start, in `currency`
@@ -68,6 +73,26 @@ class Run:
     candles: dict[str, pd.DataFrame]  # by pair; see `records.candles`
     trades: pd.DataFrame  # see `records.trades`
     records: list[TrainingRecord]  # of the models that traded in it
+    fills: pd.DataFrame | None = None  # see `records.fills`; earlier releases kept none
+
+    @classmethod
+    def of(
+        cls,
+        identifier: str,
+        info: RunInfo,
+        ledgers: Mapping[str, Ledger],
+        records: list[TrainingRecord],
+    ) -> "Run":
+        """Make a run of each pair's ledger."""
+        candles = {pair: ledger.candles for pair, ledger in ledgers.items()}
+        trades = join_trades(ledger.trades for ledger in ledgers.values())
+        fills = join_fills(ledger.fills for ledger in ledgers.values())
+        return cls(identifier, info, candles, trades, records, fills)
+
+    @property
+    def is_portfolio(self) -> bool:
+        """Whether it sized all positions by its equity, and so compounded."""
+        return self.info.settings.get("rl_config", {}).get("portfolio") not in (None, False)
 
     def by_pair(self, column: str, missing: float = 0.0) -> pd.DataFrame:
         """Return one column as dates by pairs, with `missing` where it is not known."""
@@ -76,14 +101,18 @@ class Run:
         for own, place, rows in zip(values, places, self.candles.values(), strict=True):
             own[place] = rows.get(column, np.nan)
         values[np.isnan(values)] = missing
-        return pd.DataFrame(values.T, dates, list(self.candles))
+        return pd.DataFrame(values.T, dates, list(self.candles), copy=False)
 
     @cached_property
-    def _calendar(self) -> tuple[pd.DatetimeIndex, list[np.ndarray]]:
+    def _calendar(self) -> tuple[pd.DatetimeIndex, list[np.ndarray | slice]]:
         """The dates of all pairs, and where among them each pair's candles are."""
         own = [pd.DatetimeIndex(rows["date"]) for rows in self.candles.values()]
-        dates = own[0].append(own[1:]).unique().sort_values()
-        return dates, [dates.get_indexer(each) for each in own]
+        dates = own[0]
+        for each in own[1:]:
+            dates = dates if each.equals(dates) else dates.union(each)
+        return dates, [
+            slice(None) if each.equals(dates) else dates.get_indexer(each) for each in own
+        ]
 
     def shares(self, column: str) -> pd.DataFrame:
         """As `by_pair`, for a column of money, as a share of the starting wallet."""
@@ -112,9 +141,45 @@ class Run:
         return rate * self.shares("traded") + self.impact * (self.info.kind != "live")
 
     @cached_property
+    def slippage(self) -> pd.DataFrame:
+        """The slippage that the gains include, charged or real, as `shares` are."""
+        charged = self.slippage_rate * self.info.charges_slippage * self.shares("traded")
+        return (self.by_pair("slipped", missing=np.nan) / self.info.wallet).fillna(charged)
+
+    @cached_property
+    def net_shares(self) -> pd.DataFrame:
+        """Each pair's gain after slippage and modelled impact, as `shares` are."""
+        return self.shares("gain") - self.uncharged_costs
+
+    @cached_property
     def net_gains(self) -> pd.Series:
         """As `gains`, after slippage and modelled impact. The verdict judges these."""
-        return self.gains - self.uncharged_costs.sum(axis=1)
+        return self.net_shares.sum(axis=1)
+
+    @cached_property
+    def capital(self) -> pd.Series:
+        """What each candle's return is measured on, as a share of the starting wallet.
+
+        It is 1 with fixed stakes, and a portfolio's equity before the candle.
+        """
+        if not self.is_portfolio:
+            return pd.Series(1.0, self.gains.index)
+        return (1 + self.net_gains.cumsum()).shift(fill_value=1.0).clip(lower=_LEAST_CAPITAL)
+
+    @cached_property
+    def weights(self) -> pd.DataFrame:
+        """The signed share of equity in each pair, after the orders at each candle's open."""
+        equity = 1 + self.gains.cumsum() - self.gains + self.shares("gain_at_open").sum(axis=1)
+        return self.shares("held").div(equity.where(equity > 0), axis=0)
+
+    @cached_property
+    def lacks(self) -> list[str]:
+        """What an earlier release did not record, for all of the run or for its start."""
+        old = [rows for rows in self.candles.values() if _is_missing(rows, "slipped")]
+        lacking = ["fills", "trades' amounts and fees", "forecasts"] * bool(old)
+        return lacking + ["funding apart from prices"] * any(
+            _is_missing(rows, "funding") for rows in old
+        )
 
     def candles_of(self, record: TrainingRecord) -> pd.DataFrame:
         """Return the candles that the record's model decided on, of one pair or of all."""
@@ -131,7 +196,12 @@ class Run:
             info=self.info.model_copy(update={"wallet": wallet, "pairs": list(pairs)}),
             candles={pair: self.candles[pair] for pair in pairs},
             trades=self.trades[self.trades["pair"].isin(pairs)],
+            fills=None if self.fills is None else self.fills[self.fills["pair"].isin(pairs)],
             records=[
                 each for each in self.records if each.pair in pairs or each.pair not in self.candles
             ],
         )
+
+
+def _is_missing(candles: pd.DataFrame, column: str) -> bool:
+    return column not in candles or bool(candles[column].isna().any())

@@ -7,17 +7,16 @@ import pandas as pd
 from freqtrade.persistence import Trade
 from freqtrade.util import get_dry_run_wallet
 
-from reinforge.bot.record import DecisionRow
 from reinforge.data.impact import traded_values
 from reinforge.freqai.backtest.follower import PairFollower
 from reinforge.freqai.inputs.rules import full_stake
 from reinforge.freqai.strategy.trades import trade_record
 from reinforge.freqai.subclass.adapter import Adapter
-from reinforge.records.ledger import candle_ledger
+from reinforge.records.ledger import UNDECIDED, Ledger
 from reinforge.records.run import Run, RunInfo
-from reinforge.records.trades import join_trades, trade_table
 from reinforge.rewards.forecast import funding_rates
 from reinforge.trading.alarm import alarm_periods
+from reinforge.walkforward.reasons import forecasts_of
 from reinforge.walkforward.runs import save_run
 from reinforge.walkforward.simulated_run import last_models_of, records_of
 
@@ -45,17 +44,17 @@ def save_backtest(
     followers: Mapping[str, PairFollower],
 ) -> None:
     """Store the trades that freqtrade has just made. It traded `frames` from their `first_rows`."""
-    candles, tables = {}, []
+    ledgers = {}
     for pair, frame in sorted(frames.items()):
-        columns = DecisionRow._field_defaults | {"volume": traded_values(frame)}
+        columns = UNDECIDED | {"volume": traded_values(frame)}
         if follower := followers.get(pair):
             rates = funding_rates(follower.plan.data.candles)
-            columns |= follower.decisions() | {"funding_rate": rates}
-        decisions = frame[["date", "close"]].assign(**columns).iloc[first_rows[pair] :]
+            forecasts = forecasts_of(follower.plan.windows, len(frame))
+            columns |= {"funding_rate": rates, **forecasts} | follower.decisions()
+        decisions = frame[["date", "open", "close"]].assign(**columns).iloc[first_rows[pair] :]
         if len(decisions) > 1:
             trades = [trade_record(trade) for trade in Trade.get_trades_proxy(pair=pair)]
-            candles[pair] = candle_ledger(decisions, trades, adapter.host.base_tf_seconds)
-            tables.append(trade_table(pair, trades))
+            ledgers[pair] = Ledger.of(pair, decisions, trades, adapter.host.base_tf_seconds)
 
     if info.unfollowed_candles:
         logger.warning(
@@ -69,8 +68,8 @@ def save_backtest(
     for alarm in info.alarms:
         logger.warning(alarm)
 
-    windows = {pair: each.plan.windows for pair, each in followers.items() if pair in candles}
+    windows = {pair: each.plan.windows for pair, each in followers.items() if pair in ledgers}
     records = records_of([window for own in windows.values() for window in own])
-    run = Run(adapter.root.name, info, candles, join_trades(tables), records)
+    run = Run.of(adapter.root.name, info, ledgers, records)
     save_run(adapter.root, run, last_models_of(windows, adapter.settings))
     logger.info("This backtest is the run %s. See it with `reinforge report`.", info.id)

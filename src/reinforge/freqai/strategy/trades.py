@@ -10,7 +10,8 @@ from freqtrade.persistence import LocalTrade, Order, PairLocks, Trade
 from freqtrade.strategy import IStrategy
 
 from reinforge.freqai.model_class import overrides
-from reinforge.records.trades import Fill, TradeRecord
+from reinforge.records.fills import Fill
+from reinforge.records.trades import TradeRecord
 from reinforge.sim.actions import FLAT, LONG, SHORT
 
 _WITHIN_A_CANDLE = {
@@ -18,6 +19,7 @@ _WITHIN_A_CANDLE = {
     for kind in (
         ExitType.STOP_LOSS,
         ExitType.TRAILING_STOP_LOSS,
+        ExitType.STOPLOSS_ON_EXCHANGE,
         ExitType.LIQUIDATION,
         ExitType.ROI,
     )
@@ -33,18 +35,17 @@ def trades_since(pair: str, since: pd.Timestamp) -> list[TradeRecord]:
     return [record for record in map(trade_record, trades) if record.fills]
 
 
+def open_funding(pair: str) -> float:
+    """Return the funding that the pair's open trade has received, as far as freqtrade knows."""
+    return sum(each.funding_fees or 0.0 for each in Trade.get_trades_proxy(pair=pair, is_open=True))
+
+
 def trade_record(trade: LocalTrade) -> TradeRecord:
-    fills = [
-        Fill(
-            _fill_time(trade, order),
-            order.safe_price,
-            order.safe_amount_after_fee * (1 if order.ft_order_side == trade.entry_side else -1),
-        )
-        for order in trade.orders
-        if order.safe_filled  # also one that is still open
-    ]
+    # An order that is still open counts too, as far as it has filled.
+    fills = [_fill(trade, order) for order in trade.orders if order.safe_filled]
     fills.sort(key=lambda fill: fill.time)
-    record = TradeRecord(SHORT if trade.is_short else LONG, trade.leverage, trade.fee_open, fills)
+    side, funding = SHORT if trade.is_short else LONG, trade.funding_fees or 0.0
+    record = TradeRecord(side, trade.leverage, trade.fee_open, fills, funding=funding)
     if trade.is_open or not trade.close_date_utc:  # the backtester dates an exit that it only tries
         return record
     return record._replace(
@@ -53,7 +54,22 @@ def trade_record(trade: LocalTrade) -> TradeRecord:
         profit_ratio=trade.close_profit or 0.0,
         exit_reason=trade.exit_reason or "",
         stopped=trade.exit_reason in _WITHIN_A_CANDLE,
-        funding=trade.funding_fees or 0.0,
+    )
+
+
+def _fill(trade: LocalTrade, order: Order) -> Fill:
+    is_entry, is_stop = order.ft_order_side == trade.entry_side, order.ft_order_side == "stoploss"
+    price, amount = order.safe_price, order.safe_amount_after_fee
+    return Fill(
+        _fill_time(trade, order),
+        price,
+        amount if is_entry else -amount,
+        fee=(trade.fee_open if is_entry else trade.fee_close) * amount * price,
+        decided_price=(order.stop_price or order.ft_price) if is_stop else math.nan,
+        reason=order.ft_order_tag or "",
+        order_time=order.order_date_utc.timestamp(),
+        order_id=order.order_id if Trade.use_db else "",
+        is_limit=order.order_type == "limit",
     )
 
 
