@@ -35,12 +35,12 @@ LEG = np.dtype(
         ("closed_profit", "f8"),
         ("stopped_price", "f8"),  # of the trade that ended within the candle
         ("stopped_profit", "f8"),
+        ("traded", "f8"),  # the value of its fills
         ("closed_by", "i1"),  # each an index into EXIT_REASONS, and 0 if there was none
         ("stopped_by", "i1"),
     ],
     align=True,
 )
-_REALISED, _IMPACT = range(2)
 
 
 class Book:
@@ -49,14 +49,9 @@ class Book:
         self._rules, self._wallet = rules[0], wallet
         self._own = np.array([(0, 0, *own[: len(PAIR_RULES)]) for own in rules], dtype=SEGMENT)
         self._accounts, self._scratch = np.zeros(len(rules), ACCOUNT), np.zeros(1, STEP)
-        self._totals, self._prices = np.zeros(2), np.ones(len(rules))
+        self._realised, self._prices = np.zeros(1), np.ones(len(rules))
         self._amounts, self._worth = np.zeros((2, len(rules)))
         self._trade, self.equity = TypedCall(_trade_candle), wallet
-
-    @property
-    def impact(self) -> float:
-        """The modelled impact of all fills so far. Like freqtrade's, the wallet does not pay it."""
-        return float(self._totals[_IMPACT])
 
     def holdings(self, slots: int) -> Holdings:
         """Return the account at the last close."""
@@ -74,7 +69,7 @@ class Book:
         legs = np.zeros(len(amounts), LEG)
         self.equity = self._wallet + self._trade(
             *(self._accounts, amounts, seen, candles, self._own, self._rules, self._scratch),
-            *(legs, self._totals, self._prices, self._amounts, self._worth),
+            *(legs, self._realised, self._prices, self._amounts, self._worth),
         )
         if ends:
             legs["closed_by"][legs["closed_by"] > 0] = BY_HALT
@@ -91,7 +86,7 @@ def _trade_candle(
     shared: Rules,
     scratch: np.ndarray,
     legs: np.ndarray,
-    totals: np.ndarray,
+    realised: np.ndarray,
     prices: np.ndarray,
     amounts: np.ndarray,
     worth: np.ndarray,
@@ -132,10 +127,8 @@ def _trade_candle(
                 leg["stopped_profit"] = step["realized_profit"] * (1 + side * rules.fee)
                 account["cooldown"] = candle["cooldown"]
                 traded += amount * step["exit_price"]
-        totals[_REALISED] += leg["closed_profit"] + leg["stopped_profit"] - rules.slippage * traded
-        if candle["impact"]:
-            unit = rules.stake * rules.leverage
-            totals[_IMPACT] += candle["impact"] * traded * math.sqrt(traded / unit)
+        realised[0] += leg["closed_profit"] + leg["stopped_profit"] - rules.slippage * traded
+        leg["traded"] = traded
 
         close = prices[pair] = candle["close"] if is_listed else price
         amounts[pair], worth[pair] = account["side"] * account["amount"], 0.0
@@ -144,7 +137,7 @@ def _trade_candle(
             worth[pair] = account["exposure"] + amounts[pair] * (close - account["average_price"])
             # The fee of the exit is not yet paid.
             unrealised += _profit(account, close, rules) + rules.fee * account["amount"] * close
-    return totals[_REALISED] + unrealised
+    return realised[0] + unrealised
 
 
 @inlined

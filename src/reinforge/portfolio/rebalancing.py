@@ -12,6 +12,7 @@ import numpy as np
 from reinforge.compiled import exact
 from reinforge.data.panel import Panel
 from reinforge.errors import SettingsError
+from reinforge.portfolio.costs import Costs
 from reinforge.portfolio.limits import BOUNDS, Limits, enforce
 from reinforge.portfolio.moment import Moment, Targets
 from reinforge.settings.rl import RLSettings
@@ -65,7 +66,7 @@ class Rebalancer:
         self._limits = limits_of(panel, rl)
         self._dead_band, self._unit = rl.dead_band, stake * self._rules.leverage
         self._least_orders = np.array([[own.least_order, own.least_amount] for own in panel.rules])
-        self._fees = np.array([max(own.fee, 0.0) + own.slippage for own in panel.rules])
+        self._fees = Costs.of_book(panel.rules, panel.candles[0]).proportional
 
     def step(self, row: int, holdings: Holdings) -> Orders:
         candles, rules, equity = self._candles[row], self._rules, max(holdings.equity, 1e-12)
@@ -115,7 +116,7 @@ def limits_of(panel: Panel, rl: RLSettings) -> Limits:
             "freqai.rl_config.portfolio.max_net is 0, so a book without shorts holds nothing. "
             "Raise it, or trade futures (in the API, can_short=True)."
         )
-    fill = max(max(own.fee, 0.0) + own.slippage for own in panel.rules)
+    fill = Costs.of_book(panel.rules, panel.candles[0]).proportional.max()
     share = max(1 - 2 * portfolio.max_gross * fill, 0.5)
     return Limits(
         share * portfolio.max_gross, share * portfolio.max_net, share * portfolio.max_weight

@@ -8,6 +8,7 @@ from reinforge.learners.job import Job
 from reinforge.learners.metrics import Returns
 from reinforge.policy.agent import Agent
 from reinforge.policy.protocol import BookPolicy
+from reinforge.portfolio.costs import Costs
 from reinforge.portfolio.rebalancing import Rebalancer
 
 
@@ -18,13 +19,15 @@ def book_returns(agent: Agent, job: Job) -> Returns:
     stake = panel.rules[0].stake
     rebalancer = Rebalancer(agent.policy.start(panel), panel, job.settings.rl, stake)
     book = Book(panel.rules, n_pairs * stake or 1.0)
+    costs = Costs.of_book(panel.rules, panel.candles)
     gains, n_trades = np.zeros(panel.n_rows - 1), 0
     for row in range(len(gains)):
-        before, impact = book.holdings(slots=n_pairs), book.impact
+        before = book.holdings(slots=n_pairs)
         if before.equity <= 0:
             break
         amounts = rebalancer.step(row, before).amounts
-        book.trade(amounts, panel.candles[row], panel.candles[row + 1])
-        gains[row] = (book.equity - (book.impact - impact)) / before.equity - 1
+        legs = book.trade(amounts, panel.candles[row], panel.candles[row + 1])
+        impact = costs.at(row + 1).impact_cost(legs["traded"]).sum()  # no wallet pays it
+        gains[row] = (book.equity - impact) / before.equity - 1
         n_trades += int(((amounts * before.amounts <= 0) & (amounts != 0)).sum())
     return Returns(gains, n_trades)
