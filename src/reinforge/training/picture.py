@@ -1,4 +1,7 @@
-"""Price, trades and equity as one small picture. A chart library would outlast the training."""
+"""Price, trades and equity as one small picture.
+
+Matplotlib would nearly double a training's time: see `benchmarks.tensorboard_libraries`.
+"""
 
 from itertools import pairwise
 

@@ -55,7 +55,11 @@ class LoggingCallback(TrainingCallback):
 
 
 class _EventFile(KVWriter):
-    """One event for all of a step's metrics, and no thread. PyTorch's writer costs far more."""
+    """Writes one event for all of a step's metrics, on the caller's thread.
+
+    SB3's writer is slower (see `benchmarks.tensorboard_libraries`), and on a full disk its thread
+    prints a traceback of its own.
+    """
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         folder.mkdir(parents=True, exist_ok=True)
