@@ -8,8 +8,8 @@ import pandas as pd
 import reinforge
 from reinforge.records.run import RunInfo
 from reinforge.trading.accounts import SimulatedAccount
+from reinforge.walkforward.pair_walk import PairResult, PredictedWindow
 from reinforge.walkforward.simulated_run import simulated_run
-from reinforge.walkforward.walk import PairResult, PredictedWindow
 from tests.support.real_trades import exported, stored_run
 
 

@@ -11,6 +11,7 @@ from reinforge.config import load_settings
 from reinforge.data.candles import DAY, date_of
 from reinforge.trading.accounts import SimulatedAccount
 from reinforge.trading.alarm import Alarm, PaperDay, Period, alarm_periods
+from reinforge.walkforward.pair_walk import walk_pair
 from reinforge.walkforward.walk import WalkForward
 from reinforge.walkforward.windows import plan_windows
 from tests.support.core import FIRST, Core
@@ -86,9 +87,11 @@ def test_a_bot_that_restarts_sounds_and_ends_it_on_the_walk_forwards_days(given,
     rl = RL | {"edge_alarm": "stand_aside", "freeze_model": True}
     core = Core(tmp_path, given, **FREQAI, rl_config=rl, save_backtest_models=True)
     windows = plan_windows(core.settings, FIRST + 60 * DAY, FIRST + 130 * DAY)
-    walk = WalkForward(core.settings, tmp_path, core.recipe, windows, core.train, core.predict)
+    walk = WalkForward(core.settings, tmp_path, core.recipe, windows, core.train)
     models = list(walk.models("pooled", core.pairs))
-    paper_days = {data.pair: walk.run(data, models).paper_days() for data in core.pairs}
+    paper_days = {
+        data.pair: walk_pair(walk, data, models, core.predict).paper_days() for data in core.pairs
+    }
     (period,) = alarm_periods(paper_days)
     messages, entries = [], {}
 

@@ -4,6 +4,7 @@ import pytest
 
 import reinforge
 from reinforge import Dataset, ReinforgeError
+from reinforge.walkforward.pair_walk import walk_pair
 from reinforge.walkforward.walk import WalkForward
 from reinforge.walkforward.windows import plan_windows
 from tests.support.core import DAY, FIRST, Core
@@ -19,11 +20,9 @@ def brief(root, given=None, rl_config=(), **freqai):
 
 def walk(core, train=None):
     windows = plan_windows(core.settings, FIRST + 3 * DAY, FIRST + 6 * DAY)
-    walker = WalkForward(
-        core.settings, core.root, core.recipe, windows, train or core.train, core.predict
-    )
+    walker = WalkForward(core.settings, core.root, core.recipe, windows, train or core.train)
     (data,) = core.pairs
-    return walker, walker.run(data, walker.models(data.pair, [data]))
+    return walker, walk_pair(walker, data, walker.models(data.pair, [data]), core.predict)
 
 
 def actions(result):

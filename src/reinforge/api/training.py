@@ -30,10 +30,11 @@ from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, NEUTRAL
 from reinforge.trading import inference
 from reinforge.trading.alarm import Period, alarm_periods, is_within
 from reinforge.training.progress import tracked
-from reinforge.walkforward.jobs import TrainingSequence, train_sequences, trains_in_parallel
+from reinforge.walkforward.jobs import TrainingSequence, train_in_parallel, trains_in_parallel
+from reinforge.walkforward.pair_walk import PairResult, walk_pair
 from reinforge.walkforward.runs import begin_run, save_run, summarised
 from reinforge.walkforward.simulated_run import last_models_of, simulated_run
-from reinforge.walkforward.walk import PairResult, WalkForward
+from reinforge.walkforward.walk import WalkForward, WindowModel
 from reinforge.walkforward.windows import buffered, plan_windows, train_seconds
 
 
@@ -54,14 +55,11 @@ def train(
     """
     experiment = Experiment.of(data, freqai_config, reward, reward_columns)
     groups, console = experiment.groups(), Console(stderr=True)
-    models: dict[str, TrainedModel] = {}
     requests = [latest_request(experiment, name, pairs) for name, pairs in groups.items()]
 
-    def chain(request: TrainingRequest) -> TrainingSequence:
-        models[request.name] = yield request
-
     with _trainer(experiment, folder, console) as (trainer, root):
-        _train_ahead(map(chain, requests), len(requests), trainer, root, console)
+        ahead = _train_ahead([[each] for each in requests], len(requests), trainer, root, console)
+        models = {request.name: model for request, model in ahead}
         left = [request for request in requests if request.name not in models]
         for request in tracked(
             left, len(left), "Models", console, trainer.settings.rl.progress_bar
@@ -105,28 +103,16 @@ def walk_forward(
             experiment.recipe,
             plan_windows(settings, start, stop),
             trainer.train,
-            partial(inference.predict, settings=settings),
             has_other_pairs=len(experiment.pairs) > 1,
             reward_columns=list(experiment.user_code.reward_columns.values()),
         )
-        groups = experiment.groups()
-        every = (
-            (name, model) for name, pairs in groups.items() for model in walk.models(name, pairs)
-        )
-        total = len(groups) * len(walk.windows)
-        chains = (chain for name, pairs in groups.items() for chain in walk.chains(name, pairs))
-        _train_ahead(chains, total, trainer, root, console)
-        models = list(tracked(every, total, "Windows", console, settings.rl.progress_bar))
-
-        def trade(data: PairData) -> PairResult:
-            own = model_name(data.pair, settings)
-            return walk.run(data, [model for name, model in models if name == own])
-
-        results = [trade(each) for each in experiment.pairs]
+        models = _window_models(walk, experiment.groups(), trainer, console)
+        results = _walk_pairs(walk, experiment.pairs, models)
         paper = {result.data.pair: result.paper_days() for result in results}
         periods = [] if settings.rl.edge_alarm == "off" else alarm_periods(paper)
         if stood_aside := bool(periods) and settings.rl.edge_alarm == "stand_aside":
-            results = [trade(_without_entries(each, periods)) for each in experiment.pairs]
+            gated = [_without_entries(each, periods) for each in experiment.pairs]
+            results = _walk_pairs(walk, gated, models)
         alarms = [period.describe(stood_aside) for period in periods]
         windows = {result.data.pair: result.windows for result in results}
         if not any(windows.values()):
@@ -173,14 +159,41 @@ def _trainer(
 
 
 def _train_ahead(
-    chains: Iterable[TrainingSequence], total: int, trainer: Trainer, root: Path, console: Console
-) -> None:
+    sequences: Iterable[TrainingSequence],
+    total: int,
+    trainer: Trainer,
+    root: Path,
+    console: Console,
+) -> Iterator[tuple[TrainingRequest, TrainedModel]]:
+    """Yield what the workers train, if there are any."""
     settings = trainer.settings
     if trains_in_parallel(settings):
         prepared = partial(prepare, settings=settings, user_code=trainer.user_code)
-        trained = train_sequences(chains, trainer, root, prepared)
-        for _ in tracked(trained, total, "Trainings", console, settings.rl.progress_bar):
-            pass
+        trained = train_in_parallel(sequences, trainer, root, prepared)
+        yield from tracked(trained, total, "Trainings", console, settings.rl.progress_bar)
+
+
+def _window_models(
+    walk: WalkForward, groups: Mapping[str, list[PairData]], trainer: Trainer, console: Console
+) -> dict[str, list[WindowModel]]:
+    """Return every window's model, by the name of its pair or pool."""
+    total, models = len(groups) * len(walk.windows), {name: list[WindowModel]() for name in groups}
+    sequences = (each for name, pairs in groups.items() for each in walk.sequences(name, pairs))
+    for request, trained in _train_ahead(sequences, total, trainer, walk.root, console):
+        walk.store(request, trained)
+    every = ((name, each) for name, pairs in groups.items() for each in walk.models(name, pairs))
+    for name, model in tracked(every, total, "Windows", console, walk.settings.rl.progress_bar):
+        models[name].append(model)
+    return models
+
+
+def _walk_pairs(
+    walk: WalkForward, pairs: Iterable[PairData], models: Mapping[str, list[WindowModel]]
+) -> list[PairResult]:
+    settings, predict = walk.settings, partial(inference.predict, settings=walk.settings)
+    return [
+        walk_pair(walk, data, models[model_name(data.pair, settings)], predict) for data in pairs
+    ]
 
 
 def _span(pairs: list[PairData]) -> tuple[int, int]:

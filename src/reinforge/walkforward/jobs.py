@@ -4,7 +4,7 @@ import logging
 import pickle
 import tempfile
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -28,8 +28,9 @@ logger = logging.getLogger(__name__)
 
 _MOST_DEATHS = 3  # of one training's workers, before it is left to the caller
 
-# Trainings that must keep their order. It yields each request, and is sent that one's model.
-TrainingSequence = Generator[TrainingRequest, TrainedModel, None]
+# Trainings that must keep their order. With continual learning, a request without a `previous`
+# model continues from the one before it.
+TrainingSequence = Sequence[TrainingRequest]
 
 
 class _Task(NamedTuple):
@@ -45,7 +46,7 @@ class _Outcome(NamedTuple):
 
 
 class _Running(NamedTuple):
-    chain: TrainingSequence
+    sequence: TrainingSequence  # from this training on
     data: TrainingData
     task: _Task
     deaths: int = 0
@@ -58,23 +59,22 @@ def trains_in_parallel(settings: Settings) -> bool:
     return settings.rl.n_jobs > 1 and not has_own
 
 
-def train_sequences(
-    chains: Iterable[TrainingSequence],
+def train_in_parallel(
+    sequences: Iterable[TrainingSequence],
     trainer: Trainer,
     root: Path,
     prepare: Callable[[TrainingRequest], TrainingData],
-) -> Iterator[None]:
-    """Train the chains side by side, and yield after each model.
+) -> Iterator[tuple[TrainingRequest, TrainedModel]]:
+    """Train the sequences side by side, and yield each request with its model.
 
-    A chain is given up at its first failure. The caller trains the rest in its own process, and
-    so meets and reports the failure as it would with one job.
+    A sequence is given up at its first failure. The caller trains the rest in its own process,
+    and so meets and reports the failure as it would with one job.
     """
     workers, running = trainer.workers, dict[Future, _Running]()
     shared_root = None if trainer.settings.search.dask_scheduler else root
 
-    def submit(own: TrainingSequence, request: TrainingRequest | None) -> None:
-        if request is None:
-            return
+    def submit(sequence: TrainingSequence, previous: TrainedModel | None = None) -> None:
+        request = replace(sequence[0], previous=sequence[0].previous or previous)
         try:
             data = prepare(request)
             job = data.job_on_features(trainer.settings, trainer.user_code)
@@ -82,21 +82,21 @@ def train_sequences(
             logger.info("%s is left to the main process, after: %s", request.name, error)
             return
         task = _Task(job, replace(request, pairs=(), previous=None), shared_root)
-        running[workers.submit(_train_packed, task)] = _Running(own, data, task)
+        running[workers.submit(_train_packed, task)] = _Running(sequence, data, task)
 
-    begun = ((own, request) for own in chains if (request := next(own, None)))
-    first = list(islice(begun, 2))
+    unstarted = filter(None, sequences)
+    first = list(islice(unstarted, 2))
     if len(first) < 2:  # there is nothing to do side by side, except an ensemble's members
         return
-    waiting = chain(first, begun)
+    waiting = chain(first, unstarted)
     while True:
         # One more than the workers, so that none waits while the next rows are prepared.
         while len(running) <= workers.capacity() and (upcoming := next(waiting, None)):
-            submit(*upcoming)
+            submit(upcoming)
         if not running:
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
-            own, data, task, deaths = running.pop(future)
+            sequence, data, task, deaths = running.pop(future)
             try:
                 outcome = workers.result(future)
             except Exception as error:
@@ -106,10 +106,12 @@ def train_sequences(
                 logger.warning("%s: its worker died, perhaps for lack of memory.", task.job.name)
                 if deaths + 1 < _MOST_DEATHS:
                     again = workers.submit(_train_packed, task)
-                    running[again] = _Running(own, data, task, deaths + 1)
+                    running[again] = _Running(sequence, data, task, deaths + 1)
                 continue
-            submit(own, _next_request(own, _received(outcome, data, root)))
-            yield
+            model = _received(outcome, data, root)
+            yield sequence[0], model
+            if rest := sequence[1:]:
+                submit(rest, model if trainer.settings.continues_training else None)
 
 
 def _received(outcome: _Outcome, data: TrainingData, root: Path) -> TrainedModel:
@@ -118,13 +120,6 @@ def _received(outcome: _Outcome, data: TrainingData, root: Path) -> TrainedModel
     if outcome.record:
         outcome.record.save(record_path(root, data.request.name, data.request.train_end))
     return data.model(outcome.agent)
-
-
-def _next_request(own: TrainingSequence, model: TrainedModel) -> TrainingRequest | None:
-    try:
-        return own.send(model)
-    except StopIteration:
-        return None
 
 
 def _train_packed(packed: bytes) -> _Outcome:

@@ -17,7 +17,7 @@ from reinforge.settings.root import Settings
 from reinforge.sim.account import BY_HALT, BY_SIGNAL, EXIT_REASONS, NO_EXIT
 from reinforge.sim.actions import FLAT
 from reinforge.trading.accounts import ExecutedAccount, actions_of
-from reinforge.walkforward.walk import PairResult, PredictedWindow
+from reinforge.walkforward.pair_walk import PairResult, PredictedWindow
 
 
 def simulated_run(identifier: str, info: RunInfo, results: Sequence[PairResult]) -> Run:

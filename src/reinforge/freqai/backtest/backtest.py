@@ -42,7 +42,8 @@ from reinforge.models.training_data import TrainingData, TrainingRequest
 from reinforge.records.run import RunInfo
 from reinforge.trading.inference import CONFIDENCE, INSIGHTS, PredictionRequest
 from reinforge.training.progress import tracked
-from reinforge.walkforward.jobs import TrainingSequence, train_sequences, trains_in_parallel
+from reinforge.walkforward.jobs import TrainingSequence, train_in_parallel, trains_in_parallel
+from reinforge.walkforward.pair_walk import walk_pair
 from reinforge.walkforward.runs import begin_run, run_folder
 from reinforge.walkforward.walk import WalkForward, WindowModel, pool_members
 from reinforge.walkforward.windows import Window
@@ -67,11 +68,10 @@ class Backtest:
                 for train, trade in periods
             ],
             self._train,
-            self._predict,
             has_other_pairs=len(self._strategy.dp.current_whitelist()) > 1,
             reward_columns=list(adapter.trainer.user_code.reward_columns.values()),
-            action_orders=None if adapter.settings.rl.sized else adapter.orders,
         )
+        self._action_orders = None if adapter.settings.rl.sized else adapter.orders
         self._kitchens: dict[str, FreqaiDataKitchen] = {}
         self._sources: dict[str, StrategyData | None] = {}  # None for a pair with unusable data
         self._check = LookaheadCheck()
@@ -112,7 +112,9 @@ class Backtest:
                     self._walk.models(pair, [source.data]) if self._pool is None else self._pool
                 )
                 with self._locked(pair):
-                    result = self._walk.run(source.data, models)
+                    result = walk_pair(
+                        self._walk, source.data, models, self._predict, self._action_orders
+                    )
         del self._sources[pair]
 
         if source and (windows := result.windows):
@@ -168,19 +170,19 @@ class Backtest:
         names = [POOLED] if settings.rl.pooled else sorted(self._strategy.dp.current_whitelist())
         with ExitStack() as locks:
 
-            def chains() -> Iterator[TrainingSequence]:
+            def sequences() -> Iterator[TrainingSequence]:
                 for name in names:
                     if pairs := self._pool_pairs() if name == POOLED else self._paged_out(name):
                         locks.enter_context(self._locked(name))
-                        yield from self._walk.chains(name, pairs)
+                        yield from self._walk.sequences(name, pairs)
 
             def prepare(request: TrainingRequest) -> TrainingData:
                 return adapter.prepare(request, self._history())
 
-            trained = train_sequences(chains(), adapter.trainer, adapter.root, prepare)
+            trained = train_in_parallel(sequences(), adapter.trainer, adapter.root, prepare)
             total = len(names) * len(self._walk.windows)
-            for _ in tracked(trained, total, "Windows", error_console, settings.rl.progress_bar):
-                pass
+            for done in tracked(trained, total, "Windows", error_console, settings.rl.progress_bar):
+                self._walk.store(*done)
 
     def _paged_out(self, pair: str) -> list[PairData]:
         """Read a pair whose turn may be far off."""

@@ -31,7 +31,7 @@ from reinforge.trading.inference import (
     wanted_side,
     without_entry,
 )
-from reinforge.walkforward.walk import PredictedWindow
+from reinforge.walkforward.pair_walk import PredictedWindow
 
 SAME_ACTION = 1e-6  # an exposure differs by less when the exchange rounds an amount
 _SAME_CONFIDENCE = 1e-4
