@@ -28,7 +28,7 @@ class Running:
 
     def finish_training(self):
         self._may_train.set()
-        if thread := self.bot._retraining._thread:
+        if thread := self.bot.keeper._retraining._thread:
             thread.join()
         self._may_train.clear()
 
@@ -102,7 +102,7 @@ def test_it_does_not_wait_once_the_training_has_failed(running, caplog):
     bot.finish_training()
 
     assert bot.decide(ROW + 36).do_predict == NO_MODEL and "No candles." in caplog.text
-    bot.bot._retraining._failures.clear()  # as if it were time for the next try
+    bot.bot.keeper._retraining._failures.clear()  # as if it were time for the next try
     bot.decide(ROW + 37)
     bot.finish_training()
     assert sum("failed to train" in text for text in bot.messages) == 1

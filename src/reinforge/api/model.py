@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
@@ -13,12 +13,14 @@ import pandas as pd
 
 from reinforge.api.arguments import checked_dataset
 from reinforge.config import load_settings
+from reinforge.data.candles import date_of
 from reinforge.data.dataset import Dataset, pair_data
 from reinforge.data.faults import describe_faults
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError, SettingsError
 from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.store import ModelFiles, newest_model, stored_models, stored_names
+from reinforge.models.updating import learned_until, through_time
 from reinforge.settings.root import Settings
 from reinforge.sim.account import ACCOUNT
 from reinforge.sim.actions import ACTION_NAMES, FLAT, LONG, SHORT
@@ -26,6 +28,7 @@ from reinforge.sim.observations import Position
 from reinforge.trading import inference
 from reinforge.trading.accounts import SimulatedAccount
 from reinforge.trading.inference import PredictionRequest, Predictor
+from reinforge.walkforward.walk import pool_members
 
 logger = logging.getLogger(__name__)
 
@@ -56,10 +59,13 @@ class Model:
         It starts flat and follows its own trades in the simulator. With a `position`, it acts on
         every row as if it held that one. A single frame is traded under the rules that the model
         trained under; name its `pair` if the model has several.
+
+        A model that keeps learning learns from `data` as it goes, and acts on each row with what
+        was known at its close. The model itself does not change.
         """
         tables = []
-        for request, settings in self._requests(data, position, pair):
-            table = inference.predict(request, settings).rename(columns={inference.LABEL: "action"})
+        for request, predictions, settings in self._predictions(data, position, pair):
+            table = predictions.rename(columns={inference.LABEL: "action"})
             table = table.drop(columns=inference.INSIGHTS)
             table.insert(0, "pair", request.data.pair)
             tables.append(table if settings.rl.sized else table.astype({"action": np.int64}))
@@ -77,24 +83,17 @@ class Model:
         An impossible action has 0. Q-values and a planner's margins count as logits.
         """
         tables = []
-        for request, settings in self._requests(data, position, pair):
+        for request, _, settings in self._predictions(data, position, pair):
             if settings.rl.executes:
                 raise ReinforgeError(
                     "This model works orders, and has no probabilities. Use predict."
                 )
-            own, positions = request.data, request.positions
-            if position is None:
-                account = SimulatedAccount(own, 0)
-                account.orders[:] = inference.predict(request, settings)[inference.LABEL]
-                account.halt(request.model.halted(own, request.rows))
-                account.advance_to(len(own.frame) - 1)
-                positions = account.position
+            rows, own = request.rows, request.data
             with closing(Predictor(request, settings)) as predictor:
-                rows = [
-                    predictor.probabilities(row, positions(row)) for row in range(len(own.frame))
-                ]
-            table = pd.DataFrame(np.array(rows), own.frame.index, ACTION_NAMES)
-            tables.append(own.frame[["date"]].assign(pair=own.pair)[["pair", "date"]].join(table))
+                each = range(rows.start, rows.stop)
+                shares = [predictor.probabilities(row, request.positions(row)) for row in each]
+            names = own.frame[["date"]].iloc[rows].assign(pair=own.pair)[["pair", "date"]]
+            tables.append(names.join(pd.DataFrame(np.array(shares), names.index, ACTION_NAMES)))
         return pd.concat(tables, ignore_index=True)
 
     def save(self, folder: str | PathLike[str]) -> None:
@@ -141,9 +140,10 @@ class Model:
         kind = ", ".join(algorithms) + ", pooled" * (POOLED in self._models)
         return f"Model({kind}: {', '.join(self.pairs)})"
 
-    def _requests(
+    def _predictions(
         self, data: Dataset | pd.DataFrame, position: Position | None, pair: str | None
-    ) -> Iterator[tuple[PredictionRequest, Settings]]:
+    ) -> Iterator[tuple[PredictionRequest, pd.DataFrame, Settings]]:
+        """Yield each pair's stretches of rows in order. A request knows its rows' positions."""
         if position is not None:
             position = _checked(position)
         dataset = (
@@ -151,6 +151,7 @@ class Model:
             if isinstance(data, pd.DataFrame)
             else checked_dataset(data)
         )
+        stretches: dict[TrainedModel, list[tuple[int, int, TrainedModel]]] = {}
         for name in [pair] if pair else dataset.pairs:
             model = self._model_of(name)
             if model.agent.for_user_env:
@@ -160,12 +161,15 @@ class Model:
             settings = load_settings(model.agent.settings, user_reward=not model.agent.executes)
             if name not in dataset.pairs:
                 raise DataError(f"The dataset has no {name}, only {', '.join(dataset.pairs)}.")
-            own = replace(
-                dataset._pairs_under(settings)[dataset.pairs.index(name)], first_traded_row=0
-            )
+            pairs = dataset._pairs_under(settings)
+            own = replace(pairs[dataset.pairs.index(name)], first_traded_row=0)
             for fault in describe_faults(own):
                 logger.warning(fault)
-            yield _request(model, own, position), settings
+            if model not in stretches:  # a pool learns once for all its pairs
+                members = pool_members(dataset.pairs, settings) if settings.rl.pooled else [name]
+                stretches[model] = _stretches(model, pairs, members)
+            for request, predictions in _followed(stretches[model], own, position, settings):
+                yield request, predictions, settings
 
     def _model_of(self, pair: str) -> TrainedModel:
         if model := self._models.get(pair) or self._models.get(POOLED):
@@ -186,11 +190,44 @@ class Model:
         return Dataset([pair_data(pair, frame, rules)])
 
 
-def _request(model: TrainedModel, data: PairData, position: Position | None) -> PredictionRequest:
-    rows = slice(0, len(data.frame))
-    if position is not None:
-        return PredictionRequest(model, data, rows, lambda row: position)
-    return PredictionRequest(model, data, rows, lambda row: Position(), np.zeros(1, ACCOUNT)[0])
+def _stretches(
+    model: TrainedModel, pairs: Sequence[PairData], members: Collection[str]
+) -> list[tuple[int, int, TrainedModel]]:
+    """Return `through_time` over all rows of `pairs`. The model learns from its `members`."""
+    start = int(min(data.frame["date"].iloc[0] for data in pairs).timestamp())
+    stop = int(max(data.closes[-1] for data in pairs))
+    if model.updated is not None and start > learned_until(model):
+        logger.warning(
+            "The model has learned the candles up to %s, and those from there to %s are missing. "
+            "Give them too, for the actions that a bot would take.",
+            *(f"{date_of(moment):%F %R}" for moment in (learned_until(model), start)),
+        )
+    return through_time(model, [data for data in pairs if data.pair in members], start, stop)
+
+
+def _followed(
+    stretches: Sequence[tuple[int, int, TrainedModel]],
+    data: PairData,
+    position: Position | None,
+    settings: Settings,
+) -> Iterator[tuple[PredictionRequest, pd.DataFrame]]:
+    """Predict from a fixed `position`, or else from the one that the last stretch has left."""
+    account = SimulatedAccount(data, 0)
+    for start, stop, model in stretches:
+        if (rows := data.rows_between(start, stop)).start == rows.stop:
+            continue
+        if position is not None:
+            request = PredictionRequest(model, data, rows, lambda row: position)
+            yield request, inference.predict(request, settings)
+            continue
+        account.advance_to(rows.start)
+        state = account.accounts[rows.start]
+        request = PredictionRequest(model, data, rows, account.position, state)
+        predictions = inference.predict(request, settings)
+        account.halt(rows.start + np.flatnonzero(model.halted(data, rows)))
+        account.place(rows, predictions, None)
+        account.advance_to(rows.stop - 1)
+        yield request, predictions
 
 
 def _checked(position: Position) -> Position:

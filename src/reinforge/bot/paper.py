@@ -91,6 +91,8 @@ class PaperTrading:
             return
         close, own = data.closes[-1], self._state.pairs.get(data.pair)
         earlier, self._models[data.pair] = self._models.get(data.pair, model), model
+        if earlier.train_end == model.train_end:  # an update keeps the path of its estimates
+            earlier = model
         if own is None or not data.closes[0] <= own.close <= close:
             self._state.pairs[data.pair] = PaperAccount(close=close, days=own.days if own else {})
         elif own.close < close and (

@@ -1,4 +1,4 @@
-"""Training in the background, one model at a time."""
+"""Training or updating in the background, one model at a time."""
 
 import logging
 import threading
@@ -18,8 +18,9 @@ _STOP_SECONDS = 3
 class Retraining:
     """Its thread lives only while there is work."""
 
-    def __init__(self, train: Callable[[str], None]) -> None:
-        self._train = train
+    def __init__(self, train: Callable[[str], None], work: str = "Training") -> None:
+        """`train` is given a model's name. `work` is what the log calls it."""
+        self._train, self._name = train, work
         self._lock = threading.Lock()
         self._queue: list[str] = []  # the first is in training
         self._thread: threading.Thread | None = None
@@ -48,7 +49,7 @@ class Retraining:
         if self._thread:
             self._thread.join(_STOP_SECONDS)
             if self._thread.is_alive():
-                logger.warning("A training is in the middle of a long step, and is left behind.")
+                logger.warning("%s is in a long step, and is left behind.", self._name)
 
     def _work(self) -> None:
         while True:
@@ -57,7 +58,7 @@ class Retraining:
                 self._train(name)
                 self._failures.pop(name, None)
             except Stopped:
-                logger.info("Training %s was stopped.", name)
+                logger.info("%s %s was stopped.", self._name, name)
                 return
             except Exception as error:
                 self._back_off(name, error)
@@ -71,7 +72,7 @@ class Retraining:
         delay = min(_FIRST_DELAY_SECONDS * 2 ** min(count, 32), _LONGEST_DELAY_SECONDS)
         self._failures[name] = count + 1, time.time() + delay
         logger.error(
-            "Training %s failed: %s Any earlier model stays in use. The next try is in %d min.",
-            *(name, error, delay // 60),
+            "%s %s failed: %s Any earlier model stays in use. The next try is in %d min.",
+            *(self._name, name, error, delay // 60),
             exc_info=not isinstance(error, ReinforgeError),
         )

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import math
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,14 @@ from reinforge.data.scaling import ArrayScaler, Scaler
 from reinforge.errors import DamagedFileError, ReinforgeError
 from reinforge.io.files import atomic_write, pair_slug, quarantine, refuse_newer_format
 from reinforge.models.model import TrainedModel
+from reinforge.models.state import load_state, save_state
+from reinforge.models.updating import as_first_traded
 from reinforge.policy.storage import load_agent, save_agent, version_1_volatility
 from reinforge.sim.market import Rules
 
 FORMAT_VERSION = 2
 _ARRAYS, _PICKLE = "scaler.npz", "feature_pipeline.pkl"
+_FIRST_STATE, _STATE = "first_state.npz", "state.npz"
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class ModelFiles:
         return self.root / "tensorboard" / pair_slug(self.name) / self.stem
 
     def save(self, model: TrainedModel) -> None:
+        """Write it as it began to trade, and beside that what it has learned since."""
         scaler_file = _ARRAYS if isinstance(model.scaler, ArrayScaler) else _PICKLE
         metadata = {
             "format": FORMAT_VERSION,
@@ -61,20 +66,43 @@ class ModelFiles:
             "recipe": model.recipe,
             "trained_live": model.trained_live,
         }
+        for name in _FIRST_STATE, _STATE:  # of the model that this one replaces
+            self._file(name).unlink(missing_ok=True)
         # All are written before any is renamed, and the metadata, which makes it a model, last.
         with (
             atomic_write(self._file("metadata.json")) as description,
             atomic_write(self._file(scaler_file)) as scaler,
             atomic_write(self._file("model.zip")) as agent,
         ):
-            save_agent(model.agent, agent)
+            save_agent(as_first_traded(model).agent, agent)
             model.scaler.save(scaler)
             metadata["checksums"] = _checksums(agent, scaler)
             description.write_text(json.dumps(metadata, indent=2))
         self._file(_PICKLE if scaler_file == _ARRAYS else _ARRAYS).unlink(missing_ok=True)
+        if model.first_state is not None:
+            self.save_state(model)
 
-    def load(self) -> TrainedModel | None:
-        """Return the model, or None if there is none. A damaged one is quarantined.
+    def save_state(self, model: TrainedModel, is_first: bool = False) -> None:
+        """Write what the stored model has learned. With `is_first`, it begins to trade so.
+
+        If the model has been moved or replaced meanwhile, as by a promotion, nothing is written.
+        """
+        if self.metadata().get("fingerprint") == model.fingerprint:
+            save_state(self._file(_FIRST_STATE if is_first else _STATE), model)
+
+    def load(self, until: float = math.inf) -> TrainedModel | None:
+        """Return the model with its latest state that has seen no candle after the time `until`."""
+        if (model := self.load_trained()) is None or model.updated is None:
+            return model
+        first, last = (load_state(self._file(name)) for name in (_FIRST_STATE, _STATE))
+        if first and first.fingerprint == model.fingerprint:
+            model = model.with_state(first.arrays)
+        if last and last.fingerprint == model.fingerprint and last.until <= until:
+            model = replace(model.with_state(last.arrays), first_state=model.state())
+        return model
+
+    def load_trained(self) -> TrainedModel | None:
+        """Return the model as it was saved, or None if there is none. A damaged one is quarantined.
 
         Files that pass their checksums are never moved: if they cannot be loaded, it is an error.
         """
@@ -156,7 +184,7 @@ def stored_names(root: Path) -> list[str]:
 
 def newest_model(root: Path, name: str, until: float) -> TrainedModel | None:
     """Return the newest whole model that has seen no candle after the timestamp `until`."""
-    models = (files.load() for files in stored_models(root, name) if files.train_end <= until)
+    models = (files.load(until) for files in stored_models(root, name) if files.train_end <= until)
     return next(filter(None, models), None)
 
 

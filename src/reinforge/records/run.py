@@ -12,7 +12,6 @@ import pandas as pd
 
 from reinforge.io.documents import Document
 from reinforge.io.files import pair_slug
-from reinforge.portfolio.costs import Costs
 from reinforge.records.fills import join_fills
 from reinforge.records.ledger import Ledger
 from reinforge.records.trades import join_trades
@@ -133,17 +132,13 @@ class Run:
     @cached_property
     def impact(self) -> pd.DataFrame:
         """The fills' modelled impact, as `shares` are. No run's gains include it."""
-        return (
-            Costs(impact=self.by_pair("impact")).impact_cost(self.by_pair("traded"))
-            / self.info.wallet
-        )
+        return self.by_pair("impact") * self.by_pair("traded") ** 1.5 / self.info.wallet
 
     @cached_property
     def uncharged_costs(self) -> pd.DataFrame:
         """The costs that the user states and the gains leave out, as `shares` are."""
         rate = 0.0 if self.info.charges_slippage else self.slippage_rate
-        slipped = Costs(slippage=rate).slipped(self.shares("traded"))
-        return slipped + self.impact * (self.info.kind != "live")
+        return rate * self.shares("traded") + self.impact * (self.info.kind != "live")
 
     @cached_property
     def slippage(self) -> pd.DataFrame:

@@ -31,7 +31,7 @@ class ModelCache:
             return None
         place, other = self._places(request)
         for files in place, other:
-            if (model := files.load()) and model.fingerprint == request.fingerprint:
+            if (model := files.load_trained()) and model.fingerprint == request.fingerprint:
                 if files is other and place.root == self.root:
                     place.save(model)
                 return model

@@ -19,6 +19,7 @@ from reinforge.models.fingerprint import digest
 from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.recipe import Recipe
 from reinforge.models.training_data import TrainingRequest
+from reinforge.models.updating import recent, updated_until
 from reinforge.records.training import TrainingRecord
 from reinforge.settings.root import Settings
 from reinforge.walkforward.jobs import TrainingSequence
@@ -61,8 +62,12 @@ class WalkForward:
         self._trained.add(request.fingerprint)
 
     def models(self, name: str, pairs: Sequence[PairData]) -> Iterator[WindowModel]:
-        """Yield each window's model for one pair or the pool, from the store or newly trained."""
-        previous = None
+        """Yield each window's model for one pair or the pool, from the store or newly trained.
+
+        One that keeps learning goes on from the last window's, and has learned through its own
+        window: it acts on each row there with what was known at that row's close.
+        """
+        previous, model = None, None
         for window in self._windows_of(name, pairs):
             logger.info(
                 "Window %d of %d for %s: training up to %s.",
@@ -72,12 +77,11 @@ class WalkForward:
             try:
                 request = self._request(name, pairs, window, previous and previous.fingerprint)
                 trained = self._stored_or_trained(replace(request, previous=previous))
+                model = self._followed(request, trained, model, pairs, window)
             except Exception as error:
                 self.fail(name, window, error)
                 continue
             previous = trained if self.settings.continues_training else None
-            # Only the next training needs a replay buffer.
-            model = replace(trained, agent=replace(trained.agent, experience={}))
             yield WindowModel(window, model, self._cache.record(request))
 
     def note_faults(self, data: PairData, first_row: int) -> None:
@@ -151,6 +155,25 @@ class WalkForward:
         elif request.fingerprint not in self._trained:
             logger.info("Reusing the model in %s.", self._cache.files(request).folder)
         return model
+
+    def _followed(
+        self,
+        request: TrainingRequest,
+        trained: TrainedModel,
+        earlier: TrainedModel | None,
+        pairs: Sequence[PairData],
+        window: Window,
+    ) -> TrainedModel:
+        """Return the `trained` model, continued from `earlier` and updated through its window."""
+        # Only the next training needs a replay buffer.
+        model = replace(trained, agent=replace(trained.agent, experience={}))
+        if model.updated is None:
+            return model
+        if earlier:  # it is behind if a window was skipped
+            model = model.continued_from(recent(updated_until(earlier, pairs, window.train_end)))
+        # So that a bot or a replay that starts with this window's model goes on as the walk does.
+        self._cache.files(request).save_state(model, is_first=True)
+        return updated_until(model, pairs, window.trade_end)
 
 
 def pool_members(pairs: Sequence[str], settings: Settings) -> list[str]:

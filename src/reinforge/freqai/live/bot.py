@@ -33,6 +33,7 @@ from reinforge.freqai.inputs.rules import exchange_tick, full_stake, note_real_w
 from reinforge.freqai.inputs.signals import indicators_given, signals_of
 from reinforge.freqai.live.candles import CandleWatch
 from reinforge.freqai.live.gate import PairGate
+from reinforge.freqai.live.history import UpdateHistory
 from reinforge.freqai.live.journal import Journal
 from reinforge.freqai.live.rates import FundingRates
 from reinforge.freqai.live.startup import check_history, check_young_pair, prepare_to_trade, warm_up
@@ -80,8 +81,8 @@ class LiveBot:
                 adapter.root, self._predict, complete, action_orders, Background()
             )
         notify = partial(strategy.dp.send_msg, always_send=True)
-        train = LiveTraining(adapter, notify).train
-        self._bot = Bot(adapter.settings, adapter.root, train, self._predict, notify, self._paper)
+        train, history = LiveTraining(adapter, notify).train, UpdateHistory(adapter)
+        self._bot = Bot(adapter.settings, adapter.root, train, self._predict, notify, self._paper, history)
         is_futures = strategy.config["trading_mode"] == TradingMode.FUTURES
         self._rates = FundingRates(strategy) if is_futures and rl.has_forecast else None
         self._candles = CandleWatch(strategy, self._needed_candles, self._rates)
@@ -120,10 +121,10 @@ class LiveBot:
         """Wraps this one strategy's `analyze`, which freqtrade calls before it places any order."""
         if self._paper:
             self._paper.catch_up()
-        self._bot.keep_only(pairs)
+        awaited = self._bot.keeper.begin_loop(pairs, time.time())
         with _only_logged("A pair's record cannot be ended"):
             self._record.keep_only(pairs)
-        self._gate.analyze(original, pairs)
+        self._gate.analyze(original, pairs, awaited)
         self._strengths = {
             pair: strength for pair, strength in self._strengths.items() if pair in pairs
         }

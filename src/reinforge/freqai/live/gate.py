@@ -6,7 +6,7 @@ that pair aside, and the others go on.
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from freqtrade.exceptions import FreqtradeException
 from freqtrade.exchange import timeframe_to_seconds
@@ -46,8 +46,11 @@ class PairGate:
         self._mistakes: dict[str, SettingsError] = {}
         self._start_ends = 0.0  # a timestamp, from the first loop on
 
-    def analyze(self, original: Callable[[list[str]], None], pairs: list[str]) -> None:
-        """Have freqtrade analyse the pairs that have their candles, and tell the guard of all."""
+    def analyze(self, original: Callable[[list[str]], None], pairs: list[str], awaited: Collection[str]) -> None:
+        """Have freqtrade analyse the pairs that have their candles, and tell the guard of all.
+
+        The `awaited` pairs wait for a later loop, since their model is catching up.
+        """
         now = time.time()
         self._start_ends = self._start_ends or now + _STARTING_CANDLES * self._seconds
         self._closes = {pair: self._candles.close(pair, now) for pair in pairs}
@@ -55,9 +58,9 @@ class PairGate:
         self._candles.keep_only(pairs)
         ready, unsafe = [], set()
         for pair in pairs:
-            if (shortfall := self._candles.shortfall(pair, now)) is None:
+            if (shortfall := self._candles.shortfall(pair, now)) is None and pair not in awaited:
                 ready.append(pair)
-            elif shortfall.is_awaited:
+            elif shortfall is None or shortfall.is_awaited:
                 unsafe.add(pair)
             else:
                 cause, _, may_pass, is_blind = shortfall

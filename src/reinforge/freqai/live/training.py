@@ -4,18 +4,13 @@ import logging
 from collections.abc import Callable
 from contextlib import closing
 
-import pandas as pd
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 
 from reinforge.data.candles import date_of
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError, ReinforgeError
 from reinforge.freqai.inputs.downloads import DownloadError
-from reinforge.freqai.inputs.frames import add_features
-from reinforge.freqai.inputs.pair_data import read_pair
-from reinforge.freqai.inputs.rules import rules_for
 from reinforge.freqai.live.history import CandleHistory
-from reinforge.freqai.strategy.limits import is_trading
 from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.training_data import TrainingRequest
@@ -31,7 +26,7 @@ class LiveTraining:
     def __init__(self, adapter: Adapter, notify: Callable[[str], None]) -> None:
         self._adapter, self._notify = adapter, notify
         self._strategy, self._settings = adapter.strategy, adapter.settings
-        self._history = CandleHistory(adapter.strategy, train_seconds(adapter.settings))
+        self._history = CandleHistory(adapter)
         self._unreachable: set[str] = set()  # the pool's members whose last download failed
         self._left_out: set[str] = set()
 
@@ -88,33 +83,9 @@ class LiveTraining:
             )
 
     def _rows(self, pair: str, end: int) -> PairData:
-        strategy, start = self._strategy, end - train_seconds(self._settings)
-        assert strategy.dp._exchange is not None
-        if not is_trading(strategy.dp._exchange, pair):
-            raise DataError(f"The exchange has halted or delisted {pair}.")
-        rules = rules_for(strategy, pair, self._settings.rl)  # it may refuse before any download
-        dk, own = FreqaiDataKitchen(strategy.config, True, pair), self._history.before(pair, end)
-        others = {
-            name: self._history.before(name, end)
-            for name in self._adapter.host.corr_pairlist
-            if name != pair
-        }
-        candles = own[strategy.config["timeframe"]]
-        period = buffered(start, end, self._settings, rules.candle_minutes)
-        if not candles["date"].between(*map(date_of, period), inclusive="left").any():
+        start = end - train_seconds(self._settings)
+        data = self._history.rows(pair, start, end)
+        period = buffered(start, end, self._settings, data.rules.candle_minutes)
+        if not len((data := data.take(data.rows_between(*period))).frame):
             raise DataError(f"The exchange has no candles of {pair} to train on.")
-
-        def features_of(passed: pd.DataFrame) -> pd.DataFrame:
-            return add_features(
-                dk,
-                strategy,
-                corr_dataframes=others,
-                base_dataframes=own,
-                prediction_dataframe=passed,
-            )
-
-        n_actions = len(self._adapter.orders)
-        data = read_pair(
-            strategy, self._settings, n_actions, pair, candles, features_of, date_of(start)
-        ).data
-        return data.take(data.rows_between(*period))
+        return data
