@@ -22,7 +22,6 @@ from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.store import ModelFiles, newest_model, stored_models, stored_names
 from reinforge.models.updating import learned_until, through_time
 from reinforge.settings.root import Settings
-from reinforge.sim.account import ACCOUNT
 from reinforge.sim.actions import ACTION_NAMES, FLAT, LONG, SHORT
 from reinforge.sim.observations import Position
 from reinforge.trading import inference

@@ -1,8 +1,7 @@
 """A bot's decision for one pair at a candle's close."""
 
 import logging
-import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 

@@ -164,7 +164,11 @@ class Updates:
     ) -> list[PairData]:
         """Return the members' rows for learning the candles from the number `start` to `stop`."""
         assert self._history is not None
-        members, held, seconds = self._history.members(name), dict(self._held), candle_seconds(model)
+        members, held, seconds = (
+            self._history.members(name),
+            dict(self._held),
+            candle_seconds(model),
+        )
         found = {pair: held[pair] for pair in members if pair in held}
         lacking = [pair for pair in members if not self._covers(held.get(pair), model, start, stop)]
         since, errors = start - LOOKBACK - VOLATILITY_CANDLES, dict[str, Exception]()

@@ -12,6 +12,7 @@ from reinforge.io.tables import load_table, save_table
 from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.store import ModelFiles, stored_models, stored_names
 from reinforge.records.candles import add_out_of_sample, load_candles, save_candles
+from reinforge.records.fills import load_fills, save_fills
 from reinforge.records.live import live_files, load_live
 from reinforge.records.run import Run, RunInfo
 from reinforge.records.trades import join_trades, trades_in_candles
@@ -39,6 +40,7 @@ def save_run(root: Path, run: Run, last_models: Mapping[str, TrainedModel]) -> N
     for pair, candles in run.candles.items():
         save_candles(folder / "candles" / f"{pair_slug(pair)}.feather", pair, candles)
     save_table(folder / "trades.feather", run.trades, _TRADES_FORMAT, {})
+    save_fills(folder / "fills.feather", run.fills)
     for record in run.records:
         record.save(record_path(folder, record.pair, record.window))
     for name, model in last_models.items():
@@ -64,7 +66,8 @@ def _purge(root: Path, keep: int) -> None:
         if info not in latest and info.id != _VERSION_1_ID:
             folder = run_folder(root, info)
             info.model_copy(update={"purged": True}).save(folder / "run.json")
-            (folder / "trades.feather").unlink(missing_ok=True)
+            for table in folder.glob("*.feather"):
+                table.unlink(missing_ok=True)
             for part in folder.glob("*/"):
                 shutil.rmtree(part, ignore_errors=True)  # a rival run may be purging it too
 
@@ -135,7 +138,11 @@ def load_backtest(root: Path, info: RunInfo) -> Run:
     records = [record for each in sorted(folder.glob("records/*")) for record in load_records(each)]
     if not trades or (len(candles), len(records)) != (len(paths), info.n_records):
         raise _damaged(info)
-    return Run(root.name, info, candles, trades[0], records)
+    fills = load_fills(folder / "fills.feather")
+    run = Run(root.name, info, candles, join_trades([trades[0]]), records, fills)
+    if fills is None and not run.lacks:
+        raise _damaged(info)
+    return run
 
 
 def last_models(root: Path, info: RunInfo) -> list[tuple[ModelFiles, TrainingRecord | None]]:

@@ -82,7 +82,9 @@ class LiveBot:
             )
         notify = partial(strategy.dp.send_msg, always_send=True)
         train, history = LiveTraining(adapter, notify).train, UpdateHistory(adapter)
-        self._bot = Bot(adapter.settings, adapter.root, train, self._predict, notify, self._paper, history)
+        self._bot = Bot(
+            adapter.settings, adapter.root, train, self._predict, notify, self._paper, history
+        )
         is_futures = strategy.config["trading_mode"] == TradingMode.FUTURES
         self._rates = FundingRates(strategy) if is_futures and rl.has_forecast else None
         self._candles = CandleWatch(strategy, self._needed_candles, self._rates)

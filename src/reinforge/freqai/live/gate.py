@@ -46,7 +46,9 @@ class PairGate:
         self._mistakes: dict[str, SettingsError] = {}
         self._start_ends = 0.0  # a timestamp, from the first loop on
 
-    def analyze(self, original: Callable[[list[str]], None], pairs: list[str], awaited: Collection[str]) -> None:
+    def analyze(
+        self, original: Callable[[list[str]], None], pairs: list[str], awaited: Collection[str]
+    ) -> None:
         """Have freqtrade analyse the pairs that have their candles, and tell the guard of all.
 
         The `awaited` pairs wait for a later loop, since their model is catching up.
