@@ -44,13 +44,15 @@ class WalkForward:
     train: Callable[[TrainingRequest], TrainedModel]  # FreqAI's passes through a user's overrides
     has_other_pairs: bool = False  # if so, one pair's bad data only costs that pair its window
     reward_columns: Sequence[str] = ()  # they count towards a model's fingerprint
+    # Models by name, such as a bot's, in place of trainings. They only go on learning.
+    given: Callable[[str], Sequence[WindowModel]] | None = None
     skipped: list[str] = field(default_factory=list)  # a message for each window left out
     cautions: list[str] = field(default_factory=list)  # on broken candles and features
     _trained: set[str] = field(default_factory=set)  # the fingerprints of this walk's trainings
 
     def sequences(self, name: str, pairs: Sequence[PairData]) -> Iterator[TrainingSequence]:
         """Yield the trainings that `models` would run, for `train_in_parallel` to run first."""
-        missing = self._missing(name, pairs)
+        missing = () if self.given else self._missing(name, pairs)
         if self.settings.continues_training or self.settings.search.enabled:
             yield list(missing)  # each starts from the last
         else:
@@ -67,6 +69,10 @@ class WalkForward:
         One that keeps learning goes on from the last window's, and has learned through its own
         window: it acts on each row there with what was known at that row's close.
         """
+        if self.given:
+            for window, own, record in self.given(name):
+                yield WindowModel(window, updated_until(own, pairs, window.trade_end), record)
+            return
         previous, model = None, None
         for window in self._windows_of(name, pairs):
             logger.info(
