@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from reinforge.trading.inference import EXPECTED
-from reinforge.walkforward.walk import PredictedWindow
+from reinforge.walkforward.pair_walk import PredictedWindow
 
 
 def forecasts_of(windows: Sequence[PredictedWindow], n_rows: int) -> dict[str, np.ndarray]:
