@@ -45,13 +45,14 @@ from reinforge.freqai.strategy.base import (
     trade_stake,
 )
 from reinforge.freqai.strategy.slices import Slice, latest_tags, make_slice
-from reinforge.freqai.strategy.trades import obstacle, trade_record, trades_since
+from reinforge.freqai.strategy.trades import obstacle, open_funding, trade_record, trades_since
 from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.records.run import RunInfo
 from reinforge.records.trades import position_at
 from reinforge.sim.actions import FLAT
 from reinforge.sim.observations import Position
 from reinforge.trading.inference import (
+    EXPECTED,
     LABEL,
     Positions,
     PredictionRequest,
@@ -256,6 +257,8 @@ class LiveBot:
             action=decision.action,
             wanted=wanted,
             obstacle=hindrance,
+            forecast=decision.insights.get(EXPECTED, np.nan),
+            open_funding=open_funding(pair),
             **decision.order.columns(data.rules, stake),
             **{name: values[-1] for name, values in fill_columns(data, self._stake).items()},
         )
