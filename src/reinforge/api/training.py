@@ -16,24 +16,22 @@ from reinforge.api.model import Model
 from reinforge.api.runs import Run
 from reinforge.data.candles import DAY, date_of
 from reinforge.data.dataset import Dataset
+from reinforge.data.halts import forbid_entries
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.execution.schedule import check_signals
 from reinforge.io.files import locked
-from reinforge.models.model import TrainedModel, model_name
+from reinforge.models.model import TrainedModel
 from reinforge.models.trainer import Trainer
 from reinforge.models.training_data import TrainingRequest, prepare
 from reinforge.records.run import RunInfo
 from reinforge.records.tries import count_tries
 from reinforge.rewards.custom import RewardFunction
-from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, NEUTRAL
-from reinforge.trading import inference
 from reinforge.trading.alarm import Period, alarm_periods, is_within
 from reinforge.training.progress import tracked
 from reinforge.walkforward.jobs import TrainingSequence, train_in_parallel, trains_in_parallel
-from reinforge.walkforward.pair_walk import PairResult, walk_pair
 from reinforge.walkforward.runs import begin_run, save_run, summarised
-from reinforge.walkforward.simulated_run import last_models_of, simulated_run
+from reinforge.walkforward.simulated_run import last_models_of, simulate
 from reinforge.walkforward.walk import WalkForward, WindowModel
 from reinforge.walkforward.windows import buffered, plan_windows, train_seconds
 
@@ -107,27 +105,21 @@ def walk_forward(
             reward_columns=list(experiment.user_code.reward_columns.values()),
         )
         models = _window_models(walk, experiment.groups(), trainer, console)
-        results = _walk_pairs(walk, experiment.pairs, models)
-        paper = {result.data.pair: result.paper_days() for result in results}
-        periods = [] if settings.rl.edge_alarm == "off" else alarm_periods(paper)
+        traded = simulate(walk, experiment.pairs, models, data._wallet, data._slots)
+        periods = [] if settings.rl.edge_alarm == "off" else alarm_periods(traded.paper_days)
         if stood_aside := bool(periods) and settings.rl.edge_alarm == "stand_aside":
             gated = [_without_entries(each, periods) for each in experiment.pairs]
-            results = _walk_pairs(walk, gated, models)
+            traded = simulate(walk, gated, models, data._wallet, data._slots)
         alarms = [period.describe(stood_aside) for period in periods]
-        windows = {result.data.pair: result.windows for result in results}
-        if not any(windows.values()):
+        if not traded.ledgers:
             raise DataError(f"No pair could be traded. {walk.skipped[0]}")
         facts = {
             "skipped": list(dict.fromkeys(walk.skipped)),
             "alarms": alarms,
             "cautions": [*info.cautions, *walk.cautions],
         }
-        run = simulated_run(
-            root.name if folder else "walk forward",
-            info.model_copy(update=facts),
-            results,
-        )
-        last = last_models_of(windows, settings)
+        run = traded.run(root.name if folder else "walk forward", info.model_copy(update=facts))
+        last = last_models_of(traded.windows, settings)
         if folder:
             save_run(root, run, last)
     n_tried = count_tries(summarised(run), root.resolve().parent) if folder else 1
@@ -187,15 +179,6 @@ def _window_models(
     return models
 
 
-def _walk_pairs(
-    walk: WalkForward, pairs: Iterable[PairData], models: Mapping[str, list[WindowModel]]
-) -> list[PairResult]:
-    settings, predict = walk.settings, partial(inference.predict, settings=walk.settings)
-    return [
-        walk_pair(walk, data, models[model_name(data.pair, settings)], predict) for data in pairs
-    ]
-
-
 def _span(pairs: list[PairData]) -> tuple[int, int]:
     """Return the timestamps of the first candle and of the last."""
     dates = [each.frame["date"] for each in pairs]
@@ -225,7 +208,5 @@ def _up_to(data: PairData, stop: int) -> PairData:
 
 def _without_entries(data: PairData, periods: list[Period]) -> PairData:
     candles = data.candles.copy()
-    candles["blocked"][is_within(periods, data.closes)] |= sum(
-        1 << bit for bit in (NEUTRAL, ENTER_LONG, ENTER_SHORT)
-    )
+    forbid_entries(candles, is_within(periods, data.closes))
     return replace(data, candles=candles)

@@ -41,11 +41,13 @@ class Dataset:
         timerange: str | None = None,
         check: Callable[[], Findings] = Findings,
         wallet: float | None = None,
+        slots: int | None = None,
     ) -> None:
         """`check` returns what is known of look-ahead. It is called once, before a training."""
         self._pairs = sorted(pairs, key=lambda data: data.pair)
         self._timerange, self._check = timerange, check
-        self._wallet = wallet or len(pairs) * self._pairs[0].stake or 1.0  # of a portfolio
+        # A portfolio's starting money, and how many pairs it may hold.
+        self._wallet, self._slots = wallet or len(pairs) * self._pairs[0].stake or 1.0, slots
 
     @classmethod
     def from_frames(

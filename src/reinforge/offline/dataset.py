@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
+from freqtrade.util import get_dry_run_wallet
 
 from reinforge.data.dataset import Dataset
 from reinforge.data.lookahead import Findings, LookaheadCheck
@@ -50,7 +51,14 @@ def load_dataset(
         pairs, check = read_pairs(adapter), LookaheadCheck()
         for data in pairs:
             check_features(adapter.strategy, data, check=check)
-    return Dataset(pairs, timerange, partial(Findings, *check.findings))
+        wallet, slots = (
+            get_dry_run_wallet(adapter.strategy.config),
+            adapter.strategy.max_open_trades,
+        )
+    findings = partial(Findings, *check.findings)
+    return Dataset(
+        pairs, timerange, findings, wallet, int(slots) if 0 < slots < len(pairs) else None
+    )
 
 
 def read_pairs(adapter: Adapter) -> list[PairData]:

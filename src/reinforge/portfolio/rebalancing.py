@@ -19,7 +19,7 @@ from reinforge.settings.rl import RLSettings
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT, NEUTRAL
 
 # Why a rule closes a position, whatever the policy wants.
-_CLOSING_RULES = ("", "halt", "strategy", "liquidation distance")
+CLOSING_RULES = ("", "halt", "strategy", "liquidation distance")
 _HALT, _STRATEGY, _LIQUIDATION = 1, 2, 3
 _LEAST_MARGIN_LEFT = 0.5  # of a new position's. Below it, an isolated one is closed and opened anew
 _CASH_ROUNDS = 6
@@ -43,13 +43,13 @@ class Orders(NamedTuple):
     weights: np.ndarray
     held: np.ndarray  # the weights before
     targets: Targets  # the policy's answer, with the `bound` that held in the end
-    closed_by: np.ndarray  # an index into _CLOSING_RULES
+    closed_by: np.ndarray  # an index into CLOSING_RULES
 
     def reason(self, index: int) -> str:
         """Return a word or two on why a pair is ordered. They are few, so that tags group."""
         targets, change = self.targets, self.weights[index] - self.held[index]
         if self.closed_by[index]:
-            return _CLOSING_RULES[self.closed_by[index]]
+            return CLOSING_RULES[self.closed_by[index]]
         if targets.bound is not None and targets.bound[index]:
             return BOUNDS[targets.bound[index]]
         if targets.expected is None:

@@ -1,43 +1,81 @@
-"""A walk forward's result as a run, with the simulator's trades."""
+"""A walk forward's models traded in the simulator, and the run that results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from reinforge.data.candles import timestamps
 from reinforge.data.impact import fill_columns
-from reinforge.models.model import TrainedModel, model_name
-from reinforge.records.ledger import candle_ledger
+from reinforge.data.pair import PairData
+from reinforge.models.model import POOLED, TrainedModel, model_name
+from reinforge.records.fills import Fill
+from reinforge.records.ledger import Ledger
 from reinforge.records.run import Run, RunInfo
-from reinforge.records.trades import Fill, TradeRecord, join_trades, trade_table
+from reinforge.records.trades import TradeRecord
 from reinforge.records.training import TrainingRecord
 from reinforge.rewards.forecast import funding_rates
 from reinforge.settings.root import Settings
 from reinforge.sim.account import BY_HALT, BY_SIGNAL, EXIT_REASONS, NO_EXIT
 from reinforge.sim.actions import FLAT
+from reinforge.trading import inference
 from reinforge.trading.accounts import ExecutedAccount, actions_of
-from reinforge.walkforward.pair_walk import PairResult, PredictedWindow
+from reinforge.trading.alarm import PaperDays
+from reinforge.walkforward.book_walk import walk_book
+from reinforge.walkforward.pair_walk import PairResult, PredictedWindow, walk_pair
+from reinforge.walkforward.reasons import forecasts_of
+from reinforge.walkforward.walk import WalkForward, WindowModel
 
 
-def simulated_run(identifier: str, info: RunInfo, results: Sequence[PairResult]) -> Run:
-    """Money is counted in stakes, on a wallet of one stake for each pair."""
-    candles, trades = {}, []
-    for result in results:
-        if result.windows:
-            data, own = result.data, list(_trades(result))
-            seconds = 60 * data.rules.candle_minutes
-            candles[data.pair] = candle_ledger(_decisions(result), own, seconds)
-            trades.append(trade_table(data.pair, own))
-    facts = {
-        "source": "simulator",
-        "charges_slippage": True,
-        "wallet": max(len(candles), 1),
-        "pairs": list(candles),
-        "complete": True,
+class Simulation(NamedTuple):
+    """All pairs through all windows. Each dict is by pair."""
+
+    windows: dict[str, list[PredictedWindow]]
+    paper_days: dict[str, PaperDays]  # a portfolio has one entry
+    ledgers: dict[str, Ledger]
+    wallet: float
+
+    def run(self, identifier: str, info: RunInfo) -> Run:
+        facts = {"source": "simulator", "charges_slippage": True, "complete": True}
+        info = info.model_copy(update=facts | {"wallet": self.wallet, "pairs": list(self.ledgers)})
+        records = records_of([window for own in self.windows.values() for window in own])
+        return Run.of(identifier, info, self.ledgers, records)
+
+
+def simulate(
+    walk: WalkForward,
+    pairs: Sequence[PairData],
+    models: Mapping[str, Sequence[WindowModel]],
+    wallet: float,
+    slots: int | None = None,
+) -> Simulation:
+    """Trade `models`, by name. Only a portfolio has a `wallet`: the others count in stakes."""
+    settings = walk.settings
+    if settings.rl.portfolio and (own := models[POOLED]):
+        for data in pairs:
+            walk.note_faults(data, data.rows_between(*own[0].window[1:]).start)
+        book = walk_book(pairs, own, settings, wallet, slots)
+        windows = {data.pair: book.windows(index) for index, data in enumerate(pairs)}
+        ledgers = {pair: book.ledger(n) for n, pair in enumerate(windows) if windows[pair]}
+        return Simulation(windows, {POOLED: book.paper_days()}, ledgers, wallet)
+
+    predict = partial(inference.predict, settings=settings)
+    results = {
+        data.pair: walk_pair(walk, data, models[model_name(data.pair, settings)], predict)
+        for data in pairs
     }
-    records = records_of([window for result in results for window in result.windows])
-    return Run(identifier, info.model_copy(update=facts), candles, join_trades(trades), records)
+    ledgers = {
+        pair: Ledger.of(
+            pair, _decisions(own), list(_trades(own)), 60 * own.data.rules.candle_minutes
+        )
+        for pair, own in results.items()
+        if own.windows
+    }
+    windows = {pair: result.windows for pair, result in results.items()}
+    paper_days = {pair: result.paper_days() for pair, result in results.items()}
+    return Simulation(windows, paper_days, ledgers, wallet=max(len(ledgers), 1))
 
 
 def records_of(windows: Sequence[PredictedWindow]) -> list[TrainingRecord]:
@@ -57,7 +95,7 @@ def last_models_of(
 
 
 def _decisions(result: PairResult) -> pd.DataFrame:
-    """Return what `candle_ledger` wants, from the first row on which the pair could trade."""
+    """Return what `Ledger.of` wants, from the first row on which the pair could trade."""
     data, account, count = result.data, result.account, len(result.data.frame)
     windows, usable, actions = np.zeros(count, np.int64), np.zeros(count, np.bool_), np.zeros(count)
     for rows, model, _, predictions in result.windows:
@@ -73,6 +111,7 @@ def _decisions(result: PairResult) -> pd.DataFrame:
         obstacle="",
         funding_rate=funding_rates(data.candles),
         **fill_columns(data, stake=1.0),
+        **forecasts_of(result.windows, count),
     )
     if isinstance(account, ExecutedAccount):
         orders = [order.columns(data.rules, stake=1.0) for order in account.worked]
