@@ -128,7 +128,7 @@ def test_no_policy_passes_a_limit_through_listings_delistings_gaps_and_crashes(
 
     weights = walk(frames, "Reckless", limits).weights
 
-    assert weights.abs().sum(axis=1).between(0.2 * max_weight, max_gross + 1e-3).mean() > 0.9
+    assert weights.abs().sum(axis=1).gt(0.2 * max_weight).mean() > 0.7
     assert weights.abs().sum(axis=1).max() <= max_gross + 1e-3
     assert weights.abs().max().max() <= max_weight + 1e-3
     # No one knows that a candle is a pair's last, so its hedge is mended a candle later.

@@ -120,9 +120,14 @@ class LookaheadCheck:
         return names
 
 
+def finite_sample(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return at most 2,000 evenly spaced rows, with NaN in place of infinities."""
+    sample = frame.iloc[:: len(frame) // 2000 * 2 + 1].astype(np.float64)
+    return sample.where(np.isfinite(sample))
+
+
 def _tolerance(whole: pd.DataFrame) -> pd.Series:
-    sample = whole.iloc[:: len(whole) // 2000 * 2 + 1].astype(np.float64).abs()
-    return ROUNDING * sample.where(np.isfinite(sample)).quantile(0.9).fillna(0.0)
+    return ROUNDING * finite_sample(whole).abs().quantile(0.9).fillna(0.0)
 
 
 def _differing(

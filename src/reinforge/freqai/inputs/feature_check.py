@@ -8,7 +8,7 @@ import pandas as pd
 from freqtrade.strategy import IStrategy
 
 from reinforge.data.features import feature_columns, feature_values, listed, pooled_features
-from reinforge.data.lookahead import ROUNDING, LookaheadCheck
+from reinforge.data.lookahead import ROUNDING, LookaheadCheck, finite_sample
 from reinforge.data.pair import PairData
 from reinforge.freqai.inputs.past_only import PastOnly
 
@@ -101,13 +101,8 @@ def _backfilled(short: pd.DataFrame, whole: pd.DataFrame) -> list[str]:
     return found
 
 
-def _finite(frame: pd.DataFrame) -> pd.DataFrame:
-    sample = frame.iloc[:: len(frame) // 2000 * 2 + 1]
-    return sample.where(np.isfinite(sample))
-
-
 def _deviations(frame: pd.DataFrame) -> pd.Series:
-    sample = _finite(frame)
+    sample = finite_sample(frame)
     return sample.std() + ROUNDING * sample.abs().mean()
 
 
