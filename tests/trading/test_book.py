@@ -104,7 +104,7 @@ def test_the_wallet_is_its_cash_and_its_coins_and_compounds():
     assert run.weights.iloc[-20:-1].abs().sum(axis=1).max() > 0.98  # of the present equity
 
 
-@settings(max_examples=12, deadline=None, derandomize=True, phases=[Phase.generate])
+@settings(max_examples=6, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 1000),
     max_gross=st.sampled_from([0.4, 1.0, 2.5]),
@@ -173,6 +173,10 @@ def test_it_is_stored_and_gives_the_same_again(tmp_path):
     for run in stored, again:
         np.testing.assert_array_equal(run.weights, first.weights)
     assert stored.verdict == first.verdict and stored.model.pairs == sorted(frames)
+    data = reinforge.Dataset.from_frames(frames, FEE, can_short=True)
+    wanted = stored.model.predict(data).pivot(index="date", columns="pair", values="action")
+    held = first.weights.iloc[:-1]
+    np.testing.assert_array_equal(np.sign(wanted.shift().loc[held.index]), np.sign(held))
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,9 @@ from reinforge.sim.observations import Position
 from reinforge.trading import inference
 from reinforge.trading.accounts import SimulatedAccount
 from reinforge.trading.inference import PredictionRequest, Predictor
-from reinforge.walkforward.walk import pool_members
+from reinforge.walkforward.book_walk import walk_book
+from reinforge.walkforward.walk import WindowModel, pool_members
+from reinforge.walkforward.windows import Window
 
 logger = logging.getLogger(__name__)
 
@@ -57,18 +59,20 @@ class Model:
 
         It starts flat and follows its own trades in the simulator. With a `position`, it acts on
         every row as if it held that one. A single frame is traded under the rules that the model
-        trained under; name its `pair` if the model has several.
+        trained under; name its `pair` if the model has several. A portfolio's action is a weight.
 
         A model that keeps learning learns from `data` as it goes, and acts on each row with what
         was known at its close. The model itself does not change.
         """
-        tables = []
-        for request, predictions, settings in self._predictions(data, position, pair):
-            table = predictions.rename(columns={inference.LABEL: "action"})
-            table = table.drop(columns=inference.INSIGHTS)
-            table.insert(0, "pair", request.data.pair)
-            tables.append(table if settings.rl.sized else table.astype({"action": np.int64}))
-        return pd.concat(tables, ignore_index=True)
+        if book := self._book():
+            by_pair = _book_predictions(book, data, position, pair)
+        else:
+            every = self._predictions(data, position, pair)
+            by_pair = ((request.data.pair, own) for request, own, _ in every)
+        tables = [own.assign(pair=name, action=own[inference.LABEL]) for name, own in by_pair]
+        table = pd.concat(tables, ignore_index=True)[["pair", "date", "action", "do_predict"]]
+        is_sized = all(model.agent.sized for model in self._models.values())
+        return table if is_sized else table.astype({"action": np.int64})
 
     def probabilities(
         self,
@@ -81,6 +85,8 @@ class Model:
 
         An impossible action has 0. Q-values and a planner's margins count as logits.
         """
+        if self._book():
+            raise ReinforgeError("A portfolio has weights, and no probabilities. Use predict.")
         tables = []
         for request, _, settings in self._predictions(data, position, pair):
             if settings.rl.executes:
@@ -170,6 +176,10 @@ class Model:
             for request, predictions in _followed(stretches[model], own, position, settings):
                 yield request, predictions, settings
 
+    def _book(self) -> TrainedModel | None:
+        """Return the model if it decides for all pairs at once."""
+        return model if (model := self._models.get(POOLED)) and model.agent.holds_a_book else None
+
     def _model_of(self, pair: str) -> TrainedModel:
         if model := self._models.get(pair) or self._models.get(POOLED):
             return model
@@ -187,6 +197,26 @@ class Model:
                 f"The model does not know {pair}'s fee. Give it a Dataset instead of a frame."
             )
         return Dataset([pair_data(pair, frame, rules)])
+
+
+def _book_predictions(
+    model: TrainedModel, data: Dataset | pd.DataFrame, position: Position | None, pair: str | None
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    if position is not None or not isinstance(data, Dataset):
+        raise DataError(
+            "A portfolio decides for all pairs at once, from its own holdings. Give predict a "
+            "Dataset of them, and no position."
+        )
+    if pair and pair not in data.pairs:
+        raise DataError(f"The dataset has no {pair}, only {', '.join(data.pairs)}.")
+    settings = load_settings(model.agent.settings)
+    pairs = [replace(own, first_traded_row=0) for own in data._pairs_under(settings)]
+    stretches = _stretches(model, pairs, pool_members(data.pairs, settings))
+    models = [WindowModel(Window(start, start, stop), own, None) for start, stop, own in stretches]
+    book = walk_book(pairs, models, settings, data._wallet, data._slots)
+    for index, name in enumerate(data.pairs):
+        if pair in (None, name):
+            yield from ((name, window.predictions) for window in book.windows(index))
 
 
 def _stretches(
