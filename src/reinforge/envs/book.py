@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from reinforge.compiled import TypedCall, exact, inlined
-from reinforge.portfolio.rebalancing import Holdings
+from reinforge.portfolio.rebalancing import LOCKED, STAKED_SHARE, Holdings
 from reinforge.sim.account import (
     ACCOUNT,
     BY_HALT,
@@ -55,8 +55,11 @@ class Book:
 
     def holdings(self, slots: int) -> Holdings:
         """Return the account at the last close."""
-        cash, locked = self.equity - self._worth.sum(), self._accounts["cooldown"] > 0
-        return Holdings(self._amounts.copy(), self._worth.copy(), cash, self.equity, locked, slots)
+        worth, margins = self._worth.copy(), self._accounts["exposure"] @ (self._amounts != 0)
+        wallet = self.equity - worth.sum() + margins  # an unrealised profit cannot be staked
+        locks = (self._accounts["cooldown"] > 0) * np.uint8(LOCKED)
+        cash = STAKED_SHARE * wallet - margins
+        return Holdings(self._amounts.copy(), worth, cash, self.equity, locks, slots)
 
     def trade(
         self, amounts: np.ndarray, seen: np.ndarray, candles: np.ndarray, ends: bool = False

@@ -19,10 +19,21 @@ from reinforge.settings.rl import RLSettings
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT, NEUTRAL
 
 # Why a rule closes a position, whatever the policy wants.
-CLOSING_RULES = ("", "halt", "strategy", "liquidation distance")
-_HALT, _STRATEGY, _LIQUIDATION = 1, 2, 3
+CLOSING_RULES = ("", "halt", "strategy", "liquidation distance", "pairlist")
+_HALT, _STRATEGY, _LIQUIDATION, _PAIRLIST = 1, 2, 3, 4
 _LEAST_MARGIN_LEFT = 0.5  # of a new position's. Below it, an isolated one is closed and opened anew
 _CASH_ROUNDS = 6
+
+# Of the wallet, as freqtrade's default has it. The rest covers a price's move before the fill.
+STAKED_SHARE = 0.99
+
+# The bits of `Holdings.restrictions`. NOT_LONG and NOT_SHORT close such a position, and LEAVING
+# any. FROZEN outranks every other rule: the pair takes no order at all.
+NO_NEW_LONG, NO_NEW_SHORT, NO_INCREASE, NO_DECREASE, NOT_LONG, NOT_SHORT, LEAVING, FROZEN = (
+    1 << bit for bit in range(8)
+)
+LOCKED = NO_NEW_LONG | NO_NEW_SHORT
+NO_GROWTH = LOCKED | NO_INCREASE
 
 
 class Holdings(NamedTuple):
@@ -32,8 +43,9 @@ class Holdings(NamedTuple):
     worth: np.ndarray  # each position's margin and unrealised profit
     cash: float  # that is free to be staked
     equity: float
-    locked: np.ndarray  # of bool: the pair may open no trade
+    restrictions: np.ndarray  # of uint8: what the account forbids, beyond what the candles do
     slots: int  # how many pairs may be held
+    least: np.ndarray | None = None  # the amount of each least order, if the exchange tells it
 
 
 class Orders(NamedTuple):
@@ -73,11 +85,13 @@ class Rebalancer:
         held, lower, upper, least, prices = np.empty((5, len(candles)))
         closed_by = np.zeros(len(candles), np.int8)
         _read_rules(
-            *(candles, holdings.amounts, holdings.worth, holdings.locked, self._least_orders),
+            *(candles, holdings.amounts, holdings.worth, holdings.restrictions, self._least_orders),
             *(equity, self._unit, self._dead_band, self._limits.max_weight * (holdings.equity > 0)),
             *(rules.can_short, rules.leverage, rules.max_volume_share),
             *(held, lower, upper, least, prices, closed_by),
         )
+        if holdings.least is not None:
+            least = np.fmax(least, holdings.least * prices / equity)
         # Without its features a pair keeps its position, unless a limit needs less of it.
         kept, usable = held.clip(lower, upper), candles["usable"]
         bounds = np.where(usable, lower, kept), np.where(usable, upper, kept)
@@ -128,7 +142,7 @@ def _read_rules(
     candles: np.ndarray,
     amounts: np.ndarray,
     worth: np.ndarray,
-    locked: np.ndarray,
+    restrictions: np.ndarray,
     least_orders: np.ndarray,
     equity: float,
     unit: float,
@@ -157,20 +171,31 @@ def _read_rules(
         by_exchange = max(least_orders[pair, 0], least_orders[pair, 1] * price) * unit / equity
         least[pair] = max(dead_band, by_exchange)
 
+        own = restrictions[pair]
+        not_long = own & NOT_LONG or forced >> EXIT_LONG & 1
+        not_short = own & NOT_SHORT or forced >> EXIT_SHORT & 1
         low, high = -max_weight if can_short else 0.0, max_weight
-        if weight <= 0 and (locked[pair] or blocked >> ENTER_LONG & 1 or forced >> EXIT_LONG & 1):
+        if weight <= 0 and (own & NO_NEW_LONG or blocked >> ENTER_LONG & 1 or not_long):
             high = 0.0
-        if weight >= 0 and (locked[pair] or blocked >> ENTER_SHORT & 1 or forced >> EXIT_SHORT & 1):
+        if weight >= 0 and (own & NO_NEW_SHORT or blocked >> ENTER_SHORT & 1 or not_short):
             low = 0.0
-        if blocked >> NEUTRAL & 1 or not candle["usable"]:
+        if (own & NO_INCREASE and weight) or blocked >> NEUTRAL & 1 or not candle["usable"]:
             low, high = max(low, min(weight, 0.0)), min(high, max(weight, 0.0))
         if max_volume_share:  # it yields to max_weight
             most = max_volume_share * candle["volume"] * unit / equity
             low, high = min(max(low, weight - most), high), max(min(high, weight + most), low)
+        if own & NO_DECREASE and weight > 0:
+            low, high = weight, max(high, weight)
+        elif own & NO_DECREASE and weight < 0:
+            low, high = min(low, weight), weight
 
-        if forced >> NEUTRAL & 1:
+        if own & FROZEN:
+            low = high = weight
+        elif forced >> NEUTRAL & 1:
             closed_by[pair] = _HALT
-        elif weight and forced >> (EXIT_LONG if weight > 0 else EXIT_SHORT) & 1:
+        elif own & LEAVING:
+            closed_by[pair] = _PAIRLIST
+        elif weight and (not_long if weight > 0 else not_short):
             closed_by[pair] = _STRATEGY
         elif weight and worth[pair] * leverage < _LEAST_MARGIN_LEFT * abs(weight) * equity:
             closed_by[pair] = _LIQUIDATION
