@@ -1,0 +1,200 @@
+"""What the portfolio's Planner estimates besides the forecast, and one period's update of it."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reinforge.data.panel import Panel
+from reinforge.portfolio.costs import Costs
+from reinforge.portfolio.funding import FundingModel, payments, recent_rates
+from reinforge.portfolio.holding import SignalSpeed, at_holding, holding_periods
+from reinforge.portfolio.limits import Limits
+from reinforge.portfolio.optimiser import optimise
+from reinforge.portfolio.risk import (
+    TURBULENCE_CANDLES,
+    Covariance,
+    RiskModel,
+    candle_returns,
+    reindexed,
+    turbulence,
+)
+from reinforge.portfolio.sizing import Sizing
+from reinforge.settings.portfolio import PortfolioSettings
+
+YEAR = 365 * 1440  # minutes
+_SPEED_DAYS = 30  # the half-life of `SignalSpeed`
+_TYPICAL_ORDER = 0.1  # of a levered stake, where impact must be priced without an equity
+_REFERENCE_STEPS = 24  # at most, in a period
+
+
+# For a panel's rows from one up to another, and for each of some discounts: the discounted sum of
+# the expected simple returns of the market (rows, discounts), and of each pair against it
+# (rows, pairs, discounts). Funding is not in them.
+Forecast = Callable[[int, int, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class Estimates(NamedTuple):
+    """What decides the rows of one period. The first four have a row for each pair."""
+
+    specific: np.ndarray
+    loadings: np.ndarray
+    is_known: np.ndarray
+    rates: np.ndarray  # `FundingModel.rates` as the period begins
+    funding_weights: np.ndarray  # (holdings, 2)
+    holding: float
+    risk_aversion: float
+
+    def for_pairs(self, index: np.ndarray) -> "Estimates":
+        specific, loadings, is_known, rates = (reindexed(array, index) for array in self[:4])
+        return Estimates(np.where(is_known, specific, 1.0), loadings, is_known, rates, *self[4:])
+
+    @property
+    def covariance(self) -> Covariance:
+        return Covariance(self.specific, self.loadings.compress(self.loadings.any(axis=0), axis=1))
+
+
+class State(NamedTuple):
+    risk: RiskModel
+    funding: FundingModel
+    speed: SignalSpeed
+    sizing: Sizing
+
+    def for_pairs(self, index: np.ndarray) -> "State":
+        return State._make(part.for_pairs(index) for part in self)
+
+
+class Rows:
+    """A panel's rows, with columns added for the pairs that are remembered but not in it."""
+
+    def __init__(self, panel: Panel, forecast: Forecast, width: int, cost_multiple: float) -> None:
+        self._panel, self._forecast, self._width = panel, forecast, width
+        self._minutes, self._holdings = panel.candle_minutes, holding_periods(panel.candle_minutes)
+        self._cost_multiple = cost_multiple
+
+    def with_newcomers(self, state: State, start: int, stop: int) -> State:
+        """Learn the pairs that have just joined from rows that the others were learned on."""
+        risk = state.risk.with_newcomers(self._returns(start, stop))
+        is_new = ~state.funding.rates.any(axis=1, keepdims=True)
+        _, seen = self._rates(0 * state.funding.rates, start, stop)
+        funding = state.funding._replace(rates=np.where(is_new, seen, state.funding.rates))
+        return state._replace(risk=risk, funding=funding)
+
+    def learn(
+        self, state: State, used: Estimates, start: int, stop: int, settings: PortfolioSettings
+    ) -> tuple[State, Estimates]:
+        """Learn one period's rows, which were decided with the `used` estimates."""
+        days, first = (stop - start) * self._minutes / 1440, self._panel.origin + start
+        means = self.expected(used, start, start, stop, self._holdings)
+        speed = state.speed.partial_fit(means, used.covariance, 0.5 ** (days / _SPEED_DAYS))
+
+        usable = self._widened(self._panel.candles["usable"][start:stop], False) & used.is_known
+        cost = self._cost(stop - 1)
+        typical = float(np.median(cost[usable[-1]])) if usable[-1].any() else None
+        holding = used.holding if typical is None else speed.holding(typical, self._holdings)
+        books, variance = self._reference_books(
+            at_holding(means, self._holdings, holding),
+            usable,
+            self.covariances(used, start, stop),
+            cost / holding,
+            state.sizing.reference,
+            settings,
+        )
+        state = State(
+            state.risk.partial_fit(self._returns(start, stop), self._minutes),
+            state.funding.partial_fit(
+                self._paid(start, stop), first, self._minutes, self._holdings
+            ),
+            speed,
+            state.sizing.partial_fit(books, variance, days),
+        )
+        return state, estimates_of(state, holding, settings)
+
+    def expected(
+        self, own: Estimates, since: int, start: int, stop: int, holdings: np.ndarray
+    ) -> np.ndarray:
+        """Return the discounted mean returns, less funding: (holdings, rows, pairs).
+
+        The funding rates are followed from the row `since`, before which they were `own.rates`.
+        """
+        market, relative = (
+            np.moveaxis(sums / holdings, -1, 0)
+            for sums in self._forecast(start, stop, 1 - 1 / holdings)
+        )
+        usable = self._widened(self._panel.candles["usable"][start:stop], False) & own.is_known
+        # The covariance's own betas, as any others would turn part of the market into a spread.
+        exposures = own.covariance.times(1.0 * own.is_known)
+        betas = exposures * own.is_known.sum() / max(exposures.sum(), 1e-300)
+        weights = [at_holding(own.funding_weights, self._holdings, held) for held in holdings]
+        rates, _ = self._rates(own.rates, since, stop)
+        return usable * (
+            self._widened(relative, 0.0)
+            + market[:, :, None] * betas
+            - np.tensordot(weights, rates[start - since :], (1, 2))
+        )
+
+    def covariances(self, own: Estimates, start: int, stop: int) -> list[Covariance]:
+        """Return each row's covariance."""
+        returns, usual = self._returns(max(start - TURBULENCE_CANDLES, 0), stop), own.covariance
+        returns[:, ~own.is_known] = np.nan
+        scales = turbulence(returns, usual, stop - start, own.holding)
+        return [usual.scaled(*row) for row in scales.tolist()]
+
+    def _reference_books(
+        self,
+        expected: np.ndarray,
+        usable: np.ndarray,
+        covariances: Sequence[Covariance],
+        cost: np.ndarray,
+        held: np.ndarray,
+        settings: PortfolioSettings,
+    ) -> tuple[np.ndarray, float]:
+        """Trade at a risk aversion of 1, under only the limits that do not depend on the scale.
+
+        Return the books (some rows, pairs), and their mean variance a year.
+        """
+        limits = Limits(np.inf, np.inf if settings.max_net else 0.0, np.inf)
+        books, variances, stride = [], [], -(-len(expected) // _REFERENCE_STEPS)
+        uppers, no_impact = np.where(usable, np.inf, 0.0), np.zeros(len(held))
+        lowers = -uppers if self._panel.rules[0].can_short else np.zeros_like(uppers)
+        for row in range(stride - 1, len(expected), stride):
+            bounds, covariance = (lowers[row], uppers[row]), covariances[row]
+            held, *_ = optimise(
+                expected[row], covariance, 1.0, held, cost, no_impact, *bounds, limits
+            )
+            books.append(held)
+            variances.append(held @ covariance.times(held))
+        return np.array(books), float(np.mean(variances)) * YEAR / self._minutes
+
+    def _cost(self, row: int) -> np.ndarray:
+        rules = self._panel.rules
+        orders = _TYPICAL_ORDER * np.array([own.stake * own.leverage for own in rules])
+        ratios = Costs.of_book(rules, self._panel.candles[row]).ratio(orders)
+        return self._widened(self._cost_multiple * ratios, 0.0)
+
+    def _returns(self, start: int, stop: int) -> np.ndarray:
+        return self._widened(candle_returns(self._panel.candles[max(start - 1, 0) : stop]), np.nan)
+
+    def _paid(self, start: int, stop: int) -> np.ndarray:
+        return self._widened(payments(self._panel.candles[start:stop]), np.nan)
+
+    def _rates(self, rates: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        return recent_rates(
+            rates, self._paid(start, stop), self._panel.origin + start, self._minutes
+        )
+
+    def _widened(self, array: np.ndarray, fill: float) -> np.ndarray:
+        if not (lacking := self._width - array.shape[-1]):
+            return array
+        return np.concatenate([array, np.full((*array.shape[:-1], lacking), fill)], axis=-1)
+
+
+def estimates_of(state: State, holding: float, settings: PortfolioSettings) -> Estimates:
+    return Estimates(
+        *state.risk.covariance(),
+        state.risk.is_known,
+        state.funding.rates,
+        state.funding.weights(),
+        holding,
+        state.sizing.risk_aversion(settings),
+    )
