@@ -3,19 +3,23 @@
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from reinforge.data.features import without_own_name
 from reinforge.errors import ReinforgeError
 from reinforge.freqai.inputs.config_files import read_config, user_directory
 from reinforge.io.files import models_folder
+from reinforge.models.store import stored_models, stored_names
 from reinforge.records.run import Run
 from reinforge.records.tries import count_tries
+from reinforge.report.attribution import Attribution
 from reinforge.report.comparison import Comparison
 from reinforge.report.page import write_comparison, write_page
 from reinforge.report.tables import forecast_summary, refusals, windows
 from reinforge.report.verdict import Verdict
-from reinforge.walkforward.runs import load_run
+from reinforge.walkforward.runs import load_run, run_folder
 
 
 def report(
@@ -37,6 +41,7 @@ def report(
     runs = [load_run(root, run_id or run, strategy) for root, run_id in places]
     verdicts = [Verdict.of(each, count_tries(each.info, user_dir / "models")) for each in runs]
     if len(runs) == 2:
+        runs = [_with_features(each, root) for each, (root, _) in zip(runs, places, strict=True)]
         _compare(Comparison.of(*runs), verdicts, output or places[1][0] / "comparison.html")
     else:
         _describe(runs[0], verdicts[0], output or places[0][0] / "report.html")
@@ -56,11 +61,23 @@ def _locate(name: str, config: Mapping[str, Any], user_dir: Path) -> tuple[Path,
     return root, None  # loading it says that there is no such run
 
 
+def _with_features(run: Run, root: Path) -> Run:
+    """Only freqtrade's backtests list their features. Any other run's are in its last models."""
+    if run.info.features:
+        return run
+    home = root if run.info.kind == "live" else run_folder(root, run.info)
+    features = {
+        without_own_name(feature, name)
+        for name in stored_names(home)
+        for feature in stored_models(home, name)[0].metadata().get("training_features_list", ())
+    }
+    return replace(run, info=run.info.model_copy(update={"features": sorted(features)}))
+
+
 def _describe(run: Run, verdict: Verdict, output: Path) -> None:
     write_page(run, verdict, output)
-    _say(f"{verdict.headline}. {verdict.reason}", *verdict.cautions, *verdict.notes)
-    if funding := verdict.funding:
-        print(f"Funding {'earned' if funding > 0 else 'cost'} {abs(funding):.2%} of the wallet.")
+    _say(f"{verdict.headline}. {verdict.reason}", verdict.evidence)
+    _say(*verdict.cautions, *verdict.notes, Attribution.of(run).summary())
     print(f"Buy and hold made {verdict.buy_and_hold:+.2%}.")
     if summary := forecast_summary(run):
         _say(summary)
@@ -87,5 +104,5 @@ def _compare(comparison: Comparison, verdicts: Sequence[Verdict], output: Path) 
 
 
 def _say(*paragraphs: str) -> None:
-    for text in paragraphs:
+    for text in filter(None, paragraphs):
         print(textwrap.fill(text, 100))

@@ -16,7 +16,7 @@ from reinforge.offline.command import clean_environment, run_freqtrade
 from reinforge.offline.config import all_pairs, data_directory, offline_config, with_stored_pairs
 from reinforge.offline.exchange import loopback_exchange
 from reinforge.report.statistics import sharpe
-from reinforge.report.verdict import Verdict
+from reinforge.report.verdict import Verdict, daily_returns
 from reinforge.settings.algorithm import AlgorithmSettings
 from reinforge.walkforward.runs import list_backtests, load_backtest
 
@@ -86,7 +86,7 @@ def _figures(root: Path) -> dict[str, Any]:
     run = load_backtest(root, list_backtests(root)[-1])
     return {
         "return": run.gains.sum(),
-        "Sharpe": float(sharpe(run.gains.resample("D").sum().to_numpy())),
+        "Sharpe": float(sharpe(daily_returns(run, run.gains))),
         "trades": len(run.trades),
         "verdict": Verdict.of(run).headline,
     }

@@ -11,7 +11,7 @@ from reinforge.records.training import OutOfSample, Rows, TrainingRecord, record
 FORMAT_VERSION = 2
 
 COLUMNS = [
-    "date",  # of the candle that is lived through
+    "date",  # of the candle that is traded
     # The next five describe the decision at the close before it, which fills at its open.
     "window",  # the end of the deciding model's training period; 0 for no model
     "usable",  # whether that model could act

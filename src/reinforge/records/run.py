@@ -17,7 +17,7 @@ from reinforge.records.ledger import Ledger
 from reinforge.records.trades import join_trades
 from reinforge.records.training import TrainingRecord
 
-_LEAST_CAPITAL = 1e-3  # of the starting wallet, so that a ruined run still has returns
+LEAST_CAPITAL = 1e-3  # of the starting wallet, so that a ruined run still has returns
 
 
 class RunInfo(Document):
@@ -92,7 +92,7 @@ class Run:
     @property
     def is_portfolio(self) -> bool:
         """Whether it sized all positions by its equity, and so compounded."""
-        return self.info.settings.get("rl_config", {}).get("portfolio") not in (None, False)
+        return is_portfolio(self.info.settings)
 
     def by_pair(self, column: str, missing: float = 0.0) -> pd.DataFrame:
         """Return one column as dates by pairs, with `missing` where it is not known."""
@@ -141,10 +141,16 @@ class Run:
         return rate * self.shares("traded") + self.impact * (self.info.kind != "live")
 
     @cached_property
+    def charged_slippage(self) -> pd.DataFrame:
+        """The slippage that the user states and the gains include, as `shares` are."""
+        rate = self.slippage_rate if self.info.charges_slippage else 0.0
+        return Costs(slippage=rate).slipped(self.shares("traded"))
+
+    @cached_property
     def slippage(self) -> pd.DataFrame:
-        """The slippage that the gains include, charged or real, as `shares` are."""
-        charged = self.slippage_rate * self.info.charges_slippage * self.shares("traded")
-        return (self.by_pair("slipped", missing=np.nan) / self.info.wallet).fillna(charged)
+        """That, and what orders at the open paid over the open's price."""
+        slipped = self.by_pair("slipped", missing=np.nan) / self.info.wallet
+        return slipped.fillna(self.charged_slippage)
 
     @cached_property
     def net_shares(self) -> pd.DataFrame:
@@ -164,7 +170,12 @@ class Run:
         """
         if not self.is_portfolio:
             return pd.Series(1.0, self.gains.index)
-        return (1 + self.net_gains.cumsum()).shift(fill_value=1.0).clip(lower=_LEAST_CAPITAL)
+        return (1 + self.net_gains.cumsum()).shift(fill_value=1.0).clip(lower=LEAST_CAPITAL)
+
+    @cached_property
+    def net_returns(self) -> pd.Series:
+        """`net_gains` as a share of `capital`. Ratios and tests are of these."""
+        return self.net_gains / self.capital
 
     @cached_property
     def weights(self) -> pd.DataFrame:
@@ -183,10 +194,14 @@ class Run:
 
     def candles_of(self, record: TrainingRecord) -> pd.DataFrame:
         """Return the candles that the record's model decided on, of one pair or of all."""
-        tables = (
-            [self.candles[record.pair]] if record.pair in self.candles else self.candles.values()
-        )
-        return pd.concat([rows[rows["window"] == record.window] for rows in tables])
+        pairs = [record.pair] if record.pair in self.candles else self.candles
+        places = ((pair, self._windows[pair].get(record.window, [])) for pair in pairs)
+        return pd.concat([self.candles[pair].take(rows) for pair, rows in places])
+
+    @cached_property
+    def _windows(self) -> dict[str, dict]:
+        """By pair and window, the numbers of its rows."""
+        return {pair: rows.groupby("window").indices for pair, rows in self.candles.items()}
 
     def only(self, pairs: Sequence[str]) -> "Run":
         """Return the part of the run that these pairs made, on their share of the wallet."""
@@ -203,5 +218,10 @@ class Run:
         )
 
 
+def is_portfolio(settings: Mapping[str, Any]) -> bool:
+    """`settings` is a stored `freqai` section."""
+    return settings.get("rl_config", {}).get("portfolio") not in (None, False)
+
+
 def _is_missing(candles: pd.DataFrame, column: str) -> bool:
-    return column not in candles or bool(candles[column].isna().any())
+    return column in candles and bool(candles[column].isna().any())

@@ -1,13 +1,14 @@
 """Where a run's money came from: the market, the choice of pairs, funding, fees and slippage."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from reinforge.records.run import Run
 
-SOURCES = ["market", "selection", "funding", "fees", "slippage"]
+_LEAST_SHOWN = 5e-5  # anything less is 0.00%
 _PRIOR_CANDLES = 10  # the weight of a beta of 1, which matters for a pair with few candles
 
 
@@ -32,11 +33,21 @@ class MarketModel(NamedTuple):
         return cls(market, *(pd.Series(each, returns.columns) for each in (betas, explained)))
 
 
-class Attribution(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Attribution:
     """Money is in shares of the starting wallet. A cost is negative."""
 
-    days: pd.DataFrame  # UTC days by SOURCES; they add up to the run's gains
-    beta: pd.Series  # the positions' beta during each candle, as a share of equity
+    MEANINGS: ClassVar[dict[str, str]] = {
+        "market": "Being long or short while the pairs moved together.",
+        "selection": "Holding the pairs that then did better or worse than the market.",
+        "funding": "Received, less paid.",
+        "fees": "The exchange's.",
+        "slippage": "What orders paid over the open. freqtrade's backtest charges none.",
+    }
+
+    days: pd.DataFrame  # UTC days by the keys of MEANINGS; they add up to the run's gains
+    sides: pd.DataFrame  # the same gains, by "long" and "short"
+    betas: pd.Series  # by pair
 
     @classmethod
     def of(cls, run: Run) -> "Attribution":
@@ -58,10 +69,16 @@ class Attribution(NamedTuple):
             }
         )
         days = candles.resample("D").sum().rename_axis("date") + 0.0
-        return cls(days, run.weights @ model.betas)
+        return cls(days, _sides(run), model.betas)
+
+    def summary(self) -> str:
+        totals = self.days.sum()
+        shown = totals[totals.abs() >= _LEAST_SHOWN].sort_values(key=np.abs, ascending=False)
+        parts = ", ".join(f"{name} {value:+.2%}" for name, value in shown.items())
+        return f"Its {totals.sum():+.2%} is made of: {parts}." if parts else ""
 
 
-def sides(run: Run) -> pd.DataFrame:
+def _sides(run: Run) -> pd.DataFrame:
     """Return each UTC day's gains of the "long" and of the "short" positions, after all costs."""
     gains, held = run.shares("gain"), run.by_pair("held")
     side = np.sign(held).where(held != 0, run.by_pair("side"))  # an exit's costs are its trade's

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reinforge.errors import ReinforgeError
-from reinforge.records.run import Run
+from reinforge.records.run import LEAST_CAPITAL, Run
 from reinforge.report import statistics
 from reinforge.report.names import with_colons
 from reinforge.report.verdict import FEWEST_DAYS, TOO_LITTLE, Estimate, uncharged_names
@@ -46,12 +46,26 @@ class Comparison:
                 f"The runs share no candles: they cover {' and '.join(periods)}. Backtest both "
                 "on one timerange."
             )
-        gains = (
-            pd.DataFrame({"A": a.net_gains, "B": b.net_gains}).sort_index()[first:last].fillna(0.0)
+        returns = pd.DataFrame({"A": a.net_returns, "B": b.net_returns}).sort_index()
+        returns = returns[first:last].fillna(0.0)
+        # A portfolio compounds from the first shared candle, whatever it had made before.
+        compounds = np.array([a.is_portfolio, b.is_portfolio])
+        growth = (1 + returns * compounds).cumprod().shift(fill_value=1.0)
+        gains, days = returns * growth, statistics.daily(returns * growth)
+        days = days / (1 + days.cumsum() * compounds).shift(fill_value=1.0).clip(
+            lower=LEAST_CAPITAL
         )
-        # Both met the same days, so resampling their difference removes what they have in common.
-        days = statistics.daily(gains["B"] - gains["A"]).to_numpy()
-        lead = Estimate(float(days.sum()), *statistics.interval(days, statistics.total, LEVEL))
+
+        def difference(rows: np.ndarray) -> np.ndarray:
+            of_a, of_b = (
+                (statistics.compounded if own else statistics.total)(days[name].to_numpy()[rows])
+                for name, own in zip("AB", compounds, strict=True)
+            )
+            return of_b - of_a
+
+        # Both are resampled on the same days, which removes what they have in common.
+        rows = np.arange(len(days))
+        lead = Estimate(float(difference(rows)), *statistics.interval(rows, difference, LEVEL))
         return cls(a, b, gains, lead, _leads_by_training(a, b, first, last))
 
     @property
@@ -129,13 +143,13 @@ def _leads_by_training(a: Run, b: Run, first: pd.Timestamp, last: pd.Timestamp) 
     A training is one draw of a seed's luck, however many days and pairs its model trades.
     """
     coarser = min(a, b, key=lambda run: len(run.records))
-    of_a, of_b = (run.shares("gain") - run.uncharged_costs for run in (a, b))
+    of_a, of_b = (run.net_shares.div(run.capital, axis=0) for run in (a, b))
     leads = of_b.sub(of_a, fill_value=0.0)[first:last].fillna(0.0)
-    windows = coarser.by_pair("window").reindex_like(leads).fillna(0.0)
+    windows = coarser.by_pair("window").reindex_like(leads).fillna(0.0).to_numpy(np.int64)
     is_pooled = any(record.pair not in coarser.candles for record in coarser.records)
-    rows = pd.DataFrame({"lead": leads.stack(), "window": windows.stack()})
-    rows["model"] = "" if is_pooled else rows.index.get_level_values(1)
-    sums = rows[rows["window"] > 0].groupby(["model", "window"])["lead"].sum().to_numpy()
+    models = windows if is_pooled else windows * leads.shape[1] + np.arange(leads.shape[1])
+    has_model = windows > 0
+    sums = np.bincount(pd.factorize(models[has_model])[0], leads.to_numpy()[has_model])
     return sums[np.abs(sums) > 1e-12]
 
 

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from reinforge.records.run import Run
@@ -19,26 +18,25 @@ class Scenario(NamedTuple):
     sharpe: float
 
     @classmethod
-    def of(cls, name: str, gains: pd.Series) -> "Scenario":
-        days = statistics.daily(gains).to_numpy()
-        return cls(name, float(days.sum()), float(statistics.sharpe(days)))
+    def of(cls, name: str, gains: pd.Series, capital: pd.Series | float = 1.0) -> "Scenario":
+        """`gains` were made on `capital`, as in `Run.capital`."""
+        days = statistics.daily((gains / capital).dropna()).to_numpy()
+        return cls(name, float(gains.sum()), float(statistics.sharpe(days)))
 
 
 def scenarios(run: Run) -> list[Scenario]:
     """Value the same trades under worse conditions. The agent does not get to react to them."""
     gains, held = run.net_gains, run.shares("held")
     missed = (held - held.shift(fill_value=0.0)) * run.by_pair("market_return")
-    found = [Scenario.of("As it ran", run.gains)]
+    cases = {"As it ran": run.gains}
     if costs := uncharged_names(run):
-        found.append(Scenario.of(f"After {costs}", gains))
-    found += [
-        Scenario.of("At twice the fees", gains - run.shares("fees").sum(axis=1)),
-        Scenario.of("With every fill one candle late", gains - missed.sum(axis=1)),
-    ]
+        cases[f"After {costs}"] = gains
+    cases["At twice the fees"] = gains - run.shares("fees").sum(axis=1)
+    cases["With every fill one candle late"] = gains - missed.sum(axis=1)
     if len(run.candles) > 1:
-        by_pair = run.shares("gain") - run.uncharged_costs
-        best = by_pair.sum().idxmax()
-        found.append(Scenario.of(f"Without its best pair, {best}", gains - by_pair[best]))
+        best = run.net_shares.sum().idxmax()
+        cases[f"Without its best pair, {best}"] = gains - run.net_shares[best]
+    found = [Scenario.of(name, own, run.capital) for name, own in cases.items()]
     return [*found, Scenario.of("A plain trend rule instead", trend_rule(run))]
 
 
@@ -47,7 +45,11 @@ def years(run: Run) -> list[Scenario]:
     # freqtrade closes its last trades on the candle after the timerange, which is no year.
     gains = run.net_gains
     parts = [(year, part) for year, part in gains.groupby(gains.index.year) if len(part) > 1]
-    return [Scenario.of(str(year), part) for year, part in parts] if len(parts) > 1 else []
+    found = []
+    for year, part in parts if len(parts) > 1 else ():
+        capital = run.capital[part.index]  # a portfolio's year is measured on its own start
+        found.append(Scenario.of(str(year), part / capital.iloc[0], capital / capital.iloc[0]))
+    return found
 
 
 def trend_rule(run: Run) -> pd.Series:
@@ -65,12 +67,8 @@ def trend_rule(run: Run) -> pd.Series:
 
 
 def _fee(run: Run) -> float:
-    candles = pd.concat(run.candles.values())
-    entries = candles[(candles["entered"] != 0) & (candles["held"] != 0)]
-    # A trade that ended in its first candle paid twice there.
-    fills = 1 + entries["exit_price"].notna()
-    return (
-        float(np.median(entries["fees"] / entries["held"].abs() / fills))
-        if len(entries)
-        else _USUAL_FEE
-    )
+    """Return the run's mean fee, as a ratio. Format 1 recorded no fills, only the positions."""
+    fees, traded = run.by_pair("fees"), run.by_pair("traded")
+    if not traded.any(axis=None):
+        traded = run.by_pair("held").diff().abs().where(fees > 0, 0.0)
+    return float(fees.sum(axis=None) / total) if (total := traded.sum().sum()) else _USUAL_FEE

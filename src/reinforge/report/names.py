@@ -1,9 +1,27 @@
-"""Features' names, as the report shows them."""
+"""The names of features and limits, as the report shows them."""
 
 import re
 
 from reinforge.data.features import OWN_PAIR
 from reinforge.records.training import TrainingRecord
+
+# By their names in `portfolio.limits.BOUNDS`.
+_BOUNDS = {
+    "": "nothing: it traded as far as that paid",
+    "restricted": "a halt, a lock, a missing feature or the ban on shorts",
+    "max_weight": "max_weight, the limit for one pair",
+    "max_gross": "max_gross, the limit for all positions together",
+    "max_net": "max_net, the limit for longs less shorts",
+    "slots": "max_open_trades",
+    "least_order": "the exchange's least order",
+    "cost": "the cost: a trade would not pay for itself",
+    "no_edge": "the evidence: there is no edge to trade",
+    "no_history": "the pair's history, which is too short",
+}
+
+
+def describe_bound(name: str) -> str:
+    return _BOUNDS.get(name, name)
 
 
 def feature_label(name: str, record: TrainingRecord) -> str:

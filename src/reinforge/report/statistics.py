@@ -1,6 +1,8 @@
-"""The report's statistics. Returns are shares of the capital, and are added, not compounded."""
+"""The report's statistics. Returns are shares of the capital, and are added unless it is said."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,20 @@ DAYS_A_YEAR = 365
 _RESAMPLES = 4000
 
 Statistic = Callable[[np.ndarray], np.ndarray]  # of daily returns, along the last axis
+_STRENGTHS = (0.001, "very strong"), (0.01, "strong"), (0.05, "moderate"), (0.15, "weak")
+
+
+class Test(NamedTuple):
+    t_statistic: float
+    p_value: float  # one-sided
 
 
 def total(days: np.ndarray) -> np.ndarray:
     return days.sum(axis=-1)
+
+
+def compounded(days: np.ndarray) -> np.ndarray:
+    return (1 + days).prod(axis=-1) - 1
 
 
 def sharpe(days: np.ndarray) -> np.ndarray:
@@ -57,11 +69,17 @@ def expanded_tail(tail: float, n_days: int) -> float:
     return float(ndtr(widening * stdtrit(freedom, tail)))
 
 
-def chance_of_no_gain(days: np.ndarray) -> float:
-    """Return the one-sided p-value of the total, also beyond the resamples' reach."""
+def t_test(days: np.ndarray) -> Test:
+    """Test whether the total is above 0, by the resamples' deviation and Student's t."""
     widening, freedom = _few_blocks(len(days))
-    error = widening * total(resampled(days)).std()
-    return float(stdtr(freedom, -days.sum() / error)) if error else float(days.sum() <= 0)
+    if not (error := widening * total(resampled(days)).std()):
+        return Test(0.0, float(days.sum() <= 0))
+    return Test(float(days.sum() / error), float(stdtr(freedom, -days.sum() / error)))
+
+
+def in_words(p_value: float) -> str:
+    """Name the strength of the evidence that a p-value stands for."""
+    return next((word for level, word in _STRENGTHS if p_value <= level), "none")
 
 
 def _few_blocks(n_days: int) -> tuple[float, float]:
@@ -71,9 +89,14 @@ def _few_blocks(n_days: int) -> tuple[float, float]:
 
 
 def resampled(days: np.ndarray) -> np.ndarray:
-    count, length = len(days), block_length(len(days))
+    return days[_resampled_rows(len(days))]
+
+
+@lru_cache(maxsize=1)
+def _resampled_rows(count: int) -> np.ndarray:
+    length = block_length(count)
     starts = np.random.default_rng(0).integers(count, size=(_RESAMPLES, -(-count // length), 1))
-    return days[((starts + np.arange(length)) % count).reshape(_RESAMPLES, -1)[:, :count]]
+    return ((starts + np.arange(length)) % count).reshape(_RESAMPLES, -1)[:, :count]
 
 
 def deflated_sharpe(

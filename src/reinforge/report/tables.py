@@ -1,11 +1,12 @@
 """The report's tables."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from reinforge.records.run import Run
-from reinforge.report.names import feature_label
+from reinforge.report.names import describe_bound, feature_label
 from reinforge.report.verdict import deflated_sharpe, why_no_trades
 
 _MOST_FEATURES = 15
@@ -13,9 +14,10 @@ _MOST_FEATURES = 15
 
 def windows(run: Run) -> list[dict[str, Any]]:
     """Return a row for each model. Its return is a share of the wallet, so the rows add up."""
-    rows = []
+    rows, read = [], ["window", "usable", "refused", "held", "gain", "entered", "traded"]
+    narrow = replace(run, candles={pair: own.filter(read) for pair, own in run.candles.items()})
     for record in run.records:
-        candles = run.candles_of(record)
+        candles = narrow.candles_of(record)
         rows.append(
             {
                 "record": record,
@@ -86,7 +88,17 @@ def totals(run: Run, column: str) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: -row["profit"])
 
 
+def bounds(run: Run) -> dict[str, float]:
+    """Return the share of a portfolio's decisions that each limit or rule bound, in words."""
+    decided = [rows["bound"][rows["usable"]] for rows in run.candles.values() if "bound" in rows]
+    if not (run.is_portfolio and decided):
+        return {}
+    counts = pd.concat(each.value_counts() for each in decided).groupby(level=0).sum()
+    shares = (counts[counts > 0] / counts.sum()).sort_values(ascending=False)
+    return {describe_bound(name): share for name, share in shares.items()}
+
+
 def refusals(run: Run) -> dict[str, int]:
     """Count the actions that led to no order by their cause, the most frequent first."""
-    causes = pd.concat(rows["refused"] for rows in run.candles.values())
-    return causes[causes != ""].replace("unknown", "an unknown cause").value_counts().to_dict()
+    causes = pd.concat(rows["refused"][rows["refused"] != ""] for rows in run.candles.values())
+    return causes.replace("unknown", "an unknown cause").value_counts().to_dict()

@@ -1,15 +1,16 @@
 """Whether a run shows an edge, in figures and in words."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from reinforge.records.run import Run
+from reinforge.records.run import LEAST_CAPITAL, Run, is_portfolio
 from reinforge.records.training import SearchRecord, TrainingRecord
-from reinforge.report import execution, luck, statistics
+from reinforge.report import execution, statistics
+from reinforge.report.luck import RandomAgents
 from reinforge.report.names import with_colons
 from reinforge.report.volume import VolumeShare
 
@@ -32,6 +33,7 @@ class Estimate(NamedTuple):
 class Verdict:
     days: int
     n_trades: int
+    n_fills: int  # of a portfolio, which resizes its trades; otherwise 0
     net_return: Estimate  # the run's own figure
     after_costs: Estimate  # less the `uncharged` costs. It is judged, and the ratios are of it
     uncharged: str
@@ -43,9 +45,9 @@ class Verdict:
     funding: float  # received
     drawdown: float
     buy_and_hold: float
-    luck: float  # the share of random agents that do as well
-    exposure: float  # the mean value of the open positions, as a share of the wallet
-    doubt: float  # the larger p-value, of the days' spread and of the random agents
+    agents: RandomAgents = field(compare=False, repr=False)
+    exposure: float  # the mean value of the open positions, as a share of `Run.capital`
+    test: statistics.Test  # of the return against the days' spread
     n_tried: int  # the distinct backtests on these candles, this one included
     leaks: tuple[str, ...]  # features that see the future
     cautions: tuple[str, ...]  # what the figures leave out
@@ -55,9 +57,10 @@ class Verdict:
 
     @classmethod
     def of(cls, run: Run, n_tried: int = 1) -> "Verdict":
-        days = statistics.daily(run.net_gains).to_numpy()
+        gross, net = daily_returns(run, run.gains), daily_returns(run, run.net_gains)
+        total = statistics.compounded if run.is_portfolio else statistics.total
         fees = statistics.daily(run.shares("fees").sum(axis=1)).to_numpy()
-        by_luck = luck.RandomAgents.of(run).luck
+        slippage = run.slippage if run.info.kind == "live" else run.charged_slippage
         cautions, notes = list(_cautions(run)), list[str]()
         if len(orders := execution.order_costs(run)):
             notes.append(execution.summary(run, orders))
@@ -66,20 +69,21 @@ class Verdict:
         return cls(
             days=round((run.gains.index[-1] - run.gains.index[0]) / pd.Timedelta(days=1)),
             n_trades=len(run.trades),
-            net_return=_estimate(statistics.daily(run.gains).to_numpy(), statistics.total),
-            after_costs=_estimate(days, statistics.total),
+            n_fills=len(run.fills) if run.is_portfolio and run.fills is not None else 0,
+            net_return=_estimate(gross, total),
+            after_costs=_estimate(net, total),
             uncharged=uncharged_names(run),
             charges_slippage=run.info.charges_slippage and run.slippage_rate > 0,
-            sharpe=_estimate(days, statistics.sharpe),
-            sortino=_estimate(days, statistics.sortino),
+            sharpe=_estimate(net, statistics.sharpe),
+            sortino=_estimate(net, statistics.sortino),
             fees=_estimate(fees, statistics.total),
-            slippage=float((luck.costs(run) - run.shares("fees").sum(axis=1)).sum()),
+            slippage=float((slippage + run.uncharged_costs).sum(axis=None)),
             funding=float(run.shares("funding").sum(axis=None)),
             drawdown=float(-drawdowns(run).min()) + 0.0,
             buy_and_hold=float(holding(run).iloc[-1]),
-            luck=by_luck,
-            exposure=float(run.shares("held").abs().sum(axis=1).mean()),
-            doubt=max(statistics.chance_of_no_gain(days), by_luck),
+            agents=RandomAgents.of(run),
+            exposure=float((run.shares("held").abs().sum(axis=1) / run.capital).mean()),
+            test=statistics.t_test(net),
             n_tried=n_tried,
             leaks=tuple(map(with_colons, run.info.leaks)),
             cautions=tuple(cautions),
@@ -97,6 +101,28 @@ class Verdict:
         return f"{_GIVEN_FEATURES} " * self.given_features + self._judgement()[1]
 
     @property
+    def luck(self) -> float:
+        """The share of random agents that do as well."""
+        return self.agents.luck
+
+    @property
+    def p_value(self) -> float:
+        """The larger one, of the days' spread and of the random agents."""
+        return max(self.test.p_value, self.luck)
+
+    @property
+    def evidence(self) -> str:
+        """The two tests in words and figures, or "" where they do not decide the verdict."""
+        if self.headline not in (EDGE, NO_EVIDENCE) or not self.n_trades:
+            return ""
+        t_statistic, p_value = self.test
+        return (
+            f"Evidence that it earns at all: {statistics.in_words(p_value)} "
+            f"(t = {t_statistic:.1f}, p = {p_value:.2g}). That it earns more than its exposure to "
+            f"the market does: {statistics.in_words(self.luck)} (p = {self.luck:.2g})."
+        )
+
+    @property
     def charged(self) -> str:
         return "fees and slippage" if self.charges_slippage else "fees"
 
@@ -105,10 +131,11 @@ class Verdict:
         return " ".join([f"{self.headline}.", self.reason, *self.cautions, *self.notes])
 
     def _judgement(self) -> tuple[str, str]:
-        gain = self.after_costs
+        gain, n_trades = self.after_costs, max(self.n_trades, self.n_fills // 2)
+        fills = f" of {self.n_fills:,} fills" if self.n_fills else ""
         made = (
-            f"It made {self.net_return.value:+.2%} after {self.charged} in {self.n_trades} trades "
-            f"over {self.days} days"
+            f"It made {self.net_return.value:+.2%} after {self.charged} in {self.n_trades} trades"
+            f"{fills} over {self.days} days"
         )
         if self.uncharged:
             made += f", or {gain.value:+.2%} after {self.uncharged}"
@@ -119,7 +146,7 @@ class Verdict:
             )
         if self.unchecked:
             return UNCHECKED, f"{made}. {self.unchecked}"
-        if self.days < FEWEST_DAYS or 0 < self.n_trades < _FEWEST_TRADES:
+        if self.days < FEWEST_DAYS or 0 < n_trades < _FEWEST_TRADES:
             return (
                 TOO_LITTLE,
                 f"{made}. A verdict needs {FEWEST_DAYS} days and {_FEWEST_TRADES} trades.",
@@ -139,7 +166,7 @@ class Verdict:
                 "did as well: the market's own move explains it."
             )
         # The chance that the best of so many tries is as good by luck (Sidak's correction).
-        by_trying = 1 - (1 - self.doubt) ** self.n_tried
+        by_trying = 1 - (1 - self.p_value) ** self.n_tried
         if self.n_tried > 1 and by_trying > _LUCK:
             return NO_EVIDENCE, (
                 f"{made}. Alone that would pass, but {self.n_tried} different backtests were tried "
@@ -166,6 +193,20 @@ def _cautions(run: Run) -> Iterator[str]:
     if info.skipped:
         count, first = len(info.skipped), info.skipped[0]
         yield f"The agent did not act in {count} skipped windows or pairs. {first}"
+    if run.lacks:
+        yield f"From an earlier release, all or part of this run lacks {_listed(run.lacks)}."
+
+
+def _listed(names: list[str]) -> str:
+    return f"{'; '.join(names[:-1])}; and {names[-1]}" if len(names) > 1 else names[0]
+
+
+def daily_returns(run: Run, gains: pd.Series) -> np.ndarray:
+    """Sum `gains` by day. A portfolio's are then shares of what they left it at the day's start."""
+    days = statistics.daily(gains)
+    if run.is_portfolio:
+        days = days / (1 + days.cumsum()).shift(fill_value=1.0).clip(lower=LEAST_CAPITAL)
+    return days.to_numpy()
 
 
 def uncharged_names(run: Run) -> str:
@@ -204,7 +245,7 @@ def works_orders(record: TrainingRecord) -> bool:
 
 def why_no_trades(record: TrainingRecord, candles: pd.DataFrame) -> str:
     """Return why no trade was opened on the `candles` of a record's window, or "" if one was."""
-    if candles["entered"].any():
+    if candles["entered"].any() or (is_portfolio(record.settings) and candles["traded"].any()):
         return ""
     if works_orders(record):
         return "The strategy opened no trade."

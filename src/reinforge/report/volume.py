@@ -21,7 +21,7 @@ class VolumeShare(NamedTuple):
     @classmethod
     def of(cls, run: Run) -> "VolumeShare | None":
         """Return None for a run without fills, or one that does not know its volume."""
-        rows = pd.concat(run.candles.values()).reindex(columns=["traded", "volume"])
+        rows = pd.concat(own.reindex(columns=["traded", "volume"]) for own in run.candles.values())
         rows = rows[(rows["traded"] > 0) & rows["volume"].notna()]
         if rows.empty:
             return None
