@@ -1,6 +1,5 @@
 """A running bot's out-of-sample record, from its decisions and its real trades."""
 
-import math
 import time
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -9,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from reinforge.bot.booked import as_booked
 from reinforge.data.candles import date_of
 from reinforge.data.impact import fill_columns
 from reinforge.data.pair import PairData
-from reinforge.models.model import model_name
-from reinforge.records.fills import Fill, join_fills
+from reinforge.models.model import TrainedModel, model_name
+from reinforge.models.traded import TradedModels
+from reinforge.records.fills import join_fills
 from reinforge.records.ledger import Ledger
 from reinforge.records.live import (
     append_live,
@@ -28,7 +29,6 @@ from reinforge.records.training import pair_folder
 from reinforge.settings.root import Settings
 
 _LONGEST_ORDER = pd.Timedelta(days=7)  # for which one may go on filling
-_ROUNDING = 1e-9
 
 
 class DecisionRow(NamedTuple):
@@ -72,9 +72,11 @@ class LiveRecord:
         self._unsaved: dict[str, list[DecisionRow]] = {}
         self._noted: set[str] = set()
         self._saved: set[str] = set()
+        self._models = TradedModels(root)
         self._seconds = 0.0
 
-    def note(self, data: PairData, row: DecisionRow) -> None:
+    def note(self, data: PairData, row: DecisionRow, model: TrainedModel | None = None) -> None:
+        """Note the decision on the last candle of `data`, and keep the `model` that made it."""
         self._seconds = 60 * data.rules.candle_minutes
         if data.pair not in self._unsaved:
             self._unsaved[data.pair] = self._missed_rows(data)
@@ -85,6 +87,9 @@ class LiveRecord:
         elif rows and (row.date - rows[-1].date).total_seconds() > self._seconds:
             rows += _undecided_rows(data, rows[-1].date, rows[-1].window)
         rows.append(row._replace(delay=time.time() - row.date.timestamp() - self._seconds))
+        if model:
+            name = model_name(data.pair, self._settings)
+            self._models.note(name, model, int(row.date.timestamp()))
 
     def resize_entry(self, pair: str, factor: float) -> None:
         """Scale the last row's order, if it opened a trade whose stake was not known before."""
@@ -110,7 +115,7 @@ class LiveRecord:
         windows = {row.window for rows in self._unsaved.values() for row in rows} - {0}
         for pair, rows in self._unsaved.items():
             if len(rows) > 1:
-                trades = self._as_booked(pair, self._trades_since(pair, rows[0].date), rows[1].date)
+                trades = self._booked_trades(pair, rows)
                 ledger = Ledger.of(pair, pd.DataFrame(rows), trades, self._seconds)
                 append_live(self._root, pair, ledger, self._info.stake)
                 self._saved.add(pair)
@@ -119,51 +124,16 @@ class LiveRecord:
             names = {pair: model_name(pair, self._settings) for pair in self._noted}
             update_out_of_sample(self._root, names, min(windows), self._info.stake)
 
-    def _as_booked(
-        self, pair: str, trades: list[TradeRecord], first: pd.Timestamp
-    ) -> list[TradeRecord]:
-        """Return `trades` with their fills before the candle `first` as they were saved.
-
-        freqtrade keeps one fill for each order, which grows and moves as the order fills, and it
-        may hear of one late. Whatever is new of it is booked on the candles that are still to save.
-        """
-        if not trades:
+    def _booked_trades(self, pair: str, rows: list[DecisionRow]) -> list[TradeRecord]:
+        """Return the trades that were open during `rows`, of which the first has been saved."""
+        if not (trades := self._trades_since(pair, rows[0].date)):
             return trades
-        since = first - pd.Timedelta(seconds=self._seconds)
-        month = f"{first - _LONGEST_ORDER:%Y-%m}"
-        saved = join_fills(load_live_fills(pair_folder(self._root, pair), month))
-        saved = saved[saved["date"].between(first - _LONGEST_ORDER, first, inclusive="left")]
-        parts: dict[str, list[tuple[float, float, float]]] = {}
-        for order, date, price, amount in saved[["order_id", "date", "price", "amount"]].to_numpy():
-            parts.setdefault(order, []).append((date.timestamp(), price, abs(amount)))
-        # Until this process has saved, an unknown fill may have been booked by an earlier release.
-        unknown_from = since.timestamp() if pair in self._saved else np.inf
-
-        def split(fill: Fill) -> list[Fill]:
-            known = parts.get(fill.order_id, [])
-            if not fill.order_id or (not known and fill.time < unknown_from):
-                return [fill]
-            whole, rest = abs(fill.amount), abs(fill.amount) - sum(part[2] for part in known)
-            if rest > _ROUNDING * whole:
-                price = (whole * fill.price - sum(part[1] * part[2] for part in known)) / rest
-                known = [*known, (max(fill.time, first.timestamp()), price, rest)]
-            fee_rate = fill.fee / (whole * fill.price)
-            return [
-                fill._replace(
-                    time=moment,
-                    price=price,
-                    amount=math.copysign(amount, fill.amount),
-                    fee=fee_rate * amount * price,
-                )
-                for moment, price, amount in known
-            ]
-
-        booked = []
-        for trade in trades:
-            fills = [part for fill in trade.fills for part in split(fill)]
-            fills.sort(key=lambda fill: fill.time)
-            booked.append(trade._replace(fills=fills, closed=max(trade.closed, fills[-1].time)))
-        return booked
+        first, since = rows[1].date, rows[1].date - _LONGEST_ORDER
+        saved = join_fills(load_live_fills(pair_folder(self._root, pair), f"{since:%Y-%m}"))
+        saved = saved[saved["date"].between(since, first, inclusive="left")]
+        # An earlier release may have saved the first row, without its fills.
+        complete_from = rows[0].date.timestamp() if pair in self._saved else np.inf
+        return as_booked(trades, saved, complete_from, first.timestamp())
 
     def _add_exits(self, pair: str, rows: list[DecisionRow]) -> None:
         """Add rows up to the pair's last exit, at its price."""

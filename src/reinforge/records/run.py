@@ -12,6 +12,7 @@ import pandas as pd
 
 from reinforge.io.documents import Document
 from reinforge.io.files import pair_slug
+from reinforge.portfolio.costs import Costs
 from reinforge.records.fills import join_fills
 from reinforge.records.ledger import Ledger
 from reinforge.records.trades import join_trades
@@ -132,13 +133,17 @@ class Run:
     @cached_property
     def impact(self) -> pd.DataFrame:
         """The fills' modelled impact, as `shares` are. No run's gains include it."""
-        return self.by_pair("impact") * self.by_pair("traded") ** 1.5 / self.info.wallet
+        return (
+            Costs(impact=self.by_pair("impact")).impact_cost(self.by_pair("traded"))
+            / self.info.wallet
+        )
 
     @cached_property
     def uncharged_costs(self) -> pd.DataFrame:
         """The costs that the user states and the gains leave out, as `shares` are."""
         rate = 0.0 if self.info.charges_slippage else self.slippage_rate
-        return rate * self.shares("traded") + self.impact * (self.info.kind != "live")
+        slipped = Costs(slippage=rate).slipped(self.shares("traded"))
+        return slipped + self.impact * (self.info.kind != "live")
 
     @cached_property
     def charged_slippage(self) -> pd.DataFrame:

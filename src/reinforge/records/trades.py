@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from reinforge.portfolio.costs import Costs
 from reinforge.records.fills import Fill, dates_of
 from reinforge.sim.market import Rules
 from reinforge.sim.observations import Position
@@ -96,8 +97,9 @@ class FillArrays:
         self.closed = self.of_trades("closed")
         self.bought = self.of_trades("side")[self.owners] * self.amounts
         self.values = np.abs(self.bought) * self.prices
-        self.fees = self.numbers("fee", default=self.of_trades("fee")[self.owners] * self.values)
-        self.slippage = self.of_trades("slippage")[self.owners] * self.values
+        costs = Costs(self.of_trades("fee")[self.owners], self.of_trades("slippage")[self.owners])
+        self.fees = self.numbers("fee", default=costs.fees(self.values))
+        self.slippage = costs.slipped(self.values)
         self.is_stop = np.zeros(len(every), dtype=np.bool_)
         self.is_stop[self.last] = self.of_trades("stopped") > 0
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from reinforge.data.candles import timestamps
+from reinforge.portfolio.costs import Costs
 from reinforge.records.run import Run
 from reinforge.report import statistics
 
@@ -104,7 +105,7 @@ def _orders(pair: str, candles: pd.DataFrame) -> Iterator[tuple]:
         )
         shares /= shares.sum(axis=1, keepdims=True)
         costs = side * (shares @ prices[span] / prices[first] - 1)
-        costs += shares**1.5 @ impacts[span] * np.sqrt(value)
+        costs += Costs(impact=impacts[span]).in_units_of(value).impact_cost(shares).sum(axis=1)
         yield pair, candles["date"].iloc[first], side > 0, value, *(_BASIS_POINTS * costs)
 
 
