@@ -53,7 +53,9 @@ def look_at(path):
             page.on("pageerror", lambda error: print("Error:", error))
             page.goto(path.resolve().as_uri())
             opened, gaps = time.perf_counter() - started, page.evaluate(SCROLL) or [0]
-            excess = page.evaluate("document.documentElement.scrollWidth") - screen["viewport"]["width"]
+            excess = (
+                page.evaluate("document.documentElement.scrollWidth") - screen["viewport"]["width"]
+            )
             print(
                 f"| {name}: opens in {opened:.1f} s; a frame takes {np.median(gaps):.0f} ms, and "
                 f"{np.quantile(gaps, 0.95):.0f} at the 95th percentile; {excess} px too wide |"

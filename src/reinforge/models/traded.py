@@ -11,6 +11,7 @@ from typing import NamedTuple
 from reinforge.io.files import pair_slug
 from reinforge.models.model import TrainedModel
 from reinforge.models.store import ModelFiles, stored_models
+from reinforge.models.updating import recent
 
 MOST_BYTES = 500_000_000  # beyond which the oldest are deleted
 
@@ -43,7 +44,8 @@ class TradedModels:
             return
         home = self._root / "traded" / pair_slug(name) / str(date)
         shutil.rmtree(home, ignore_errors=True)  # a restart may decide on a candle again
-        lean = replace(model, agent=replace(model.agent, experience={}))
+        lean = replace(recent(model), first_state=None)
+        lean = replace(lean, agent=replace(lean.agent, experience={}))
         ModelFiles(home, name, model.train_end).save(lean)
         self._latest[name], self._sizes[home] = (model.train_end, model.fingerprint), _size(home)
         self._prune()
