@@ -17,11 +17,9 @@ from reinforge.portfolio.estimates import YEAR, Estimates, Forecast, Rows, State
 from reinforge.portfolio.funding import FundingModel
 from reinforge.portfolio.holding import SignalSpeed, holding_periods
 from reinforge.portfolio.moment import Moment, Targets
-from reinforge.portfolio.risk import (
-    RiskModel,
-)
+from reinforge.portfolio.risk import Covariance, RiskModel
 from reinforge.portfolio.sizing import Sizing
-from reinforge.portfolio.step import Terms, decide, rebalancing_interval
+from reinforge.portfolio.step import PeriodTerms, Terms, decide, rebalancing_interval
 from reinforge.settings.portfolio import PortfolioSettings
 
 
@@ -76,37 +74,61 @@ class Allocator:
         """Drop the path, but for what the rows from the candle number `since` need."""
         return replace(self, path=self.path[-1 if since is None else self._place(since) :])
 
+    def estimates(self, panel: Panel, row: int) -> tuple[Estimates, int]:
+        """Return those that decide `row`, and the row from which their funding rates go on."""
+        place = self._place(panel.origin + row)
+        own = self.path[place].for_pairs(self._index(panel.pairs))
+        begins = self.updated - (len(self.path) - 1 - place) * self.period - panel.origin
+        if begins > row:  # before the path, its rates are still to come
+            own, begins = own._replace(rates=np.zeros_like(own.rates)), 0
+        return own, max(begins, row - LOOKBACK, 0)
+
+    def period_terms(self, panel: Panel, forecast: Forecast) -> Callable[[int], PeriodTerms]:
+        """Return what gives the terms of `panel` from a row up to the end of its period."""
+        rows = Rows(panel, forecast, len(panel.pairs), self.cost_multiple)
+
+        def prepare(row: int) -> PeriodTerms:
+            own, since = self.estimates(panel, row)
+            stop = min(row + self.period - (panel.origin + row) % self.period, panel.n_rows)
+            expected, following = rows.expected(own, since, row, stop, np.array([own.holding, 1.0]))
+            scales, usual = rows.turbulence(own, row, stop), own.covariance
+            return PeriodTerms(
+                *(range(row, stop), expected, following),
+                *(scales[:, :1] * usual.specific, scales[:, 1], usual.loadings),
+                np.full(expected.shape, self.cost_multiple),
+                *(own.is_known, own.holding, own.risk_aversion),
+            )
+
+        return prepare
+
     def start(self, panel: Panel, forecast: Forecast) -> Callable[[Moment], Targets]:
         """Return its step on `panel`. Rows are prepared a period at a time."""
-        rows = Rows(panel, forecast, len(panel.pairs), self.cost_multiple)
-        index, costs = self._index(panel.pairs), Costs.of_book(panel.rules, panel.candles)
-        cost, impacts = self.cost_multiple * costs.proportional, self.cost_multiple * costs.impact
-        target = self.settings.target_volatility**2 * panel.candle_minutes / YEAR
-        prepared: tuple[range, list[Terms], np.ndarray, int] | None = None
+        return self.stepping(panel, self.period_terms(panel, forecast))
 
-        def prepare(row: int) -> tuple[range, list[Terms], np.ndarray, int]:
-            candle = panel.origin + row
-            place = self._place(candle)
-            own = self.path[place].for_pairs(index)
-            begins = self.updated - (len(self.path) - 1 - place) * self.period - panel.origin
-            stop = min(row + self.period - candle % self.period, panel.n_rows)
-            since = max(begins if begins <= row else 0, row - LOOKBACK, 0)
-            expected = rows.expected(own, since, row, stop, np.array([own.holding]))[0]
-            terms = [
-                Terms(covariance, own.is_known, own.holding, own.risk_aversion, target)
-                for covariance in rows.covariances(own, row, stop)
-            ]
-            return range(row, stop), terms, expected, rebalancing_interval(own.holding, self.period)
+    def stepping(
+        self, panel: Panel, prepare: Callable[[int], PeriodTerms]
+    ) -> Callable[[Moment], Targets]:
+        """Return the step that trades off the terms which `prepare` gives."""
+        costs = Costs.of_book(panel.rules, panel.candles)
+        proportional = costs.proportional
+        target = self.settings.target_volatility**2 * panel.candle_minutes / YEAR
+        own: PeriodTerms | None = None
+        interval = 1
 
         def step(moment: Moment) -> Targets:
-            nonlocal prepared
-            if prepared is None or moment.row not in prepared[0]:
-                prepared = prepare(moment.row)
-            span, terms, expected, interval = prepared
-            impact = impacts[moment.row] * moment.equity**0.5
+            nonlocal own, interval
+            if own is None or moment.row not in own.rows:
+                own = prepare(moment.row)
+                interval = rebalancing_interval(own.holding, self.period)
+            place = moment.row - own.rows.start
+            covariance = Covariance(own.specific[place], own.loadings * own.common[place] ** 0.5)
+            terms = Terms(covariance, own.is_known, own.holding, own.risk_aversion, target)
+            multiples = own.cost_multiples[place]
+            impact = multiples * costs.impact[moment.row] * moment.equity**0.5
             is_routine = (panel.origin + moment.row) % interval == 0
-            place = moment.row - span.start
-            return decide(terms[place], moment, expected[place], cost, impact, is_routine)
+            return decide(
+                terms, moment, own.expected[place], multiples * proportional, impact, is_routine
+            )
 
         return step
 

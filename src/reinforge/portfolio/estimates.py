@@ -53,6 +53,12 @@ class Estimates(NamedTuple):
     def covariance(self) -> Covariance:
         return Covariance(self.specific, self.loadings.compress(self.loadings.any(axis=0), axis=1))
 
+    @property
+    def betas(self) -> np.ndarray:
+        """On the mean of the pairs. Others would turn some of a market forecast into a spread."""
+        exposures = self.covariance.times(1.0 * self.is_known)
+        return exposures * self.is_known.sum() / max(exposures.sum(), 1e-300)
+
 
 class State(NamedTuple):
     risk: RiskModel
@@ -122,23 +128,24 @@ class Rows:
             for sums in self._forecast(start, stop, 1 - 1 / holdings)
         )
         usable = self._widened(self._panel.candles["usable"][start:stop], False) & own.is_known
-        # The covariance's own betas, as any others would turn part of the market into a spread.
-        exposures = own.covariance.times(1.0 * own.is_known)
-        betas = exposures * own.is_known.sum() / max(exposures.sum(), 1e-300)
         weights = [at_holding(own.funding_weights, self._holdings, held) for held in holdings]
         rates, _ = self._rates(own.rates, since, stop)
         return usable * (
             self._widened(relative, 0.0)
-            + market[:, :, None] * betas
+            + market[:, :, None] * own.betas
             - np.tensordot(weights, rates[start - since :], (1, 2))
         )
 
+    def turbulence(self, own: Estimates, start: int, stop: int) -> np.ndarray:
+        """Return (rows, 2): the multiples of `own` specific and common variance on each row."""
+        returns = self._returns(max(start - TURBULENCE_CANDLES, 0), stop)
+        returns[:, ~own.is_known] = np.nan
+        return turbulence(returns, own.covariance, stop - start, own.holding)
+
     def covariances(self, own: Estimates, start: int, stop: int) -> list[Covariance]:
         """Return each row's covariance."""
-        returns, usual = self._returns(max(start - TURBULENCE_CANDLES, 0), stop), own.covariance
-        returns[:, ~own.is_known] = np.nan
-        scales = turbulence(returns, usual, stop - start, own.holding)
-        return [usual.scaled(*row) for row in scales.tolist()]
+        usual = own.covariance
+        return [usual.scaled(*row) for row in self.turbulence(own, start, stop).tolist()]
 
     def _reference_books(
         self,

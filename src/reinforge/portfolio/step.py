@@ -28,6 +28,21 @@ class Terms(NamedTuple):
     target_variance: float  # of a candle
 
 
+class PeriodTerms(NamedTuple):
+    """The terms of consecutive rows within one update period."""
+
+    rows: range  # of the panel
+    expected: np.ndarray  # (rows, pairs) the discounted mean return over `holding`, less funding
+    next_returns: np.ndarray  # (rows, pairs) the same, of the next candle alone
+    specific: np.ndarray  # (rows, pairs) variances
+    common: np.ndarray  # (rows,) multiplies the variance of the factors
+    loadings: np.ndarray  # (pairs, factors)
+    cost_multiples: np.ndarray  # (rows, pairs)
+    is_known: np.ndarray
+    holding: float
+    risk_aversion: float
+
+
 def rebalancing_interval(holding: float, period: int) -> int:
     """Return the candles between routine rebalancings: a divisor of the update `period`.
 
