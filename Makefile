@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CORE := bot envs execution forecast learners report rewards search settings sim training walkforward
+CORE := bot envs execution forecast learners portfolio report rewards search settings sim \
+	trading training walkforward
+# A file stays on one worker, so that its tests share their backtests and replays.
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test quick lint
 
@@ -8,11 +11,11 @@ demo: .venv/.installed
 	$(BIN)/reinforge demo
 
 test: .venv/.installed
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(PYTEST)
 
 # The core's tests, without those that train for long or start processes.
 quick: .venv/.installed
-	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow' $(addprefix tests/,$(CORE))
+	$(PYTEST) -m 'not slow' $(wildcard $(addprefix tests/,$(CORE)))
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -9,9 +9,14 @@ os.environ["OMP_NUM_THREADS"] = "1"
 gc.set_threshold(50_000)  # as in support/startup
 pytest.register_assert_rewrite("tests.support")  # before those modules are imported
 
+from tests.support import launcher  # noqa: E402
 from tests.support.freqtrade_run import UserDir  # noqa: E402
 from tests.support.markets import EASY, START  # noqa: E402
 from tests.support.strategies import RESTLESS, ordinary  # noqa: E402
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' objects, which each collection would search in vain
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -20,6 +25,13 @@ def quick_processes():
         startup = Path(__file__).parent / "support" / "startup"
         patch.setenv("PYTHONPATH", str(startup), prepend=os.pathsep)
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        yield
+
+
+@pytest.fixture
+def forked_workers():
+    """Worker processes skip their imports, which take far longer than a test's trainings."""
+    with launcher.forked_workers():
         yield
 
 

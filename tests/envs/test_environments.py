@@ -88,7 +88,7 @@ def test_the_reward_is_the_log_return_in_units_of_volatility():
 
 
 @pytest.mark.slow
-def test_workers_are_closed_when_the_second_environment_cannot_be_built():
+def test_workers_are_closed_when_the_second_environment_cannot_be_built(forked_workers):
     job = job_of({"vec_env": "subproc"})
     broken = replace(job_of().validation_spec(), layout=ObservationSpec(n_features=99))
     before = workers()

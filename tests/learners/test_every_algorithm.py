@@ -21,7 +21,7 @@ from reinforge.rewards.base import Reward
 from reinforge.sim.simulator import Simulator
 from reinforge.training.fit import fit
 from tests.support.algorithms import VARIANTS
-from tests.support.markets import job_of, planted, returns_of, settings_of
+from tests.support.markets import EASY, job_of, planted, returns_of, settings_of
 from tests.support.searches import search_job, searched
 
 pytestmark = pytest.mark.slow
@@ -66,24 +66,33 @@ class Keep(RolloutCallback):
 
 
 @every_variant
-def test_it_learns_within_its_masks_and_leaves_nothing_open(rl, tmp_path, monkeypatch):
-    pay = Reward.__call__
+def test_it_learns_two_pairs_within_its_masks_and_leaves_nothing_open(rl, tmp_path, monkeypatch):
+    pay, units = Reward.__call__, set()
 
     def checked(scorer, steps):
         assert steps["valid"].all()
+        units.update(np.unique(steps["volatility"]))
         return pay(scorer, steps)
 
     monkeypatch.setattr(Reward, "__call__", checked)
     cycles = 150 if rl["model_type"] in ("ES", "ARS") else 20
     given = rl | {"train_cycles": cycles, "n_eval_steps": 300 * cycles, "plot_new_best": True}
-    job = job_of(given, market=market_for(rl), tensorboard_folder=tmp_path)
+    # The same edge, in returns and fees that are four times as large on the second pair.
+    pairs = [{}, {"law": replace(EASY, noise=4 * EASY.noise, strength=4 * EASY.strength)}]
+    pairs[1]["fee"] = 0.002
+    calm, wild = (
+        job_of(given, market=market_for(rl, 600, seed=seed, **own), tensorboard_folder=tmp_path)
+        for seed, own in enumerate(pairs)
+    )
+    job = replace(calm, train=calm.train + wild.train, validation=calm.validation + wild.validation)
     before = psutil.Process().num_fds(), threading.active_count()
 
     agent = fit(job).agent
 
     assert (psutil.Process().num_fds(), threading.active_count()) <= before
-    play = rollout(agent, market_for(rl, seed=5))
-    assert returns_of(play).net_return > 1  # the best policy makes about 5
+    assert max(units) / min(units) == pytest.approx(4, rel=0.2)
+    for own, least in zip(pairs, (1, 4), strict=True):  # the best policy makes five times that
+        assert returns_of(rollout(agent, market_for(rl, seed=5, **own))).net_return > least
     tags = EventAccumulator(str(tmp_path)).Reload().Tags()
     wanted = "gradient/rms gradient/max gradient/variance time/fps rollout/ep_rew_mean"
     wanted += " rollout/ep_len_mean actions/enter_long reward/log_return eval/net_return"
@@ -94,7 +103,7 @@ def test_it_learns_within_its_masks_and_leaves_nothing_open(rl, tmp_path, monkey
 def test_each_repeats_with_its_seed_and_acts_alike_in_a_fresh_process(tmp_path, pytestconfig):
     expected = []
     for name, rl in sorted((VARIANTS | WINDOWED).items(), key=lambda item: f"{item[0]}.zip"):
-        agent, again = (fit(brief(rl | {"train_cycles": 2})).agent for _ in range(2))
+        agent, again = (fit(brief(rl | {"train_cycles": 2}, 600)).agent for _ in range(2))
         np.testing.assert_equal(dict(again.weights), dict(agent.weights), err_msg=name)
         agent = lively(agent)
         save_agent(agent, tmp_path / f"{name}.zip")
@@ -153,7 +162,8 @@ def test_an_agent_does_what_sb3s_own_policy_predicts(rl):
 @every_variant
 def test_its_search_space_gives_trials_that_run(rl, tmp_path):
     search = {"n_trials": 3, "search_space": {"net_arch": [8]}, "pruner": "none"}
-    job = search_job(search, rl | {"train_cycles": 3, "n_eval_steps": 10**6}, market=market_for(rl))
+    market = market_for(rl, 1200 if rl["model_type"] in ("ES", "ARS") else 500)
+    job = search_job(search, rl | {"train_cycles": 3, "n_eval_steps": 10**6}, market=market)
 
     trials = searched(tmp_path, job).trials
 
@@ -228,7 +238,7 @@ def test_only_a_memory_finds_a_signal_that_shows_in_an_earlier_candle(rl, profit
     freqai = {"conv_width": 6 if "network" in rl else 1}
     agent = fit(
         job_of(
-            rl | {"n_eval_steps": 20_000, "train_cycles": 20}, market=early(4000, 0), freqai=freqai
+            rl | {"n_eval_steps": 20_000, "train_cycles": 20}, market=early(2400, 0), freqai=freqai
         )
     ).agent
 

@@ -23,8 +23,10 @@ def calm_and_wild(days):
     return made
 
 
-@pytest.mark.parametrize("rl", VARIANTS.values(), ids=VARIANTS)
-def test_each_algorithm_trains_on_both_pairs_and_profits_on_both(rl, monkeypatch):
+@pytest.mark.parametrize("name", ["PPO", "ES target"])
+def test_a_walk_forward_trains_on_both_pairs_and_profits_on_both(name, monkeypatch):
+    """test_every_algorithm.py has each algorithm learn from two pairs."""
+    rl = VARIANTS[name]
     pay, units = Reward.__call__, set()
 
     def noted(reward, steps):
@@ -32,7 +34,7 @@ def test_each_algorithm_trains_on_both_pairs_and_profits_on_both(rl, monkeypatch
         return pay(reward, steps)
 
     monkeypatch.setattr(Reward, "__call__", noted)
-    cycles = 150 if rl["model_type"] in ("ES", "ARS") else 15
+    cycles = 150 if rl["model_type"] == "ES" else 15
     rl = rl | {"pool_pairs": True, "train_cycles": cycles, "n_eval_steps": 400 * cycles}
     config = {"train_period_days": 2, "backtest_period_days": 1, "rl_config": rl}
 

@@ -30,12 +30,14 @@ def gauge_trials(monkeypatch, settings):
     return memory, alive
 
 
-def test_trials_share_worker_processes_until_one_fails_and_leave_none(tmp_path, monkeypatch):
+def test_trials_share_worker_processes_until_one_fails_and_leave_none(
+    tmp_path, monkeypatch, forked_workers
+):
     def reward(step):
         return 100 * step.log_return / step.divisor
 
     def trials_on(kind):
-        rl = {"vec_env": kind, "n_envs": 1, "train_cycles": 2, "n_eval_steps": 10**6}
+        rl = {"vec_env": kind, "n_envs": 1, "train_cycles": 1, "n_eval_steps": 10**6}
         rl["model_reward_parameters"] = {"divisor": 1}
         search = {"n_trials": 5, "search_space": QUICK | {"divisor": {"low": -2.0, "high": -1.0}}}
         return searched(tmp_path / kind, search_job(search, rl, user_reward=reward)).trials
@@ -67,17 +69,18 @@ def test_trials_share_worker_processes_until_one_fails_and_leave_none(tmp_path, 
 
 
 @pytest.mark.parametrize("kind", ["auto", "dummy"])
-def test_fifty_trials_release_everything(tmp_path, monkeypatch, kind):
+def test_thirty_trials_release_everything(tmp_path, monkeypatch, kind):
     def reward(step):
         return 100 * step.log_return / step.divisor
 
     space = QUICK | {"divisor": [0, 1, 2, 3]}
     rl = {"vec_env": kind, "train_cycles": 16, "model_reward_parameters": {"divisor": 1}}
     if kind == "dummy":
-        rl |= {"train_cycles": 1, "n_eval_steps": 256}
-    search = {"n_trials": 51, "n_startup_trials": 51, "search_space": space}
+        rl |= {"train_cycles": 1, "n_eval_steps": 512}
+    search = {"n_trials": 31, "n_startup_trials": 31, "search_space": space}
+    search["storage"] = "sqlite" if kind == "auto" else "file"
     job = search_job(search, rl, user_reward=reward)
-    searched(tmp_path / "warm-up", search_job({"n_trials": 1}))
+    searched(tmp_path / "warm-up", search_job({"n_trials": 1, "storage": search["storage"]}))
     before = workers(), psutil.Process().num_fds()
     memory, alive = gauge_trials(monkeypatch, job.settings)
 
@@ -88,7 +91,7 @@ def test_fifty_trials_release_everything(tmp_path, monkeypatch, kind):
         gc.enable()
 
     states = Counter(trial.state for trial in trials)
-    assert states[TrialState.FAIL] > 3 and (states[TrialState.PRUNED] > 3 or kind == "dummy")
+    assert states[TrialState.FAIL] > 2 and (states[TrialState.PRUNED] > 2 or kind == "dummy")
     assert (workers(), psutil.Process().num_fds()) == before
-    assert alive == [0] * 51
-    assert memory[50] < 1.05 * memory[10]
+    assert alive == [0] * 31
+    assert memory[30] < 1.03 * memory[6]

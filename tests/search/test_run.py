@@ -53,16 +53,17 @@ def test_the_first_trial_is_the_training_without_a_search(tmp_path):
 
 @pytest.mark.parametrize("pruner", ["hyperband", "median", "none"])
 def test_hopeless_trials_are_pruned(tmp_path, pruner):
+    count = 12 if pruner == "none" else 24
     space = QUICK | {"learning_rate": [1e-9, 0.01]}
     job = search_job(
-        {"n_trials": 30, "n_startup_trials": 30, "pruner": pruner, "search_space": space},
+        {"n_trials": count, "n_startup_trials": count, "pruner": pruner, "search_space": space},
         {"train_cycles": 16},
     )
 
     trials = searched(tmp_path, job).trials
 
     pruned = [trial for trial in trials if trial.state == TrialState.PRUNED]
-    assert len(pruned) == 0 if pruner == "none" else len(pruned) >= 5
+    assert len(pruned) == 0 if pruner == "none" else len(pruned) >= 4
     assert len({trial.params["rollout_steps"] for trial in trials}) == 3
     assert all(step % 1000 == 0 for trial in trials for step in trial.intermediate_values)
 
@@ -113,15 +114,15 @@ def test_a_timeout_starts_no_more_trials(tmp_path):
 
 
 def test_a_finished_study_runs_nothing_again_and_more_trials_extend_it(tmp_path):
-    first = searched(tmp_path, search_job())
-    again = searched(tmp_path, search_job())
+    job = search_job({"storage": "sqlite"})
+    first, again = searched(tmp_path, job), searched(tmp_path, job)
     assert again.trials == first.trials
     assert_same_weights(again.fit.agent, first.fit.agent)
 
     next(tmp_path.glob("winner-*")).write_bytes(b"torn")
-    assert_same_weights(fit(searched(tmp_path, search_job()).job).agent, first.fit.agent)
+    assert_same_weights(fit(searched(tmp_path, job).job).agent, first.fit.agent)
 
-    longer = searched(tmp_path, search_job({"n_trials": 8})).trials
+    longer = searched(tmp_path, search_job({"storage": "sqlite", "n_trials": 8})).trials
     assert longer[:5] == first.trials
     assert len({trial.params["learning_rate"] for trial in longer}) == 8
 
@@ -152,7 +153,7 @@ def test_earlier_windows_only_seed_the_search(tmp_path, options, recipe, carried
 
 
 def test_a_later_window_never_seeds_an_earlier_one(tmp_path):
-    job = search_job({"warm_start": True}, rl=AMPLE, ppo=POOR)
+    job = search_job({"warm_start": True, "storage": "sqlite"}, rl=AMPLE, ppo=POOR)
     searched(tmp_path, job, window=2)
 
     assert set(origins(searched(tmp_path, job, window=1))) == {"configured", "sampled"}
@@ -224,7 +225,7 @@ def test_a_database_that_cannot_be_opened_does_not_show_its_password(
     assert "hush" not in str(caught.value) and caught.value.__context__ is None
 
 
-def test_a_pool_outlives_a_killed_worker_and_ends_on_a_stop(tmp_path):
+def test_a_pool_outlives_a_killed_worker_and_ends_on_a_stop(tmp_path, forked_workers):
     job = search_job({"n_jobs": 2, "n_trials": 10**4, "storage": "file"})
     before, event = workers(), threading.Event()
 

@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import textwrap
+from collections.abc import Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,7 @@ class Result:
     status: int
     log: str
     trades: pd.DataFrame | None
+    trained: Sequence[str] = ()  # the pair of each model that the command made and kept
 
     def succeeded(self):
         assert self.status == 0 and self.trades is not None, self.log[-6000:]
@@ -41,6 +43,16 @@ def files_in(folder):
     """The content of each file, by its path below `folder`."""
     files = (path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def _model_files(folder):
+    """Each with the time of its writing."""
+    return {(path, path.stat().st_mtime_ns) for path in folder.glob("sub-train*/*_model.zip")}
+
+
+def _pairs_of(model_files):
+    names = (path.parent.name.removeprefix("sub-train-") for path, _ in model_files)
+    return sorted(name.rpartition("_")[0] for name in names)
 
 
 class UserDir:
@@ -143,9 +155,12 @@ class UserDir:
 
     def replay(self, timerange, *extra, **names):
         command = ["reinforge", *self._replay_arguments(timerange, *extra, **names)]
+        before = _model_files(self.models) | _model_files(self.live_models)
         status, log = run_forked(command, self.environment(), timeout=900)
+        old = {path.name for path, _ in before}  # the replay copies the identifier's models
+        new = [each for each in _model_files(self.live_models) if each[0].name not in old]
         trades = None if status else self.live_table("trades", "open_date", "close_date")
-        return Result(status, log, trades)
+        return Result(status, log, trades, _pairs_of(new))
 
     def live_table(self, name, *date_columns):
         dates = {column: {"utc": True} for column in date_columns}
@@ -162,15 +177,10 @@ class UserDir:
         )
 
     def run(self, command, *extra, strategy="ReinforgeStrategy", model="Reinforge"):
-        if not self.cold:
-            with loopback_exchange(self.pairs) as exchange:
-                arguments = [*self.arguments(command, exchange, strategy, model), *extra]
-                return Result(
-                    *run_forked(["freqtrade", *arguments], self.environment(), timeout=900), None
-                )
+        before = _model_files(self.models)
         with self.started(command, *extra, strategy=strategy, model=model) as process:
             log, _ = process.communicate(timeout=900)
-        return Result(process.returncode, log, None)
+        return Result(process.returncode, log, None, _pairs_of(_model_files(self.models) - before))
 
     def run_in_terminal(self, command, *extra, **names):
         ours, theirs = pty.openpty()

@@ -1,16 +1,20 @@
 """Running commands in forks of a process that has done their imports.
 
 Those are four fifths of a short backtest. Forks share a hash seed and their modules, so a test of
-repeatability or of a fresh process starts it cold. Reinforge's own workers always start cold.
+repeatability or of a fresh process starts it cold. Reinforge's own workers start cold too, unless
+a test asks for `forked_workers`.
 """
 
 import atexit
+import fcntl
 import gc
 import importlib
 import json
+import multiprocessing
 import os
 import runpy
 import select
+import shlex
 import signal
 import socket
 import subprocess
@@ -18,27 +22,33 @@ import sys
 import tempfile
 import threading
 import traceback
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
 LIBRARIES = [
     "ccxt.pro",
     "datasieve.transforms",
+    "freqtrade.commands",
+    "freqtrade.data.history.datahandlers.featherdatahandler",
     "freqtrade.main",
     "freqtrade.optimize.backtesting",
     "freqtrade.worker",
     "numba",
     "optuna",
     "pandas",
+    "pyarrow.dataset",
     "reinforge.api.training",
+    "reinforge.cli.replay",
     "reinforge.freqai.model",
     "sb3_contrib",
     "scipy.stats",
+    "sqlalchemy.dialects.sqlite",
     "sqlalchemy.orm",
     "torch._dynamo",
     "torch.utils.tensorboard",
 ]
+_FOR_WORKERS = "REINFORGE_TEST_LAUNCHER"  # the launcher's folder, while workers are to be forked
 
 
 def run_forked(command, environment, timeout):
@@ -56,13 +66,41 @@ def forked_freqtrade(arguments, environment, log=None):
         return process.wait()
 
 
+@contextmanager
+def forked_workers():
+    """Within it, `multiprocessing` spawns a small stand-in, and a fork does that one's work.
+
+    The stand-in is a real child, and each of the two ends when the other does.
+    """
+    os.environ[_FOR_WORKERS] = _launcher()
+    multiprocessing.set_executable(Path(_launcher(), "python"))
+    try:
+        yield
+    finally:
+        multiprocessing.set_executable(sys.executable)
+        del os.environ[_FOR_WORKERS]
+
+
+def _stand_in(arguments):
+    if "--multiprocessing-fork" not in arguments:  # the resource tracker
+        os.execv(sys.executable, [sys.executable, *arguments])
+    numbers = [int(path.name) for path in Path("/dev/fd").iterdir()]
+    pipes = [number for number in numbers if number > 2 and Path(f"/dev/fd/{number}").exists()]
+    with Forked(arguments[arguments.index("-c") :], pass_fds=pipes) as worker:
+        _close(*pipes)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        return worker.wait()
+
+
 class Forked:
     """What the tests use of `subprocess.Popen`, in text mode. It is killed on leaving the block.
 
     `command` is "reinforge", "-c" or a module's name, followed by the arguments.
     """
 
-    def __init__(self, command, env=None, stdout=None, stderr=None, cwd=None, timeout=900):
+    def __init__(
+        self, command, env=None, stdout=None, stderr=None, cwd=None, timeout=900, pass_fds=()
+    ):
         self.returncode = self.stdout = None
         order = [[*map(str, command)], dict(env or os.environ), str(cwd or Path.cwd()), timeout]
         with ExitStack() as theirs:
@@ -70,10 +108,14 @@ class Forked:
             if stdout == subprocess.PIPE:
                 self.stdout, stdout = _pipe(theirs, "r")
             stderr = stdout if stderr == subprocess.STDOUT else stderr
-            json.dump(order, file := theirs.enter_context(tempfile.TemporaryFile("w+")))
+            json.dump(
+                [*order, pass_fds], file := theirs.enter_context(tempfile.TemporaryFile("w+"))
+            )
             file.seek(0)
-            streams = [_number(stdout or 1), _number(stderr or 2)]
-            socket.send_fds(_launcher(), [b"."], [file.fileno(), news.fileno(), *streams])
+            streams = [_number(stdout or 1), _number(stderr or 2), *pass_fds]
+            orders = theirs.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+            orders.connect(f"{os.environ.get(_FOR_WORKERS) or _launcher()}/orders")
+            socket.send_fds(orders, [b"."], [file.fileno(), news.fileno(), *streams])
         self.pid = int(self._news.readline())
 
     def poll(self):
@@ -87,9 +129,9 @@ class Forked:
             self.returncode = int(self._news.readline())
         return self.returncode
 
-    def communicate(self):
+    def communicate(self, timeout=None):
         output = self.stdout and self.stdout.read()
-        self.wait()
+        self.wait(timeout)
         return output, None
 
     def send_signal(self, number):
@@ -125,31 +167,50 @@ def _pipe(theirs, mode, **options):
 
 @cache
 def _launcher():
-    ours, theirs = socket.socketpair()
+    """Start it, and return the folder with its socket and the workers' stand-in."""
+    stack = ExitStack()
+    atexit.register(stack.close)
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="launcher-"))
+    stand_in = Path(folder, "python")
+    stand_in.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, "-IS", __file__])} "$@"')
+    stand_in.chmod(0o700)
     wide = os.environ | {"COLUMNS": "2000"}  # freqtrade reads it as it is imported
-    with theirs:
-        launcher = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=wide)
-    atexit.register(launcher.wait)
-    atexit.register(ours.close)  # which comes first, and ends it
-    return ours
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as orders:
+        orders.bind(f"{folder}/orders")
+        command, kept = [sys.executable, "-P", __file__, str(orders.fileno())], [orders.fileno()]
+        # It ends when its input is closed.
+        stack.enter_context(
+            subprocess.Popen(command, stdin=subprocess.PIPE, env=wide, pass_fds=kept)
+        )
+    return folder
 
 
-def _serve():
+def _warm_up():
     for name in LIBRARIES:
         importlib.import_module(name)
-    sys.modules["numba.core.registry"].cpu_target.target_context.refresh()  # as a first kernel does
+    markets = runpy.run_path(Path(__file__).with_name("markets.py"))
+    fit = importlib.import_module("reinforge.training.fit").fit
+    fit(markets["job_of"]({"train_cycles": 1}))  # which loads the usual kernels
     gc.freeze()
-    orders, running = socket.socket(fileno=os.dup(0)), {}
+
+
+def _serve(orders):
+    _warm_up()
+    running = {}
     while True:
-        has_order = select.select([orders], [], [], 0.02 if running else None)[0]
+        watched = [sys.stdin, orders, *running.values()]
+        ready = select.select(watched, [], [], 0.02 if running else None)[0]
+        for child, news in running.items():
+            if news in ready:  # its reader has gone
+                os.kill(child, signal.SIGKILL)
+        if sys.stdin in ready:
+            return
         while running and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             _tell(news := running.pop(ended[0]), os.waitstatus_to_exitcode(ended[1]))
             os.close(news)
-        if not has_order:
+        if orders not in ready:
             continue
-        if not (received := socket.recv_fds(orders, 1, 4)[1]):
-            return
-        order, news, *streams = received
+        order, news, *streams = socket.recv_fds(orders, 1, 64)[1]
         if not (child := os.fork()):
             _close(orders.detach(), news, *running.values())
             _exit_after(partial(_become, order, streams))
@@ -189,15 +250,20 @@ def _exit_after(run):
 
 def _become(order, streams):
     with os.fdopen(order) as file:
-        (program, *arguments), environment, folder, timeout = json.load(file)
+        (program, *arguments), environment, folder, timeout, kept = json.load(file)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     signal.alarm(timeout)
-    for number, stream in enumerate([os.open(os.devnull, os.O_RDONLY), *streams]):
+    streams, numbers = [os.open(os.devnull, os.O_RDONLY), *streams], [0, 1, 2, *kept]
+    aside = [fcntl.fcntl(stream, fcntl.F_DUPFD, max(numbers) + 1) for stream in streams]
+    _close(*streams)
+    for stream, number in zip(aside, numbers, strict=True):
         os.dup2(stream, number)
-        os.close(stream)
+    _close(*aside)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    if _FOR_WORKERS in environment:
+        multiprocessing.set_executable(Path(environment[_FOR_WORKERS], "python"))
     sys.modules["numpy"].random.seed()  # as in any new process
     sys.modules["torch"].seed()
     loggers = sys.modules["freqtrade.loggers"]
@@ -216,4 +282,7 @@ def _become(order, streams):
 
 
 if __name__ == "__main__":
-    _serve()
+    if sys.argv[1].isdigit():
+        _serve(socket.socket(fileno=int(sys.argv[1])))
+    else:
+        sys.exit(_stand_in(sys.argv[1:]))

@@ -8,7 +8,7 @@ def workers():
     """This process's children, less the helper that multiprocessing keeps for its whole life."""
     return {
         child.pid
-        for child in psutil.Process().children(recursive=True)
+        for child in psutil.Process().children()
         if child.status() == psutil.STATUS_ZOMBIE
         or "resource_tracker" not in " ".join(child.cmdline())
     }

@@ -23,7 +23,10 @@ POOR = {"learning_rate": 1e-7}  # a first trial that others can beat
 
 
 def search_job(search=None, rl=None, ppo=None, **fields):
-    search = {"enabled": True, "n_trials": 5, "search_space": QUICK, **(search or {})}
+    """Its studies are in a journal file, since SQLite would take as long as the trials."""
+    search = {"enabled": True, "n_trials": 5, "search_space": QUICK, "storage": "file"} | (
+        search or {}
+    )
     rl = {"train_cycles": 8, "n_eval_steps": 1000, **(rl or {})}
     return job_of(rl, ppo, freqai={"rl_config_optuna": search}, **fields)
 

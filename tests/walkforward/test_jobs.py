@@ -19,7 +19,7 @@ FREQAI = {"train_period_days": 3, "backtest_period_days": 1}
 
 @pytest.fixture(scope="module")
 def data():
-    return reinforge.Dataset.from_frames(frames(["BTC/USDT", "ETH/USDT"], days=6), fee=0.0005)
+    return reinforge.Dataset.from_frames(frames(["BTC/USDT", "ETH/USDT"], days=5), fee=0.0005)
 
 
 def trades(data, n_jobs, folder=None, rl_config=None, **freqai):
@@ -34,12 +34,15 @@ def workers():
 @pytest.mark.parametrize(
     "freqai",
     [
-        {"continual_learning": True, "rl_config_optuna": {"enabled": True, "n_trials": 2}},
+        {
+            "continual_learning": True,
+            "rl_config_optuna": {"enabled": True, "n_trials": 2, "storage": "file"},
+        },
         {"continual_learning": True, "rl_config": {"pool_pairs": True, "ensemble": 3}},
     ],
     ids=["two chains of searches", "one chain of ensembles"],
 )
-def test_chains_keep_their_order_and_no_worker_is_left(data, freqai, caplog):
+def test_chains_keep_their_order_and_no_worker_is_left(data, freqai, caplog, forked_workers):
     freqai.get("rl_config_optuna", {})["search_space"] = QUICK
     caplog.set_level(logging.INFO, "reinforge")
     expected, before = trades(data, 1, **freqai), psutil.Process().cpu_times().children_user
@@ -66,7 +69,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_trades(data, tmp_path, cap
             spread = trades(data, 2, tmp_path / "run", rl, rl_config_optuna=search)
         killer.join()
 
-    assert caplog.text.count("Trained ") == 6 and "main process" not in caplog.text
+    assert caplog.text.count("Trained ") == 4 and "main process" not in caplog.text
     pd.testing.assert_frame_equal(spread, trades(data, 1, rl_config=rl))
 
 
