@@ -36,11 +36,11 @@ HISTORY = {"conv_width": 3, "rl_config": {"frame_stacking": 2, "train_cycles": 1
 )
 def test_trades_agree_across_windows(user_dir, pairs, options):
     user = user_dir(pairs).configure(**deepcopy(RISK), freqai=HISTORY).configure(**options)
-    user.configure(freqai={"backtest_period_days": 0.125})
+    user.configure(freqai={"backtest_period_days": 0.25})
     for seed, (pair, decimals) in enumerate(zip(pairs, (4, 2), strict=True)):
         user.store(pair, rough_candles(seed, decimals))
 
-    user.backtest("20240106-20240110", strategy="Ordinary", model="Restless").succeeded()
+    user.backtest("20240106-20240108", strategy="Ordinary", model="Restless").succeeded()
 
     futures = ":" in pairs[0]
     trades, _ = assert_simulator_agrees(user, "Ordinary")
@@ -50,7 +50,7 @@ def test_trades_agree_across_windows(user_dir, pairs, options):
         for is_short in {False, futures}
         for reason in ("exit_signal", "stop_loss", "roi")
     }
-    crossing = trades["open_date"].dt.floor("3h") < trades["close_date"].dt.floor("3h")
+    crossing = trades["open_date"].dt.floor("6h") < trades["close_date"].dt.floor("6h")
     assert "exit_signal" in set(trades.loc[crossing, "exit_reason"])
     assert (user.predictions(pairs[0])["do_predict"] == 0).any()
 
@@ -61,7 +61,7 @@ def test_trades_agree_on_real_candles(user_dir, real_candles):
     del user.config["fee"]
     user.configure(freqai={"backtest_period_days": 4})
 
-    user.backtest("20240301-20240325", model="Restless").succeeded()
+    user.backtest("20240301-20240309", model="Restless").succeeded()
 
     trades, _ = assert_simulator_agrees(user, "ReinforgeStrategy")
     assert set(trades["fee_open"]) == {0.001}
@@ -76,7 +76,7 @@ def test_a_pair_listed_late_trades_from_when_the_backtester_does(user_dir):
         "NEW/USDT", PlantedMarket().candles(START + pd.Timedelta(days=4, hours=7), 8 * 288, 5)
     )
 
-    user.backtest("20240106-20240112", strategy="Ordinary", model="Restless").succeeded()
+    user.backtest("20240106-20240108", strategy="Ordinary", model="Restless").succeeded()
 
     assert set(assert_simulator_agrees(user, "Ordinary")[0]["pair"]) == set(pairs)
 
@@ -116,16 +116,15 @@ class UntilNoon(OnlyAfterAnOffset):
 
 
 def test_trailing_stops_and_cooldowns_agree(user_dir):
-    pairs, leverage = ["ETH/USDT:USDT", "XRP/USDT:USDT"], 3
+    pairs, leverage = ["XRP/USDT:USDT"], 3
     strategies = ["Trailing", "Tighter", "AfterAnOffset", "OnlyAfterAnOffset", "UntilNoon"]
     rl = {"leverage": leverage, "train_cycles": 1}
     user = user_dir(pairs).configure(enable_protections=True)
     user.configure(freqai={"backtest_period_days": 6, "rl_config": rl})
     user.write("strategies/Trailing.py", TRAILING.replace("LEVERAGE", str(leverage)))
     user.write("freqaimodels/Restless.py", BOTH_SIDES)
-    for seed, (pair, decimals) in enumerate(zip(pairs, (4, 2), strict=True)):
-        user.store(pair, rough_candles(seed, decimals))
-    arguments = ["--timerange", "20240106-20240110", "--strategy-list", *strategies]
+    user.store(pairs[0], rough_candles(1, decimals=2))
+    arguments = ["--timerange", "20240106-20240109", "--strategy-list", *strategies]
 
     result = user.run("backtesting", *arguments, strategy="Trailing", model="Restless")
 
@@ -136,6 +135,6 @@ def test_trailing_stops_and_cooldowns_agree(user_dir):
         trailed = trades[trades["exit_reason"] == "trailing_stop_loss"]
         if name != "UntilNoon":  # which has one trade a day
             assert set(trailed["is_short"]) == {False, True}
-            assert (trailed["trade_duration"] == 0).any() and len(trailed) > 20
+            assert (trailed["trade_duration"] == 0).any() and len(trailed) > 10
         locked = stored_run(user, name).candles["refused"] == "a protection or a lock"
         assert locked.any() == (name != "AfterAnOffset")

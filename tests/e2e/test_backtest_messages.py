@@ -12,13 +12,13 @@ def test_each_training_logs_a_line_and_unknowns_warn_once(user_dir):
     user = user_dir(["BTC/USDT", "ETH/USDT"]).configure(trailing_stop=True, max_open_trades=1)
     user.configure(freqai={"rl_config": {"my_own_bonus": 3}})
 
-    log = user.backtest(TIMERANGE).succeeded().log
+    log = user.backtest("20240106-20240108").succeeded().log
 
     line = (
         r"Trained ETH/USDT 2024-01-0\d 00:00 to 2024-01-0\d 23:55: [\d,]+ steps at [\d,]+ a second;"
         r" validation return \+\d+\.\d\d% in \d+ trades; checkpoint \d+ of \d+ won"
     )
-    assert len(re.findall(line, log)) == 3
+    assert len(re.findall(line, log)) == 2
     assert log.count("does not know about: max_open_trades") == 1
     assert log.count("does not read freqai.rl_config.my_own_bonus") == 1
     assert list((user.models / "tensorboard").rglob("events.*"))

@@ -1,8 +1,5 @@
 """A bot can act as the backtest did, or says so and stops."""
 
-import subprocess
-import sys
-
 import pandas as pd
 import pytest
 from freqtrade.data.history import get_datahandler
@@ -11,6 +8,7 @@ from freqtrade.enums import CandleType
 import reinforge
 from tests.support import models
 from tests.support.cluster import wait_for
+from tests.support.launcher import run_forked
 from tests.support.live import DAY, faults, promote_and_freeze, replay_beside_backtest
 from tests.support.markets import EASY, START
 from tests.support.strategies import ordinary
@@ -30,7 +28,7 @@ def test_a_bot_that_has_just_started_fetches_the_history_of_its_whole_window(use
         freqai={"conv_width": 64, "train_period_days": 3, "rl_config": {"train_cycles": 1}}
     )
 
-    backtest, bot = replay_beside_backtest(user, "Ordinary", "Restless", hours=2)
+    backtest, bot = replay_beside_backtest(user, "Ordinary", "Restless", hours=1)
 
     assert bot["action"].tolist() == backtest["action"].tolist() and bot["action"].nunique() > 1
 
@@ -136,9 +134,9 @@ def test_a_replay_closes_its_database_and_goes_on_without_a_late_pair(user_dir):
         "        assert not [path for path in held if path.startswith(str(arguments[0]))], held\n"
         "sys.addaudithook(refuse_open_files); sys.exit(main(sys.argv[1:]))"
     )
-    command = [sys.executable, "-c", script, *arguments, "--datadir", user.datadir]
+    command = ["-c", script, *arguments, "--datadir", user.datadir]
 
-    done = subprocess.run(command, env=user.environment(), capture_output=True, text=True)
+    status, shown = run_forked(command, user.environment(), timeout=900)
 
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert "It trades only within them" in done.stdout and "BTC/USDT long" in done.stdout
+    assert status == 0, shown[-3000:]
+    assert "It trades only within them" in shown and "BTC/USDT long" in shown

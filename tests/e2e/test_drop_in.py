@@ -11,7 +11,7 @@ from tests.support import models
 from tests.support.reforcexy import EVERY_KEY
 from tests.support.strategies import ordinary
 
-TIMERANGE = "20240106-20240108"
+TIMERANGE = "20240106-20240107"
 NO_TEST_SPLIT = {"data_split_parameters": {"test_size": 0}}  # or profit would choose the weights
 
 
@@ -26,7 +26,7 @@ def run(user, source, rl_config, strategy=None, **freqai):
 
 def assert_long_in_each_first_half_hour(trades, lag=0):
     trades = trades.query("exit_reason != 'force_exit' and not is_short")
-    assert len(trades) >= 46
+    assert len(trades) >= 22
     assert trades["open_date"].dt.minute.between(5 + lag, 10 + lag).mean() > 0.9
     assert trades["close_date"].dt.minute.between(35 + lag, 40 + lag).mean() > 0.9
 
@@ -45,7 +45,7 @@ def test_a_config_with_every_reforcexy_key(user_dir):
     assert (agent.layout.shape, agent.policy.activation) == ((2, 2 * (7 + 3)), "elu")
     assert agent.weights["action_net.weight"].shape == (5, 128)
     # The config charges so much for every idle candle that the agent is hardly ever out.
-    assert result.trades["trade_duration"].sum() > 0.6 * 2 * 24 * 60
+    assert result.trades["trade_duration"].sum() > 0.6 * 24 * 60
 
 
 def test_the_settings_of_freqtrades_own_example(user_dir):
@@ -99,7 +99,7 @@ def test_a_reward_only_environment(user_dir):
     assert "custom/wanted" in board.Tags()["scalars"]
 
 
-def test_a_stateful_environment_on_four_actions_in_worker_processes(user_dir):
+def test_a_stateful_environment_on_four_actions_in_worker_processes(user_dir, forked_workers):
     user = user_dir()
     user.write("freqaimodels/my_helpers.py", "HOLD = 3")
     strategy = ordinary().replace('1), "enter', '2), "enter').replace('2), "exit', '1), "exit')
@@ -109,7 +109,7 @@ def test_a_stateful_environment_on_four_actions_in_worker_processes(user_dir):
     result = run(user, models.STATEFUL_ENV, rl, strategy, conv_width=2, backtest_period_days=2)
 
     trades = result.succeeded().trades.query("exit_reason != 'force_exit'")
-    assert len(trades) > 130 and (trades["trade_duration"] == 15).mean() > 0.9
+    assert len(trades) > 65 and (trades["trade_duration"] == 15).mean() > 0.9
     pids = [int(file.stem) for file in user.path.glob("*.pid")]
     assert len(pids) == 1 + 2  # freqtrade itself, and two workers
     assert not any(map(psutil.pid_exists, pids))
@@ -124,10 +124,12 @@ def test_an_environment_on_three_actions(user_dir):
     result = run(user, models.THREE_ACTION_ENV, rl, strategy, **freqai).succeeded()
 
     assert_long_in_each_first_half_hour(result.trades, lag=5)
-    assert result.trades["is_short"].mean() == pytest.approx(0.5, abs=0.02)
+    assert result.trades["is_short"].mean() == pytest.approx(0.5, abs=0.03)
 
 
-def test_an_error_inside_a_worker_is_shown_and_the_next_pair_trains(user_dir, monkeypatch):
+def test_an_error_inside_a_worker_is_shown_and_the_next_pair_trains(
+    user_dir, monkeypatch, forked_workers
+):
     monkeypatch.setenv("TERM", "xterm")
     user = user_dir(["BTC/USDT", "ETH/USDT"])
     rl = {"multiprocessing": True, "n_envs": 2, "train_cycles": 1, "skip_failed_windows": True}

@@ -6,7 +6,7 @@ import pandas as pd
 import reinforge
 from reinforge.cli.main import main
 from tests.support.agreement import dataset_of
-from tests.support.live import DAY, LIKE_A_BACKTEST
+from tests.support.live import DAY, LIKE_A_BACKTEST, TWO_LOOPS
 
 STAKE, LEVERAGE, N, LEAST = 10_000, 2, 5, 0.05
 CANDLE = pd.Timedelta(minutes=5)
@@ -115,7 +115,7 @@ def test_freqtrades_orders_are_the_simulators(user_dir, capsys):
     user.configure(freqai={"rl_config": {"freeze_model": True}})
     for since, until in (start, pause), (pause, end):
         period = f"{since:%Y%m%dT%H%M}-{until:%Y%m%dT%H%M}"
-        user.replay(period, LIKE_A_BACKTEST, strategy="Crossing").succeeded()
+        user.replay(period, LIKE_A_BACKTEST, TWO_LOOPS, strategy="Crossing").succeeded()
 
     live = user.live_table("orders", "order_filled_date").sort_values(["ft_pair", "id"])
     dates = live["order_filled_date"].dt.floor("5min")

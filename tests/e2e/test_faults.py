@@ -11,7 +11,7 @@ from tests.support.cluster import wait_for
 from tests.support.markets import EASY, START
 from tests.support.strategies import ordinary
 
-DAYS = "20240106-20240108"
+DAY, DAYS = "20240106-20240107", "20240106-20240108"
 
 
 def test_odd_candles_train_soundly_or_are_named(user_dir):
@@ -40,7 +40,7 @@ def test_odd_candles_train_soundly_or_are_named(user_dir):
 def test_a_typed_config_and_other_formats_give_the_clean_trades(user_dir, monkeypatch):
     rl = {"model_type": "MaskablePPO", "n_envs": 8, "episode_candles": 100, "frame_stacking": 2}
     user = user_dir().configure(freqai={"rl_config": rl, "backtest_period_days": 2})
-    clean = user.backtest(DAYS).succeeded().trades
+    clean = user.backtest(DAY).succeeded().trades
 
     typed = user.path / "second config é.json"
     typed.write_text("""{  // mine
@@ -54,13 +54,13 @@ def test_a_typed_config_and_other_formats_give_the_clean_trades(user_dir, monkey
     for data_format in ("jsongz", "parquet"):
         user.store("BTC/USDT", EASY.candles(START, 12 * 288, 0), data_format=data_format)
         user.configure(dataformat_ohlcv=data_format, freqai={"identifier": data_format})
-        trades = user.backtest(DAYS, "--config", typed).succeeded().trades
+        trades = user.backtest(DAY, "--config", typed).succeeded().trades
         assert trades[["open_date", "close_date"]].equals(clean[["open_date", "close_date"]])
 
 
 def test_ctrl_c_caches_nothing_half_done_and_two_rival_reruns_finish_it(user_dir):
     user = user_dir().configure(
-        freqai={"rl_config": {"train_cycles": 300, "checkpoint_steps": 10_000}}
+        freqai={"rl_config": {"train_cycles": 150, "checkpoint_steps": 10_000}}
     )
     with user.started("backtesting", "--timerange", DAYS) as process:
         wait_for(lambda: list(user.models.glob("checkpoints/*/*/*/*.pt")))

@@ -8,7 +8,7 @@ from freqtrade.enums import CandleType
 
 from tests.support import models
 from tests.support.agreement import assert_simulator_agrees
-from tests.support.live import DAY, LIKE_A_BACKTEST, promote_and_freeze
+from tests.support.live import DAY, LIKE_A_BACKTEST, TWO_LOOPS, promote_and_freeze
 from tests.support.markets import START, rough_candles
 from tests.support.strategies import ordinary
 
@@ -34,6 +34,7 @@ def test_levered_trades_agree(user_dir, leverage, stoploss):
         stoploss=stoploss, minimal_roi=ROI if leverage > 1 else {"0": 0.02}
     )
     user.configure(freqai={"rl_config": {"leverage": leverage, "train_cycles": 1}})
+    user.configure(freqai={"backtest_period_days": 3})
     for seed, pair in enumerate(pairs):
         with_funding(user, pair, seed, jump=0.07 if leverage == 10 else 0.01)
 
@@ -54,7 +55,7 @@ def test_levered_trades_agree_on_real_candles(user_dir, real_candles):
     periods = {"train_period_days": 20, "backtest_period_days": 30}
     user.configure(freqai={"rl_config": {"leverage": 3, "train_cycles": 1}, **periods})
 
-    result = user.backtest("20210201-20210601", model="Restless").succeeded()
+    result = user.backtest("20210401-20210601", model="Restless").succeeded()
 
     assert_simulator_agrees(user, "ReinforgeStrategy")
     assert "stop_loss" in set(result.trades["exit_reason"])
@@ -84,7 +85,7 @@ def test_each_order_of_a_sized_position_agrees(user_dir, pair, leverage):
     user.configure(stoploss=-0.008 * leverage, minimal_roi={"0": 0.012 * leverage})
     with_funding(user) if pair == PAIR else user.store(pair, rough_candles(0, decimals=3))
 
-    user.backtest("20240106-20240112", model="Sizing").succeeded()
+    user.backtest("20240106-20240109", model="Sizing").succeeded()
 
     real, run = assert_simulator_agrees(user, "ReinforgeStrategy", ratios=False)
     ours = run.candles[pair].set_index("date")
@@ -107,18 +108,17 @@ def test_each_order_of_a_sized_position_agrees(user_dir, pair, leverage):
 
 def test_a_replayed_dry_run_gives_the_backtests_orders(user_dir):
     user = sizing(user_dir([PAIR]), model_type="ES", leverage=2, net_arch=[16])
-    trades = user.backtest(DAY, model="Sizing").succeeded().trades
-    end = pd.Timestamp("2024-01-06 04:00", tz="UTC")
+    trades = user.backtest("20240106T0000-20240106T0300", model="Sizing").succeeded().trades
+    end = pd.Timestamp("2024-01-06 02:00", tz="UTC")
     expected = [order for order in backtest_orders(trades) if order[0] < end]
     promote_and_freeze(user)
 
-    user.replay(
-        "20240106T0005-20240106T0400", LIKE_A_BACKTEST, strategy="ReinforgeStrategy", model="Sizing"
-    ).succeeded()
+    names = {"strategy": "ReinforgeStrategy", "model": "Sizing"}
+    user.replay("20240106T0005-20240106T0200", LIKE_A_BACKTEST, TWO_LOOPS, **names).succeeded()
 
     orders = user.live_table("orders", "order_filled_date")
     live = zip(orders["order_filled_date"].dt.floor("5min"), orders["ft_order_side"], strict=True)
-    assert list(live) == [order[:2] for order in expected] and len(expected) > 20
+    assert list(live) == [order[:2] for order in expected] and len(expected) > 10
     np.testing.assert_allclose(orders["filled"], [order[2] for order in expected], rtol=1e-4)
 
 

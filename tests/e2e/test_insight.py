@@ -89,13 +89,17 @@ def test_the_alarm_stops_a_backtests_entries_and_a_bots_on_the_same_day(turning)
     assert alarm in run.verdict and set(result.trades["enter_tag"]) == {"agent_long"}
 
     promote_and_freeze(turning)
-    stop = start + pd.Timedelta(hours=12)
+    stop = start + pd.Timedelta(hours=4)
     with webhook() as (config, received):
         turning.configure(webhook=config)
         # It is down for the days between, and trades them on paper when it is back.
         resumed = start - pd.Timedelta(hours=8)
         for period in "20240310T0100-20240310T0330", f"{resumed:%Y%m%dT%H%M}-{stop:%Y%m%dT%H%M}":
-            live = turning.replay(period, "--with-rpc", strategy="Based").succeeded().trades
+            live = (
+                turning.replay(period, "--with-rpc", "--loops=1", strategy="Based")
+                .succeeded()
+                .trades
+            )
 
     assert len(received) == 1 and "No trade opens until they recover" in received[0]
     assert resumed <= live["open_date"].max().floor("h") <= start
@@ -117,7 +121,8 @@ def test_a_bot_tells_of_its_models_once_and_serves_the_columns(turning):
     with webhook() as (config, received):
         turning.configure(webhook=config)
         names = {"strategy": "Based", "model": "Moody"}
-        with turning.replaying("20240305-20240306T0300", "--with-rpc", **names) as (process, log):
+        options = "20240305-20240306T0300", "--with-rpc", "--loops=1"
+        with turning.replaying(*options, **names) as (process, log):
             client = FtRestClient(f"http://127.0.0.1:{port}", "me", "a password")
             wait_for(lambda: "'exit_reason': 'exit_signal'" in log.read_text())
             served, plots = client.pair_candles("BTC/USDT", "1h"), client._get("plot_config")
@@ -159,7 +164,7 @@ def test_a_condition_on_the_confidence_trades_alike_in_a_backtest_and_a_bot(user
     user = user_dir().configure(stoploss=-0.5, freqai={"rl_config": {"frame_stacking": 2}})
     user.write("strategies/Based.py", BASED)
 
-    backtest, bot = replay_beside_backtest(user, "Confident", "Restless", hours=4)
+    backtest, bot = replay_beside_backtest(user, "Confident", "Restless", hours=2)
 
     assert bot["entered"].tolist() == backtest["entered"].tolist() and bot["entered"].sum() > 1
     assert (backtest["refused"] == "the strategy's conditions").sum() > 1

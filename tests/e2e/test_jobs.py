@@ -9,7 +9,9 @@ from tests.support.processes import alive
 DAYS = "20240106-20240108"
 
 
-def test_two_jobs_lose_no_finished_window_to_a_kill_and_make_one_jobs_trades(user_dir):
+def test_two_jobs_lose_no_finished_window_to_a_kill_and_make_one_jobs_trades(
+    user_dir, forked_workers
+):
     user = user_dir(["BTC/USDT", "ETH/USDT", "NEW/USDT"])
     user.store("NEW/USDT", EASY.candles(START + pd.Timedelta(days=5), 3 * 288, 2))
     rl = {"my_bonus": 1, "train_cycles": 2, "add_state_info": False}
@@ -35,5 +37,5 @@ def test_two_jobs_lose_no_finished_window_to_a_kill_and_make_one_jobs_trades(use
 
     pd.testing.assert_frame_equal(two.trades, one.trades)
     assert len(children) >= 2 and len(one.trades) > 20
-    assert 0 < two.log.count("Trained ") == one.log.count("Trained ") - n_kept
+    assert 0 < len(two.trained) == len(one.trained) - n_kept
     assert two.log.count("Skipped") == one.log.count("Skipped") == 1

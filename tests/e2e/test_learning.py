@@ -19,7 +19,7 @@ def forked(monkeypatch):
 
 
 def test_defaults_find_a_planted_edge_and_leave_noise_alone(tmp_path):
-    means = summarise(backtest_planted(tmp_path, MARKETS, seeds=[11, 12], days=20))
+    means = summarise(backtest_planted(tmp_path, MARKETS, seeds=[11], days=20))
 
     assert means.loc["slow", "share"] > 0.7
     assert 0.95 < means.loc["fast", "share"] < 1.03

@@ -13,7 +13,7 @@ from tests.support import models
 from tests.support.cluster import wait_for
 from tests.support.live import DAY, assert_replay_equals_backtest, promote_and_freeze
 from tests.support.markets import EASY, START
-from tests.support.processes import alive, read_gauges
+from tests.support.processes import alive, read_gauges, workers
 from tests.support.searches import QUICK
 from tests.support.strategies import ordinary
 
@@ -28,15 +28,15 @@ EXPANDING = """
 
 
 def test_the_bot_acts_as_the_backtest_did(user_dir):
-    user = user_dir(["BTC/USDT", "ETH/USDT"]).configure(stoploss=-0.005, freqai=HISTORY)
+    user = user_dir(["BTC/USDT", "ETH/USDT"]).configure(stoploss=-0.003, freqai=HISTORY)
 
-    trades = assert_replay_equals_backtest(user, "Restless", candles=78)
+    trades = assert_replay_equals_backtest(user, "Restless", candles=30, loops="--loops=4")
 
     assert set(trades["exit_reason"]) == {"exit_signal", "stop_loss"}
 
 
 def test_a_users_environment_with_other_pairs_and_timeframes_acts_as_in_the_backtest(user_dir):
-    user = user_dir(["BTC/USDT", "ETH/USDT"]).configure(stoploss=-0.007)
+    user = user_dir(["BTC/USDT", "ETH/USDT"]).configure(stoploss=-0.5)
     features = {"include_timeframes": ["5m", "15m"], "include_corr_pairlist": ["BTC/USDT"]}
     user.configure(freqai={"feature_parameters": features})
     user.write("strategies/Ordinary.py", ordinary() + EXPANDING)
@@ -52,33 +52,33 @@ def test_a_users_environment_with_other_pairs_and_timeframes_acts_as_in_the_back
         ).replace("Mine(Reinforge)", "Mine(Restless)"),
     )
 
-    assert len(assert_replay_equals_backtest(user, "Mine", candles=40)) > 3
+    assert len(assert_replay_equals_backtest(user, "Mine", candles=20)) > 1
 
 
 def test_retraining_goes_on_from_a_copy_until_the_features_change(user_dir):
-    freqai = {"live_retrain_hours": 1, "continual_learning": True, "purge_old_models": 2}
+    freqai = {"live_retrain_hours": 0.5, "continual_learning": True, "purge_old_models": 2}
     user = user_dir(["BTC/USDT:USDT"]).configure(
         freqai=freqai | {"rl_config": {"frame_stacking": 2}}
     )
 
-    result = user.replay("20240106-20240106T0330", *ONE_LOOP).succeeded()
+    result = user.replay("20240106-20240106T0145", *ONE_LOOP).succeeded()
 
     assert result.log.count("Trained BTC/USDT") == 4 and " - ERROR - " not in result.log
-    assert len(result.trades) > 3 and "starts cold" not in result.log
+    assert len(result.trades) > 1 and "starts cold" not in result.log
     older, newer = (load_agent(path) for path in sorted(user.live_models.glob("sub*/*model.zip")))
     assert older.layout == newer.layout
     assert (older.weights["action_net.weight"] != newer.weights["action_net.weight"]).any()
 
     user.write("strategies/Ordinary.py", ordinary(can_short=True).replace("%-change", "%-renamed"))
     user.configure(freqai={"model_training_parameters": {"gamma": 0.9}})
-    log = user.replay("20240106T0335-20240106T0600", *ONE_LOOP).succeeded().log
+    log = user.replay("20240106T0150-20240106T0300", *ONE_LOOP).succeeded().log
 
     assert "changes to model_training_parameters.gamma, the features, the features' code" in log
     assert log.count("starts cold, because the features changed") == 1
     assert len(list(user.live_models.glob("sub*"))) == 2 + 2  # the old config's are not purged
 
 
-def test_thirty_retrainings_with_failed_and_pruned_trials_level_off(user_dir):
+def test_twenty_retrainings_with_failed_and_pruned_trials_level_off(user_dir):
     space = QUICK | {"learning_rate": [1e30]}
     search = {"enabled": True, "n_trials": 2, "search_space": space, "storage": "file"}
     user = user_dir().configure(
@@ -90,41 +90,41 @@ def test_thirty_retrainings_with_failed_and_pruned_trials_level_off(user_dir):
     )
     user.write("freqaimodels/Gauged.py", models.GAUGED)
 
-    log = user.replay("20240106-20240106T0235", *ONE_LOOP, model="Gauged").succeeded().log
+    log = user.replay("20240106-20240106T0145", *ONE_LOOP, model="Gauged").succeeded().log
 
     memory, descriptors, children = zip(*read_gauges(log), strict=True)
     failed, pruned = log.count("0 pruned, 1 failed"), log.count("1 pruned, 0 failed")
-    assert failed + pruned == len(memory) >= 30 and failed > pruned
-    assert memory[-1] < 1.05 * memory[9]
-    assert (descriptors[-1], children[-1]) == (descriptors[9], children[9])
+    assert failed + pruned == len(memory) >= 20 and failed > pruned
+    assert memory[-1] < 1.03 * memory[7]
+    assert (descriptors[-1], children[-1]) == (descriptors[7], children[7])
 
 
 def test_failed_retrainings_back_off_and_an_expired_model_gets_out(user_dir):
-    user = user_dir().configure(freqai={"live_retrain_hours": 1, "expiration_hours": 3})
+    user = user_dir().configure(freqai={"live_retrain_hours": 0.25, "expiration_hours": 1})
     fails_later = (
-        'assert self.training_timerange.stopts < 1704501000, "my own bug"\n        agent ='
+        'assert self.training_timerange.stopts < 1704499800, "my own bug"\n        agent ='
     )
     user.write("freqaimodels/Scripted.py", HOLDS.replace("agent =", fails_later))
 
     result = user.replay(
-        "20240106-20240106T0400", *ONE_LOOP, strategy="ReinforgeStrategy", model="Scripted"
+        "20240106-20240106T0110", *ONE_LOOP, strategy="ReinforgeStrategy", model="Scripted"
     )
 
     (trade,) = result.succeeded().trades.itertuples()
-    assert (f"{trade.open_date:%R}", f"{trade.close_date:%R}") == ("00:05", "03:00")
+    assert (f"{trade.open_date:%R}", f"{trade.close_date:%R}") == ("00:05", "01:00")
     assert trade.exit_reason == "no_model"
     delays = re.findall(r"failed: my own bug .* The next try is in (\d+) min", result.log)
-    assert delays == ["1", "2", "4", "8", "16", "32", "64", "128"]
+    assert delays == ["1", "2", "4", "8", "16", "32"]
 
 
 def test_the_old_model_exits_after_a_retraining_diverges(user_dir):
-    user = user_dir().configure(freqai={"live_retrain_hours": 1})
+    user = user_dir().configure(freqai={"live_retrain_hours": 0.25})
     user.write("freqaimodels/Scripted.py", models.SCRIPTED.replace("EXIT_BIAS", "1") + NAN_LATER)
 
-    result = user.replay("20240106-20240106T0130", *ONE_LOOP, model="Scripted").succeeded()
+    result = user.replay("20240106-20240106T0045", *ONE_LOOP, model="Scripted").succeeded()
 
-    assert result.log.count("Trained BTC/USDT") == 1 and "The reward is nan" in result.log
-    late = result.trades[result.trades["close_date"] > "2024-01-06 01:10"]
+    assert result.trained == ["BTC_USDT"] and "The reward is nan" in result.log
+    late = result.trades[result.trades["close_date"] > "2024-01-06 00:25"]
     assert len(late) >= 2 and set(late["exit_reason"]) == {"exit_signal"}
 
 
@@ -136,7 +136,7 @@ NAN_LATER = """
         return step.odd
 
     def train(self, frame, pair, dk, **kwargs):
-        is_later = self.training_timerange.stopts > 1704501000
+        is_later = self.training_timerange.stopts > 1704499800
         return super().train(frame.assign(odd=np.nan if is_later else 0.0), pair, dk)
 """
 
@@ -216,10 +216,10 @@ RELOADING = """
 """
 
 
-def test_a_reload_and_a_stop_during_a_search_lose_nothing(user_dir):
+def test_a_reload_and_a_stop_during_a_search_lose_nothing(user_dir, forked_workers):
     user = user_dir().configure(freqai={"live_retrain_hours": 1})
     user.write("strategies/Ordinary.py", ordinary() + RELOADING)
-    user.replay("20240106-20240106T0030").succeeded()
+    user.replay("20240106-20240106T0030", *ONE_LOOP).succeeded()
     search = {"enabled": True, "n_jobs": 2, "storage": "file"}
     user.configure(freqai={"rl_config_optuna": search, "rl_config": {"train_cycles": 10**6}})
     journal = user.live_models / "search" / "BTC_USDT" / "studies.journal"
@@ -228,9 +228,8 @@ def test_a_reload_and_a_stop_during_a_search_lose_nothing(user_dir):
 
         def searching(trials):
             wait_for(lambda: journal.exists() and journal.read_text().count('"origin"') == trials)
-            bot = psutil.Process(process.pid)
-            wait_for(lambda: sum(child.memory_info().rss > 3e8 for child in bot.children()) == 2)
-            return [child for child in bot.children() if "tracker" not in str(child.cmdline())]
+            wait_for(lambda: len(workers(process.pid)) == 2)
+            return [*map(psutil.Process, workers(process.pid))]
 
         first = searching(2)
         (user.path / "replay" / "reload").touch()

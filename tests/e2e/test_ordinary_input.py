@@ -110,7 +110,7 @@ def test_files_that_are_edited_during_a_run_change_nothing_of_it(user_dir):
     user.write("strategies/Ordinary.py", strategy)
     second = user.backtest(DAYS, strategy="Ordinary", model="Editing").succeeded()
 
-    assert first.log.count("Trained BTC") == second.log.count("Reusing the model") == 2
+    assert first.trained == ["BTC_USDT"] * 2 and not second.trained
 
 
 def test_a_full_disk_is_one_message(user_dir):

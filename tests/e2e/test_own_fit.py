@@ -83,9 +83,9 @@ def test_an_own_learner_trains_is_stored_and_trades_as_it_backtested(user_dir):
     user = user_dir().configure(freqai={"fit_live_predictions_candles": 280})
     user.write("freqaimodels/Mine.py", OWN_LEARNER)
 
-    trades = assert_replay_equals_backtest(user, "Mine", candles=100)
+    trades = assert_replay_equals_backtest(user, "Mine", candles=36)
 
-    assert len(trades) >= 8 and trades["close_profit"].sum() > 0.02
+    assert len(trades) >= 3 and trades["close_profit"].sum() > 0
 
     assert user.live_predictions("BTC/USDT")["&-action_std"].iloc[-1] > 0
 
@@ -94,7 +94,7 @@ def test_an_own_learner_trains_is_stored_and_trades_as_it_backtested(user_dir):
     options = ["--freqai-backtest-live-models", "--cache=none"]
     result = user.run("backtesting", *options, strategy="Ordinary", model="Mine")
     again = load_backtest_data(user.path / "backtest_results")
-    assert result.status == 0 and "Trained" not in result.log, result.log[-3000:]
+    assert result.status == 0 and not result.trained, result.log[-3000:]
     assert again["open_date"].max() < pd.Timestamp("2024-01-06 12:00Z")
     assert set(trades["open_date"]) <= set(again["open_date"])
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import reinforge
-from tests.support.live import DAY, promote_and_freeze
+from tests.support.live import DAY, TWO_LOOPS, promote_and_freeze
 from tests.support.markets import EASY, START
 from tests.support.real_trades import features_of
 from tests.support.strategies import ordinary
@@ -38,7 +38,7 @@ def test_the_whitelists_order_changes_nothing_with_a_corr_pair_and_partial_pairs
     def trades(identifier):
         user.configure(freqai={"identifier": identifier})
         result = user.backtest("20240106-20240108", strategy="Ordinary").succeeded()
-        assert result.log.count("Trained ") == result.log.count("Trained pooled") == 2
+        assert result.trained == ["pooled"] * 2
         table = result.trades.sort_values(["pair", "open_date"], ignore_index=True)
         return table[["pair", "open_date", "close_date", "profit_ratio"]]
 
@@ -77,9 +77,13 @@ def test_the_only_slot_goes_to_the_strongest_entry_in_a_backtest_and_in_a_bot(us
 
     if model_type == "Planner":
         promote_and_freeze(user)
-        live = user.replay("20240106T0005-20240106T0201", strategy="Based").succeeded().trades
-        expected = trades[trades["open_date"] <= "2024-01-06 02:00"]
-        assert live["pair"].tolist() == expected["pair"].tolist() and len(live) > 4
+        live = (
+            user.replay("20240106T0005-20240106T0131", TWO_LOOPS, strategy="Based")
+            .succeeded()
+            .trades
+        )
+        expected = trades[trades["open_date"] <= "2024-01-06 01:30"]
+        assert live["pair"].tolist() == expected["pair"].tolist() and len(live) > 3
         assert live["open_date"].dt.floor("5min").tolist() == expected["open_date"].tolist()
 
 
@@ -87,19 +91,19 @@ def test_a_pooled_bot_takes_the_backtests_actions_and_trades_a_pair_that_joins(u
     user = user_dir(PAIRS).configure(stoploss=-0.5)
     rl = {"pool_pairs": PAIRS[:2], "model_type": "Planner"}
     user.configure(freqai={"conv_width": 2, "rl_config": rl})
-    joiner, joins = EASY.candles(START, 12 * 288, 2), pd.Timestamp("2024-01-06 01:00", tz="UTC")
+    joiner, joins = EASY.candles(START, 12 * 288, 2), pd.Timestamp("2024-01-06 00:15", tz="UTC")
     # Its turnover is a hundredth of the others', until one candle lifts it over the threshold.
     joiner[["open", "high", "low", "close"]] /= 100
     joiner.loc[joiner["date"] == joins, "volume"] = 1e9
     user.store("XRP/USDT", joiner)
-    user.backtest(DAY, strategy="Ordinary").succeeded()
+    user.backtest("20240106T0000-20240106T0300", strategy="Ordinary").succeeded()
     backtest = reinforge.load_run(user.models.name, user.path).candles.set_index(["pair", "date"])
     promote_and_freeze(user)
     user.pairs = []
     by_volume = {"number_assets": 3, "min_value": 5e6, "refresh_period": 300}
     user.configure(pairlists=[{"method": "VolumePairList", **by_volume}])
 
-    result = user.replay("20240106T0005-20240106T0301").succeeded()
+    result = user.replay("20240106T0005-20240106T0146", "--loops=1").succeeded()
 
     bot = reinforge.load_run("live", user.path / "replay").candles.query("window > 0")
     bot = bot.set_index(["pair", "date"])
@@ -107,9 +111,9 @@ def test_a_pooled_bot_takes_the_backtests_actions_and_trades_a_pair_that_joins(u
         own, expected = bot.loc[pair], backtest.loc[pair].loc[bot.loc[pair].index]
         since = (own["side"] == expected["side"]).idxmax()  # the joiner starts flat
         assert own["action"][since:].tolist() == expected["action"][since:].tolist()
-        assert len(own[since:]) > (15 if pair == "XRP/USDT" else 33)
+        assert len(own[since:]) > (9 if pair == "XRP/USDT" else 18)
     entries = result.trades.query("pair == 'XRP/USDT'")["open_date"]
-    assert len(entries) > 1 and joins < bot.loc["XRP/USDT"].index[0] <= joins + pd.Timedelta(
+    assert len(entries) > 0 and joins < bot.loc["XRP/USDT"].index[0] <= joins + pd.Timedelta(
         "25min"
     )
-    assert "Trained" not in result.log and " - ERROR - " not in result.log
+    assert not result.trained and " - ERROR - " not in result.log

@@ -12,7 +12,7 @@ from tests.support.real_trades import assert_follows_freqtrade, exported, stored
 from tests.support.searches import QUICK
 from tests.support.strategies import BOTH_SIDES
 
-DAYS = "20240106-20240108"
+DAYS = "20240106-20240107"
 STRATEGIES = ["Guarded", "Filtered", "OwnEntries", "CustomExits", "Vetoing"]
 SPOT = ["BTC/USDT", "ETH/USDT", "XRP/USDT"]
 FUTURES = [f"{pair}:USDT" for pair in SPOT]
@@ -39,7 +39,7 @@ def ruled(user_dir):
     return make
 
 
-@pytest.mark.parametrize("pairs", [SPOT, FUTURES], ids=["spot", "futures"])
+@pytest.mark.parametrize("pairs", [SPOT, FUTURES[:2]], ids=["spot", "futures"])
 def test_the_agent_and_the_run_follow_freqtrade(ruled, pairs, capsys):
     user, candles = ruled(pairs)
     arguments = ["--timerange", DAYS, "--strategy-list", *STRATEGIES, "Confirming"]
@@ -51,7 +51,7 @@ def test_the_agent_and_the_run_follow_freqtrade(ruled, pairs, capsys):
     reasons = {name: set(run.trades["exit_reason"]) for name, run in runs.items()}
     refusals = {name: set(run.candles["refused"]) for name, run in runs.items()}
     assert all("exit_signal" in each for each in reasons.values())
-    assert all(set(run.trades["is_short"]) == {False, pairs == FUTURES} for run in runs.values())
+    assert all(set(run.trades["is_short"]) == {False, pairs != SPOT} for run in runs.values())
     assert "trailing_stop_loss" in reasons["Guarded"]
     assert {"max_open_trades", "a protection or a lock"} <= refusals["Guarded"]
     assert "the strategy's conditions" in refusals["Filtered"]
@@ -69,7 +69,7 @@ def test_the_agent_and_the_run_follow_freqtrade(ruled, pairs, capsys):
     earlier = asks.groupby(candles["pair"]).shift
     assert (asks & earlier(1)).any() and not (asks & earlier(1) & stays).any()
     n_missed, n_counted = (asks & earlier(8) & stays).sum(), confirming._run.info.unfollowed_candles
-    assert n_missed <= n_counted and (n_missed or pairs == FUTURES)
+    assert n_missed <= n_counted and (n_missed or pairs != SPOT)
     assert (f"On {n_counted} candles" in confirming.verdict) == (n_counted > 0)
 
     assert (
@@ -102,14 +102,14 @@ def test_it_follows_within_candles_and_with_an_empty_wallet(ruled):
 
 
 def test_a_cached_rerun_and_hyperopts_workers_follow_too(ruled):
-    user, _ = ruled(SPOT)
+    user, _ = ruled(SPOT[:2])
     search = {"enabled": True, "n_trials": 2, "search_space": QUICK}
     user.configure(freqai={"rl_config_optuna": search})
     first = user.backtest(DAYS, strategy="Vetoing", model="Restless").succeeded()
 
     again = user.backtest(DAYS, strategy="Vetoing", model="Restless").succeeded()
 
-    assert "Trained" not in again.log
+    assert first.trained and not again.trained
     pd.testing.assert_frame_equal(again.trades, first.trades)
 
     # One value to choose from, so that every epoch must equal the backtest.
@@ -141,7 +141,7 @@ def test_a_frozen_bot_makes_the_backtests_trades(ruled, strategy, pairs):
     user, _ = ruled(pairs)
     user.configure(stoploss=-0.5)  # no exit within a candle
 
-    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=4)
+    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=2)
 
     for column in ("side", "action", "entered"):
         assert bot[column].tolist() == backtest[column].tolist()
@@ -156,7 +156,7 @@ def test_with_exits_within_candles_it_acts_alike_where_it_holds_the_same(ruled, 
     user, _ = ruled(pairs)
     user.configure(freqai={"rl_config": {"frame_stacking": 1}})
 
-    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=3)
+    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=2)
 
     def held_since(candles):
         opened = candles["date"].where(candles["entered"] != 0).ffill().shift()

@@ -144,7 +144,7 @@ def test_charts_show_the_backtests_columns_and_signals_and_write_nothing(user_di
     options = ["--timerange", EARLY, "--indicators2", "&-action"]
     result = user.run("plot-dataframe", *options, strategy="Ordinary")
 
-    assert result.status == 0 and "Trained" not in result.log, result.log[-3000:]
+    assert result.status == 0 and not result.trained, result.log[-3000:]
     entries = chart_traces(user)["enter_long"]["x"]
     assert pd.to_datetime(entries, utc=True).tolist() == signals.tolist()
     assert files_in(user.path / "models") == before
@@ -189,7 +189,7 @@ def test_whatever_is_damaged_in_a_cached_window_is_made_again(user_dir, capsys):
     assert main(user.reinforge("report")) == 2 and "Run it again" in capsys.readouterr().err
     again = user.backtest(days).succeeded()
 
-    assert again.log.count("Trained BTC") == 3 and again.log.count("cannot be read") == 4
+    assert len(again.trained) == 3 and again.log.count("cannot be read") == 4
     assert all(path.stat().st_size > 200 for path in damaged)
     assert all(zipfile.is_zipfile(path) for path in damaged[1:3])
     assert_is_the_backtest(reinforge.load_run(user.models.name, user.path), trades)

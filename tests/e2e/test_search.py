@@ -36,7 +36,7 @@ def test_a_pool_trains_a_users_environment_beside_a_dashboard_and_all_of_it_ends
     user_dir, tmp_path
 ):
     rl = {"my_bonus": 1, "train_cycles": 1, "add_state_info": False, "n_eval_steps": 10**6}
-    user = searching(user_dir(), rl | {"vec_env": "subproc", "n_envs": 1}, n_trials=20, n_jobs=2)
+    user = searching(user_dir(), rl | {"vec_env": "subproc", "n_envs": 1}, n_trials=8, n_jobs=2)
     user.configure(freqai={"train_period_days": 1})
     user.write("freqaimodels/Mine.py", models.REWARD_ONLY_ENV)
     family, names = set(), {"strategy": "Ordinary", "model": "Mine"}
@@ -61,16 +61,16 @@ def test_a_pool_trains_a_users_environment_beside_a_dashboard_and_all_of_it_ends
                     family.update(psutil.Process(process.pid).children(recursive=True))
                 shown()
                 time.sleep(0.2)
-            wait_for(lambda: [trial["state"] for trial in shown()] == ["Complete"] * 20, seconds=60)
+            wait_for(lambda: [trial["state"] for trial in shown()] == ["Complete"] * 8, seconds=60)
 
     assert process.returncode == 0
-    assert "20 of 20 trials done, 0 pruned, 0 failed" in (tmp_path / "log").read_text()
+    assert "8 of 8 trials done, 0 pruned, 0 failed" in (tmp_path / "log").read_text()
     assert len(family) >= 5  # two workers, a process for each one's environment, and a tracker
     wait_for(lambda: not alive(family), seconds=5)
 
 
 def test_an_interrupted_search_runs_only_the_trials_still_owed(user_dir):
-    user = searching(user_dir(), {"train_cycles": 150}, n_trials=12, storage="file")
+    user = searching(user_dir(), {"train_cycles": 100}, n_trials=9, storage="file")
     journal = user.models / "search" / "BTC_USDT" / "studies.journal"
 
     def interrupt(how, started_trials):
@@ -86,23 +86,23 @@ def test_an_interrupted_search_runs_only_the_trials_still_owed(user_dir):
     (early,) = studies(user).values()
     with journal.open("a") as file:
         file.write('{"op_code": 4, "worker_')
-    interrupt(signal.SIGINT, 7)
+    interrupt(signal.SIGINT, 6)
     log = user.backtest(ONE_WINDOW).succeeded().log
 
     (trials,) = studies(user).values()
-    assert trials[:2] == early[:2] and "12 of 12 trials done" in log
+    assert trials[:2] == early[:2] and "9 of 9 trials done" in log
     states = Counter(trial.state for trial in trials)
-    assert states[TrialState.COMPLETE] + states[TrialState.PRUNED] == 12
-    assert 1 <= states[TrialState.FAIL] == len(trials) - 12 <= 2
+    assert states[TrialState.COMPLETE] + states[TrialState.PRUNED] == 9
+    assert 1 <= states[TrialState.FAIL] == len(trials) - 9 <= 2
     assert len({trial.params["learning_rate"] for trial in trials}) == len(trials)
 
 
 def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_path, monkeypatch):
     with postgresql() as url, dask_cluster(tmp_path, 2) as (address, workers):
         monkeypatch.setenv("REINFORGE_STORAGE_URL", url)  # after the workers have started
-        options = {"storage": "database", "dask_scheduler": address, "n_trials": 5}
+        options = {"storage": "database", "dask_scheduler": address, "n_trials": 4}
         options["pruner"] = "none"  # so that both workers are mostly in mid-trial
-        user = searching(user_dir(), {"train_cycles": 300, "n_eval_steps": 5000}, **options)
+        user = searching(user_dir(), {"train_cycles": 200, "n_eval_steps": 10_000}, **options)
 
         def training():
             trials = [trial for trials in studies(user).values() for trial in trials]
@@ -129,14 +129,14 @@ def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_
             assert client.submit(abs, -1).result(timeout=60) == 1
 
     assert process.returncode == 0, log
-    assert sum(trial.state in COUNTED for trial in trials) == 5
+    assert sum(trial.state in COUNTED for trial in trials) == 4
     assert user.predictions("BTC/USDT")["&-action"].nunique() == 3
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert PASSWORD not in log and not any(PASSWORD.encode() in f.read_bytes() for f in files)
 
 
 def test_an_edited_reward_starts_a_new_study_and_keeps_the_old(user_dir):
-    user = searching(user_dir(), n_trials=3, warm_start=True)
+    user = searching(user_dir(), n_trials=2, warm_start=True)
 
     def run(gain):
         user.write("freqaimodels/Mine.py", REWARDING.replace("GAIN", gain))

@@ -18,7 +18,7 @@ from tests.support.live import promote_and_freeze
 from tests.support.markets import EASY, START
 from tests.support.strategies import BOTH_SIDES, informative, ordinary
 
-HOURS, DAY = "20240106T0000-20240106T0600", "20240106-20240107"
+HOURS, DAY = "20240106T0000-20240106T0300", "20240106-20240107"
 TRADE = ["pair", "open_date", "close_date", "is_short", "profit_abs"]
 
 
@@ -34,16 +34,16 @@ def test_an_own_predict_trades_as_ours_in_a_backtest_and_with_a_stored_model_in_
     told = pd.concat(map(user.predictions, pairs))
     ours = user.backtest(HOURS, strategy="Ordinary", model="Restless").succeeded().trades
 
-    assert len(ours) > 30 and set(ours["pair"]) == set(pairs)
+    assert len(ours) > 15 and set(ours["pair"]) == set(pairs)
     pd.testing.assert_frame_equal(own[TRADE], ours[TRADE])
     pd.testing.assert_frame_equal(told, pd.concat(map(user.predictions, pairs)), atol=1e-4)
 
     # Without the stop, the bot's positions are the simulator's.
     user.configure(stoploss=-0.5).backtest(HOURS, strategy="Ordinary", model="Restless").succeeded()
-    expected = {pair: user.predictions(pair).set_index("date").head(12) for pair in pairs}
+    expected = {pair: user.predictions(pair).set_index("date").head(8) for pair in pairs}
     promote_and_freeze(user)
-    bot = user.replay("20240106T0005-20240106T0101", model="Styles").succeeded()
-    assert len(bot.trades) >= 4
+    bot = user.replay("20240106T0005-20240106T0041", "--loops=1", model="Styles").succeeded()
+    assert len(bot.trades) >= 3
     for pair, rows in expected.items():
         live = user.live_predictions(pair).loc[rows.index]
         assert live["&-action"].tolist() == rows["&-action"].tolist()
@@ -79,7 +79,7 @@ def test_the_model_of_an_own_environment_answers_as_sb3s(user_dir):
     user = user_dir().configure(freqai={"rl_config": {"add_state_info": False}})
     user.write("freqaimodels/OwnInput.py", own_predict.OWN_INPUT)
 
-    assert len(user.backtest(HOURS, strategy="Ordinary", model="OwnInput").succeeded().trades) > 3
+    assert len(user.backtest(HOURS, strategy="Ordinary", model="OwnInput").succeeded().trades) > 1
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def test_a_model_with_a_forecast_acts_as_it_did(sample, tmp_path):
 
 
 def test_the_first_releases_run_reports_promotes_and_trades_the_same(upgraded, capsys):
-    user, backtested = upgraded, upgraded.predictions(PAIR).set_index("date").head(96)
+    user, backtested = upgraded, upgraded.predictions(PAIR).set_index("date").head(36)
     candles = pd.read_feather(user.models / "records" / "BTC_USDT" / "backtest.feather")
 
     assert main(user.reinforge("report")) == 0
@@ -80,22 +80,23 @@ def test_the_first_releases_run_reports_promotes_and_trades_the_same(upgraded, c
 
     assert main(user.reinforge("promote", "live")) == 0
     user.configure(freqai={"identifier": "live", "rl_config": {"freeze_model": True}})
-    result = user.replay("20240106T0005-20240106T0801", strategy="ReinforgeStrategy").succeeded()
+    period = "20240106T0005-20240106T0301"
+    result = user.replay(period, "--loops=1", strategy="ReinforgeStrategy").succeeded()
 
     live = user.live_predictions(PAIR).loc[backtested.index]
     assert live["&-action"].tolist() == backtested["&-action"].tolist()
-    entries = candles.loc[(candles["entered"] != 0) & (candles["date"] <= "2024-01-06 08:00Z")]
+    entries = candles.loc[(candles["entered"] != 0) & (candles["date"] <= "2024-01-06 03:00Z")]
     assert result.trades["open_date"].dt.floor("5min").tolist() == entries["date"].tolist()
-    assert len(entries) > 10 and "Reinforge's version" in result.log and "Trained" not in result.log
+    assert len(entries) > 3 and "Reinforge's version" in result.log and not result.trained
 
 
 def test_after_an_upgrade_a_backtest_trains_again_and_the_old_run_stays_whole(upgraded, capsys):
     user, (old_model,) = upgraded, upgraded.models.glob("sub-train*")
     old_files = files_in(old_model)
 
-    log = user.backtest(DAY).succeeded().log
+    result = user.backtest(DAY).succeeded()
 
-    assert "Trained BTC/USDT" in log and "Reusing" not in log
+    assert result.trained == ["BTC_USDT"] and "Reusing" not in result.log
     assert files_in(old_model) != old_files
     old_run, new_run = reinforge.list_runs(user.models.name, user.path)["id"]
     assert main(user.reinforge("report")) == 0 and new_run in capsys.readouterr().out

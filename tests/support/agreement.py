@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 import reinforge
+from reinforge.records.ledger import Ledger
 from reinforge.records.run import RunInfo
 from reinforge.trading.accounts import SimulatedAccount
 from reinforge.walkforward.pair_walk import PairResult, PredictedWindow
-from reinforge.walkforward.simulated_run import simulated_run
+from reinforge.walkforward.simulated_run import Simulation, _decisions, _trades
 from tests.support.real_trades import exported, stored_run
 
 
@@ -27,7 +28,7 @@ def dataset_of(user, timerange, strategy, model="Reinforge"):
 
 def simulated(user, strategy):
     """What the simulator makes of the backtest's actions, under the strategy's rules."""
-    run, results = stored_run(user, strategy), []
+    run, ledgers = stored_run(user, strategy), {}
     for data in dataset_of(user, run._run.info.timerange, strategy)._pairs:
         lived = run.candles[run.candles["pair"] == data.pair]
         first = data.frame["date"].searchsorted(lived["date"].iloc[0]) - 1
@@ -36,8 +37,9 @@ def simulated(user, strategy):
         account.advance_to(len(data.frame) - 1)
         actions = pd.DataFrame({"&-action": lived["action"], "do_predict": lived["usable"]})
         window = PredictedWindow(rows, SimpleNamespace(train_end=1), None, actions)
-        results.append(PairResult(data, [window], account))
-    return simulated_run("", RunInfo.starting(), results)
+        result, seconds = PairResult(data, [window], account), 60 * data.rules.candle_minutes
+        ledgers[data.pair] = Ledger.of(data.pair, _decisions(result), [*_trades(result)], seconds)
+    return Simulation({}, {}, ledgers, len(ledgers)).run("", RunInfo.starting())
 
 
 def assert_equal_trades(ours, real, ratios=True):

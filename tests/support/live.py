@@ -10,6 +10,7 @@ from reinforge.offline.binance.ledger import read_ledger
 
 DAY = "20240106-20240107"
 LIKE_A_BACKTEST = "--lenient"  # no spread and no steps, so that amounts can be compared
+TWO_LOOPS = "--loops=2"  # in a candle, where no stop or order depends on its prices
 
 
 def faults(user, *scripted, markets=None):
@@ -30,7 +31,7 @@ def promote_and_freeze(user):
     user.configure(freqai={"identifier": "live", "rl_config": {"freeze_model": True}})
 
 
-def assert_replay_equals_backtest(user, model, candles=200):
+def assert_replay_equals_backtest(user, model, candles, loops=TWO_LOOPS):
     """With a restart inside a candle, in the middle of an open trade."""
     trades = user.backtest(DAY, strategy="Ordinary", model=model).succeeded().trades
     expected = {pair: user.predictions(pair).set_index("date").head(candles) for pair in user.pairs}
@@ -42,8 +43,8 @@ def assert_replay_equals_backtest(user, model, candles=200):
 
     for start, stop in (first, pause), (pause, last + pd.Timedelta(minutes=1)):
         period = f"{start:%Y%m%dT%H%M}-{stop:%Y%m%dT%H%M}"
-        result = user.replay(period, LIKE_A_BACKTEST, model=model).succeeded()
-        assert "Trained" not in result.log and "changes to" not in result.log
+        result = user.replay(period, LIKE_A_BACKTEST, loops, model=model).succeeded()
+        assert not result.trained and "changes to" not in result.log
         assert stop != pause or result.trades["is_open"].any()
 
     for pair, backtested in expected.items():
@@ -78,11 +79,12 @@ def assert_replay_equals_backtest(user, model, candles=200):
 
 def replay_beside_backtest(user, strategy, model, hours):
     """Return the backtest's candles and a frozen bot's, for the same pairs and dates."""
-    user.backtest(DAY, strategy=strategy, model=model).succeeded()
+    timerange = f"20240106T0000-20240106T{hours + 1:02}00"
+    user.backtest(timerange, strategy=strategy, model=model).succeeded()
     backtest = load_run(user.models.name, user.path).candles.set_index(["pair", "date"])
     promote_and_freeze(user)
     period = f"20240106T0005-20240106T{hours:02}01"
-    user.replay(period, LIKE_A_BACKTEST, strategy=strategy, model=model).succeeded()
+    user.replay(period, LIKE_A_BACKTEST, TWO_LOOPS, strategy=strategy, model=model).succeeded()
     bot = load_run("live", user.path / "replay").candles.query("window > 0")
     assert len(bot) == len(user.pairs) * (12 * hours - 1)
     same_rows = backtest.loc[pd.MultiIndex.from_frame(bot[["pair", "date"]])]

@@ -4,11 +4,11 @@ from contextlib import suppress
 import psutil
 
 
-def workers():
-    """This process's children, less the helper that multiprocessing keeps for its whole life."""
+def workers(pid=None):
+    """A process's children, less the helper that multiprocessing keeps for its whole life."""
     return {
         child.pid
-        for child in psutil.Process().children()
+        for child in psutil.Process(pid).children()
         if child.status() == psutil.STATUS_ZOMBIE
         or "resource_tracker" not in " ".join(child.cmdline())
     }

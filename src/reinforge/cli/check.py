@@ -107,8 +107,10 @@ def _show(settings: Settings, given: dict[str, Any]) -> None:
     values["rl_config"]["reward"] = settings.reward
     all_sections = sections(type(settings.algo))
     for path, section in all_sections.items():
+        if (own := reduce(dict.__getitem__, path, values)) is None:  # a section that is off
+            continue
         print(dotted(path))
-        for key, value in reduce(dict.__getitem__, path, values).items():
+        for key, value in own.items():
             source = _source(sources, path, key)
             irrelevant = settings.reward != "shaped" and key in ShapedParameters.model_fields
             hidden = issubclass(section, ShapedParameters) and irrelevant and source == "default"
