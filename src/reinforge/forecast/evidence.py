@@ -5,16 +5,19 @@ from pydantic import BaseModel
 from scipy.special import ndtr
 
 from reinforge.forecast.forecaster import Forecaster
+from reinforge.forecast.path import coefficients
 from reinforge.forecast.pool import Pool
+from reinforge.forecast.regressor import Regressor
+from reinforge.forecast.signals import Layout, lag_weights
 
 _ONE_CANDLE_SHARE = 0.7  # of the significance level; the other horizons split the rest
 _DATES_A_CLUSTER = 8  # allows for returns that are correlated from one candle to the next
 _SAMPLE = 4096
+_MENTIONED = 0.1  # of the forecast's size; a feature that adds less is left out
 
 
 class HorizonEvidence(BaseModel, frozen=True):
     horizon: int  # candles
-    t_statistic: float  # of the out-of-fold forecast against the realised returns
     size: float  # the root mean square of the final forecast, in units of volatility
 
 
@@ -35,8 +38,48 @@ class Evidence(BaseModel, frozen=True):
     horizons: tuple[HorizonEvidence, ...]
     features: tuple[FeatureEvidence, ...]  # the largest first
     intercept: float  # the one-candle forecast where every feature is at its mean
-    uses_trees: bool
+    uses_trees: bool = False
     rows: int
+    belief: float | None = None  # that there is an edge now; a frozen forecast has none
+
+
+def describe(layout: Layout, regressor: Regressor, horizons: tuple[int, ...]) -> Evidence:
+    """Describe the latest estimate of `regressor`, and how its earlier forecasts did."""
+    estimate, width = regressor.estimate, layout.width
+    by = coefficients(layout, estimate, lag_weights(horizons, ()))
+    gram = regressor.mean_gram()
+    by[:width] += np.outer(estimate.blend, by[layout.blend])
+    by[layout.blend] = 0
+
+    def profile(own: np.ndarray) -> tuple[np.ndarray, int]:
+        sizes = np.sqrt(np.maximum((own * (gram @ own)).sum(axis=0), 0))
+        return sizes, int(np.argmax(sizes >= 0.8 * sizes.max()))
+
+    owners = np.r_[np.arange(layout.drift) % width, -1, -1, estimate.slots[:, 0]]
+    sizes, reached = profile(by)
+    features = []
+    for feature in np.unique(owners[by.any(axis=1) & (owners >= 0)]).tolist():
+        effects, place = profile(own := by * (owners == feature)[:, None])
+        if effects[place] > _MENTIONED * sizes[place]:
+            spreads = effects[place] * np.sqrt(gram[feature, feature]) + 1e-30
+            correlation = np.clip(gram[feature] @ own[:, place] / spreads, -1, 1)
+            found = {"horizon": horizons[place], "size": effects[place], "correlation": correlation}
+            features.append(FeatureEvidence(feature=feature, **found))
+    earned, squares, rows, _ = regressor.record
+    return Evidence(
+        t_statistic=earned / np.sqrt(squares) if squares else 0.0,
+        p_value=np.exp(-max(float(estimate.log_evidence), 0.0)),
+        horizon=horizons[reached],
+        size=sizes[reached],
+        horizons=tuple(
+            HorizonEvidence(horizon=horizon, size=size)
+            for horizon, size in zip(horizons, sizes, strict=True)
+        ),
+        features=tuple(sorted(features, key=lambda own: -own.size)),
+        intercept=by[layout.drift, 0],
+        rows=int(rows),
+        belief=float(estimate.belief),
+    )
 
 
 def gather_evidence(pool: Pool, forecaster: Forecaster, out_of_fold: np.ndarray) -> Evidence:
@@ -67,8 +110,8 @@ def gather_evidence(pool: Pool, forecaster: Forecaster, out_of_fold: np.ndarray)
         horizon=horizons[reached],
         size=sizes[reached],
         horizons=tuple(
-            HorizonEvidence(horizon=horizon, t_statistic=statistic, size=size)
-            for horizon, statistic, size in zip(horizons, statistics, sizes, strict=True)
+            HorizonEvidence(horizon=horizon, size=size)
+            for horizon, size in zip(horizons, sizes, strict=True)
         ),
         features=_attribute(forecaster, sample, forecasts),
         intercept=forecaster.predict(np.zeros_like(sample[:1]))[0, 0],

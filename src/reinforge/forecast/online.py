@@ -1,0 +1,392 @@
+"""The forecast that keeps learning, for one pair, a pool or a portfolio."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from reinforge.data.panel import LOOKBACK, Panel, update_period
+from reinforge.errors import DamagedFileError, DataError
+from reinforge.forecast import path as paths
+from reinforge.forecast.continuation import continued, match_features, translated
+from reinforge.forecast.evidence import Evidence, describe
+from reinforge.forecast.outcomes import DELAY, Tracker
+from reinforge.forecast.path import SignalPath
+from reinforge.forecast.regressor import REACH, Estimate, Regressor, Rules
+from reinforge.forecast.screen import Screen
+from reinforge.forecast.signals import NO_FEATURE, Layout, lag_weights, pairs_mean
+from reinforge.settings.forecast import ForecastSettings
+
+FORMAT = 1
+WHOLE, MARKET, RELATIVE = "return", "market", "relative"
+# The prior odds of an edge in each part, for each unit of `significance`. Measured so that noise
+# is claimed about as often as that setting says: see `benchmarks.fair`.
+_PRIOR_ODDS = {WHOLE: 6.0, MARKET: 2.0, RELATIVE: 4.0}
+
+
+class Forecasts(NamedTuple):
+    """Expected simple returns, as ratios, for K horizons and discounts. They are 0 if not usable."""
+
+    relative: np.ndarray  # (rows, pairs, K); without a split, the whole return
+    market: np.ndarray  # (rows, K) of the pairs' mean return; 0 without a split
+    betas: np.ndarray  # (rows, pairs)
+    belief: np.ndarray  # (rows, parts) from 0 to 1
+    claimed: np.ndarray  # (rows, parts) whether an edge is said to exist
+    size: np.ndarray  # (rows, parts) the share of its whole that the forecast has been cut to
+    strength: np.ndarray  # (rows, parts) the root mean square of a candle's forecast
+
+    @property
+    def expected(self) -> np.ndarray:
+        return self.relative + self.betas[..., None] * self.market[:, None]
+
+
+class Step(NamedTuple):
+    """What acts from one candle on."""
+
+    start: int
+    estimates: tuple[Estimate, ...]  # for each part
+    market_unit: float
+    scales: np.ndarray  # (2, pairs): the betas and relative units of the pairs that were known
+
+
+@dataclass(frozen=True, eq=False)
+class OnlineForecast:
+    """Immutable. With a split, the market and each pair's return against it are forecast apart."""
+
+    feature_names: tuple[str, ...]
+    minutes: float  # of a candle
+    horizons: tuple[int, ...]
+    significance: float
+    interactions: bool
+    is_strict: bool  # it forecasts nothing unless it claims an edge
+    regressors: tuple[Regressor, ...]  # for each part
+    tracker: Tracker
+    steps: tuple[Step, ...]
+
+    @classmethod
+    def fit(
+        cls,
+        panel: Panel,
+        settings: ForecastSettings | None = None,
+        *,
+        split: bool = False,
+        is_strict: bool | None = None,
+    ) -> Self:
+        """Learn `panel` from its first row on, so that no forecast of it has seen its outcome.
+
+        Without `is_strict`, only a forecast with a `split` acts on evidence short of a claim, since
+        a portfolio can hold a small book.
+        """
+        settings, width = settings or ForecastSettings(), len(panel.feature_names)
+        length = update_period(panel.candle_minutes)
+        period = panel.origin // length
+        kinds = (False, True) if split else (False,)
+        regressors = tuple(Regressor.empty(Layout(width, kind), period) for kind in kinds)
+        first = Step(period * length, tuple(r.estimate for r in regressors), 0.0, np.zeros((2, 0)))
+        return cls(
+            *(tuple(panel.feature_names), panel.candle_minutes, settings.horizons),
+            *(settings.significance, settings.interactions),
+            not split if is_strict is None else is_strict,
+            *(regressors, Tracker.empty(), (first,)),
+        ).partial_fit(panel)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (MARKET, RELATIVE) if len(self.regressors) > 1 else (WHOLE,)
+
+    @property
+    def layouts(self) -> tuple[Layout, ...]:
+        return tuple(Layout(len(self.feature_names), part == RELATIVE) for part in self.parts)
+
+    @property
+    def updated(self) -> int:
+        return self.regressors[0].period * update_period(self.minutes)
+
+    @property
+    def belief(self) -> float:
+        return max(float(own.belief) for own in self.steps[-1].estimates)
+
+    @property
+    def claimed(self) -> bool:
+        return any(own.claimed for own in self.steps[-1].estimates)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the latest forecast is 0."""
+        return not any(own.size for own in self.steps[-1].estimates)
+
+    def partial_fit(self, panel: Panel) -> Self:
+        """Learn every whole period after `updated`. Those that `panel` lacks count as missing."""
+        self._check(panel.features, panel.candle_minutes)
+        length = update_period(self.minutes)
+        first = max(self.regressors[0].period, panel.origin // length)
+        stop = (panel.origin + panel.n_rows) // length
+        if stop <= first:
+            return self
+        regressors, tracker, steps = deepcopy(self.regressors), deepcopy(self.tracker), []
+        columns, layouts, days = tracker.columns(panel.pairs), self.layouts, self.minutes / 1440
+        odds = [self.significance * _PRIOR_ODDS[part] for part in self.parts]
+        rules = Rules(length * days / 365, days, 0.0, self.interactions, self.is_strict)
+        for regressor in regressors:
+            regressor.age(first)
+        self._meet_new_pairs(tracker, panel, columns, first * length - panel.origin)
+
+        for period in range(first, stop):
+            row = period * length - panel.origin
+            returns = _returns(panel, row, row + length)
+            decided = row - DELAY - REACH, row + length - DELAY
+            features, usable = _rows(panel.features, *decided), _usable(panel, *decided)
+            if not np.isfinite(features[REACH:].sum()):
+                raise DataError("A feature is not finite. Set it to 0, and mark its row unusable.")
+            if len(regressors) > 1:
+                outcomes: Sequence[Any] = tracker.split(returns, columns, self.minutes)
+            else:
+                units = _rows(panel.candles["volatility"], row - DELAY, row + length - DELAY)
+                outcomes = [tracker.whole(returns, units, columns, self.minutes)]
+            for index, regressor in enumerate(regressors):
+                shown = _shown(self.parts[index], features, usable)
+                own = rules._replace(prior_odds=odds[index])
+                regressor.learn(layouts[index], *shown, outcomes[index], own)
+            scales = np.array([tracker.betas(), tracker.relative_units()], np.float32)
+            estimates = tuple(regressor.estimate for regressor in regressors)
+            steps.append(Step((period + 1) * length, estimates, tracker.market_unit(), scales))
+        return replace(self, regressors=regressors, tracker=tracker, steps=(*self.steps, *steps))
+
+    def latest(self, since: int | None = None) -> Self:
+        """Drop the path, but for what the rows from the candle number `since` need."""
+        first = -1 if since is None else np.searchsorted(self._starts(), since, "right") - 1
+        return replace(
+            self, steps=self.steps[-1:] if since is None else self.steps[max(first, 0) :]
+        )
+
+    def continued_from(self, earlier: Self) -> Self:
+        """Return `earlier`, reading this one's features, with this one's history of any new ones.
+
+        It is this one unchanged if the two cannot be joined.
+        """
+        if (self.parts, self.minutes) != (earlier.parts, earlier.minutes):
+            return self
+        places = {name: place for place, name in enumerate(earlier.feature_names)}
+        source = np.array([places.get(name, NO_FEATURE) for name in self.feature_names])
+        # The last part has seen every pair's own features, and their mean is scaled as they are.
+        match = match_features(self.regressors[-1], earlier.regressors[-1], source)
+        if match is None:
+            return self
+        is_new = match.source == NO_FEATURE
+        if is_new.all() or (is_new.any() and self.updated > earlier.updated):
+            return self
+
+        layouts = list(zip(self.layouts, earlier.layouts, strict=True))
+        both = zip(self.regressors, earlier.regressors, layouts, strict=True)
+        regressors = tuple(continued(*each, match) for each in both)
+
+        def translate(step: Step) -> Step:
+            parts = zip(step.estimates, self.steps[-1].estimates, layouts, strict=True)
+            return step._replace(estimates=tuple(translated(*each, match) for each in parts))
+
+        steps = tuple(map(translate, earlier.steps))
+        return replace(self, regressors=regressors, tracker=earlier.tracker, steps=steps)
+
+    def predict(
+        self, panel: Panel, horizons: Sequence[int] | None = None, discounts: Sequence[float] = ()
+    ) -> Forecasts:
+        """Forecast each row with the estimates that were known before its candle.
+
+        A horizon h is the sum of the next h returns. A discount d is their sum with the weights 1,
+        d, d**2 and so on. Without either, the settings' horizons are forecast.
+        """
+        self._check(panel.features, panel.candle_minutes)
+        if horizons is None:
+            horizons = () if len(discounts) else self.horizons
+        lags = lag_weights(tuple(horizons), tuple(discounts))
+        shape, count = panel.candles.shape, lags.shape[2]
+        relative, market = np.zeros((*shape, count)), np.zeros((shape[0], count))
+        betas, states = np.ones(shape), np.zeros((4, shape[0], len(self.parts)))
+        columns = self._columns(panel)
+        for index, rows in paths.stretches(self._starts(), panel.origin, panel.n_rows):
+            step = self.steps[index]
+            betas[rows] = _by_pair(step.scales[0], columns, 1.0) * panel.candles["usable"][rows]
+            for part, (layout, own) in enumerate(zip(self.layouts, step.estimates, strict=True)):
+                states[:3, rows, part] = np.array([[own.belief], [own.claimed], [own.size]])
+                if not own.size:
+                    continue
+                features, usable, units = self._inputs(panel, rows, step, part, columns)
+                by = paths.coefficients(layout, own, lags)
+                values = paths.forecast(layout, own, by, features, usable) * units[..., None]
+                typical = (units * usable).sum(axis=1) / np.maximum(usable.sum(axis=1), 1)
+                states[3, rows, part] = own.strength * typical
+                if self.parts[part] == MARKET:
+                    market[rows] = values[:, 0]
+                else:
+                    relative[rows] = values
+        return Forecasts(relative, market, betas, states[0], states[1] > 0, states[2], states[3])
+
+    def explain(
+        self, panel: Panel, row: int, horizon: int = 1, discount: float | None = None
+    ) -> np.ndarray:
+        """Return one row's `expected` by feature, (pairs, F + 1). The last column is the drift."""
+        self._check(panel.features, panel.candle_minutes)
+        lags = lag_weights((horizon,), ()) if discount is None else lag_weights((), (discount,))
+        ((index, _),) = paths.stretches(self._starts(), panel.origin + row, 1)
+        step, columns = self.steps[index], self._columns(panel)
+        total = np.zeros((len(panel.pairs), len(self.feature_names) + 1))
+        for part, (layout, own) in enumerate(zip(self.layouts, step.estimates, strict=True)):
+            features, usable, units = self._inputs(panel, slice(row, row + 1), step, part, columns)
+            if self.parts[part] == MARKET:
+                units = (
+                    units * _by_pair(step.scales[0], columns, 1.0) * panel.candles["usable"][row]
+                )
+            by = paths.coefficients(layout, own, lags)[:, 0]
+            split = paths.forecast_by_feature(layout, own, by, features, usable)
+            total += (split * units[..., None])[0]
+        return total
+
+    def signal_path(self) -> SignalPath:
+        """Return the weights along the path. Of two parts, the stronger belief is given."""
+        found = {}
+        for index, (part, layout) in enumerate(zip(self.parts, self.layouts, strict=True)):
+            estimates = [step.estimates[index] for step in self.steps]
+            for name, own in paths.weight_paths(layout, estimates, self.feature_names).items():
+                found[name if part == WHOLE else f"{part}: {name}"] = own
+        mean, error = np.reshape(list(found.values()), (-1, 2, len(self.steps))).transpose(1, 2, 0)
+        states = [[(own.belief, own.claimed, own.size) for own in s.estimates] for s in self.steps]
+        belief, claimed, size = np.array(states, float).max(axis=1).T
+        return SignalPath(self._starts(), tuple(found), mean, error, belief, claimed > 0, size > 0)
+
+    def evidence(self) -> Evidence:
+        """Describe the latest forecast, or of two parts the one with the stronger belief."""
+        part = int(np.argmax([own.estimate.belief for own in self.regressors]))
+        return describe(self.layouts[part], self.regressors[part], self.horizons)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Return its stored form, which needs no pickle."""
+        arrays = {"format": np.array(FORMAT), **_arrays_of(self.tracker, "tracker.")}
+        arrays |= {name: np.array(getattr(self, name)) for name in _PLAIN}
+        count = len(self.tracker.pairs)
+        arrays["starts"] = self._starts()
+        arrays["market_units"] = np.array([step.market_unit for step in self.steps])
+        arrays["scales"] = np.array(
+            [
+                [
+                    _by_pair(own, np.arange(count), new)
+                    for own, new in zip(s.scales, (1, 0), strict=True)
+                ]
+                for s in self.steps
+            ]
+        )
+        for index, (part, own) in enumerate(zip(self.parts, self.regressors, strict=True)):
+            arrays |= _arrays_of(own, f"{part}.") | _arrays_of(own.screen, f"{part}.screen.")
+            for place, name in enumerate(Estimate._fields):
+                values = [step.estimates[index][place] for step in self.steps]
+                arrays[f"{part}.path.{name}"] = np.array(values)
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        try:
+            if arrays["format"] > FORMAT:
+                raise DamagedFileError(
+                    "A newer Reinforge stored this forecast. Upgrade to read it."
+                )
+            regressors, by_part = [], []
+            for part in (MARKET, RELATIVE) if f"{MARKET}.edges" in arrays else (WHOLE,):
+                columns = [arrays[f"{part}.path.{name}"] for name in Estimate._fields]
+                by_part.append(path := [Estimate(*own) for own in zip(*columns, strict=True)])
+                screen = _built(Screen, arrays, f"{part}.screen.")
+                regressors.append(
+                    _built(Regressor, arrays, f"{part}.", screen=screen, estimate=path[-1])
+                )
+            starts, units = arrays["starts"].tolist(), arrays["market_units"].tolist()
+            steps = tuple(map(Step, starts, zip(*by_part, strict=True), units, arrays["scales"]))
+            plain: Any = {name: arrays[name].tolist() for name in _PLAIN}
+            plain |= {name: tuple(plain[name]) for name in ("feature_names", "horizons")}
+            tracker = _built(Tracker, arrays, "tracker.")
+        except KeyError as error:
+            raise DamagedFileError(f"The stored forecast lacks {error}. Train again.") from error
+        return cls(**plain, regressors=tuple(regressors), tracker=tracker, steps=steps)
+
+    def _starts(self) -> np.ndarray:
+        return np.array([step.start for step in self.steps])
+
+    def _columns(self, panel: Panel) -> np.ndarray:
+        places = {pair: place for place, pair in enumerate(self.tracker.pairs.tolist())}
+        return np.array([places.get(pair, len(places)) for pair in panel.pairs])
+
+    def _inputs(
+        self, panel: Panel, rows: slice, step: Step, part: int, columns: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the features that a part reads, where they are usable, and its forecast's unit."""
+        candles, name = panel.candles[rows], self.parts[part]
+        features, usable = _shown(name, panel.features[rows], candles["usable"])
+        if name == WHOLE:
+            return features, usable, candles["volatility"]
+        if name == MARKET:
+            return features, usable, np.full(usable.shape, step.market_unit)
+        units = _by_pair(step.scales[1], columns, 0.0)
+        return features, usable & (units > 0), np.broadcast_to(units, usable.shape)
+
+    def _meet_new_pairs(
+        self, tracker: Tracker, panel: Panel, columns: np.ndarray, row: int
+    ) -> None:
+        """Take the volatility and beta of a pair that joins from the rows before `row`."""
+        if not (is_new := tracker.is_new(columns)).any() or row <= DELAY:
+            return
+        trial, returns = deepcopy(tracker), _returns(panel, row - LOOKBACK + DELAY, row)
+        for own in np.array_split(returns, 4):  # the betas of each quarter serve the next
+            trial.split(own, columns, self.minutes)
+        tracker.state[:, columns[is_new]] = trial.state[:, columns[is_new]]
+
+    def _check(self, features: np.ndarray, minutes: float) -> None:
+        if (features.shape[2], minutes) != (len(self.feature_names), self.minutes):
+            raise DataError(
+                f"The forecast was fitted on {len(self.feature_names)} features of candles of "
+                f"{self.minutes:g} minutes, and was given {features.shape[2]} of {minutes:g}. "
+                "Train again after changing the features or the timeframe."
+            )
+
+
+_PLAIN = ("feature_names", "minutes", "horizons", "significance", "interactions", "is_strict")
+
+
+def _shown(part: str, features: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if part == MARKET:
+        return pairs_mean(features, usable), usable.any(axis=1, keepdims=True)
+    return features, usable
+
+
+def _by_pair(values: np.ndarray, columns: np.ndarray, unknown: float) -> np.ndarray:
+    return np.append(values, np.float32(unknown))[np.minimum(columns, len(values))]
+
+
+def _rows(values: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Return the rows from `start` up to `stop`, with zeros for those before the first."""
+    if start >= 0:
+        return values[start:stop]
+    missing = np.zeros((min(stop, 0) - start, *values.shape[1:]), values.dtype)
+    return np.concatenate([missing, values[: max(stop, 0)]])
+
+
+def _usable(panel: Panel, start: int, stop: int) -> np.ndarray:
+    return np.ascontiguousarray(_rows(panel.candles["usable"], start, stop))
+
+
+def _returns(panel: Panel, start: int, stop: int) -> np.ndarray:
+    """Return the simple returns that end at these rows' opens, and NaN where none was decided on.
+
+    The mean log return is lower by half the variance, which is a false reason to go short.
+    """
+    opens = _rows(panel.candles["open"], start - 1, stop)
+    known = _usable(panel, start - DELAY, stop - DELAY) & (opens[:-1] > 0) & (opens[1:] > 0)
+    return np.divide(opens[1:], opens[:-1], out=np.full(known.shape, np.nan), where=known) - 1
+
+
+def _arrays_of(state: Any, prefix: str) -> dict[str, np.ndarray]:
+    values = {prefix + field.name: getattr(state, field.name) for field in fields(state)}
+    return {name: own for name, own in values.items() if isinstance(own, np.ndarray)}
+
+
+def _built(kind: Any, arrays: Mapping[str, np.ndarray], prefix: str, **given: Any) -> Any:
+    names = [field.name for field in fields(kind) if field.name not in given]
+    return kind(**{name: arrays[prefix + name] for name in names}, **given)

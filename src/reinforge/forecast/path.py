@@ -1,0 +1,109 @@
+"""The estimates of successive periods, and the forecasts that they make."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reinforge.forecast.regressor import Estimate
+from reinforge.forecast.signals import NO_FEATURE, Layout, demeaned, standardised
+
+_BLOCK_VALUES = 2**20  # signals that are made at a time
+
+
+class SignalPath(NamedTuple):
+    """Each signal's weight through time, for the signals that ever mattered."""
+
+    candles: np.ndarray  # (periods,) the first row that each estimate acts on
+    names: tuple[str, ...]
+    # (periods, signals): the next return, in deviations of its noise, for a typical signal's value
+    mean: np.ndarray
+    error: np.ndarray  # the posterior deviation of that
+    belief: np.ndarray  # (periods,) from 0 to 1
+    claimed: np.ndarray  # (periods,) whether an edge is said to exist
+    is_open: np.ndarray  # (periods,) whether the forecast is other than 0
+
+
+def stretches(starts: np.ndarray, origin: int, rows: int) -> Iterator[tuple[int, slice]]:
+    """Yield each estimate's index, and the rows that it acts on. The ends serve all rows beyond."""
+    bounds = np.r_[0, (starts[1:] - origin).clip(0, rows), rows]
+    for index in np.flatnonzero(np.diff(bounds)).tolist():
+        yield index, slice(bounds[index], bounds[index + 1])
+
+
+def coefficients(layout: Layout, estimate: Estimate, lags: np.ndarray) -> np.ndarray:
+    """Return (signals, K): the forecast for each unit of a signal, summed by `lags`."""
+    used = np.flatnonzero(estimate.weights)
+    decays = layout.decays(estimate.recipe, estimate.decays)[:, used]
+    result = np.zeros((layout.count, lags.shape[2]))
+    result[used] = estimate.weights[used, None] * layout.persistence(decays, used, lags)
+    return estimate.gain * result
+
+
+def forecast(
+    layout: Layout, estimate: Estimate, by: np.ndarray, features: np.ndarray, usable: np.ndarray
+) -> np.ndarray:
+    """Return (rows, pairs, K), in units, with the coefficients `by`, (signals, K)."""
+    result = np.empty((*usable.shape, by.shape[1]))
+    used = np.flatnonzero(by.any(axis=1))
+    step = max(_BLOCK_VALUES // (usable.shape[1] * layout.count), 1)
+    for first in range(0, len(usable), step):
+        rows = slice(first, first + step)
+        standard = standardised(estimate.recipe, features[rows], usable[rows])
+        result[rows] = layout.values(estimate.recipe, standard, usable[rows])[..., used] @ by[used]
+    return (demeaned(result, usable) if layout.is_relative else result) * usable[..., None]
+
+
+def forecast_by_feature(
+    layout: Layout, estimate: Estimate, by: np.ndarray, features: np.ndarray, usable: np.ndarray
+) -> np.ndarray:
+    """As `forecast` for coefficients `by`, (signals,), split into (rows, pairs, F + 1).
+
+    The last column is the drift. A product counts for the feature that is turned.
+    """
+    width, owners = layout.width, estimate.slots[:, 0]
+    split = np.zeros((layout.count, width + 1))
+    own = np.arange(layout.drift)
+    split[own, own % width] = by[own]
+    split[np.arange(width), np.arange(width)] += by[layout.blend] * estimate.blend
+    split[layout.drift, width] = by[layout.drift]
+    slots = np.flatnonzero(owners != NO_FEATURE)
+    split[layout.slots.start + slots, owners[slots]] = by[layout.slots][slots]
+    return forecast(layout, estimate, split, features, usable)
+
+
+def innovations(layout: Layout, estimate: Estimate, by: np.ndarray) -> np.ndarray:
+    """Return (K,): the deviation of the news that one candle brings to each forecast of `by`."""
+    persistence = np.exp(layout.decays(estimate.recipe, estimate.decays)[0].astype(float))
+    scales = estimate.scales.astype(float)
+    for index, family in enumerate(layout.families):
+        if family.window > 1:  # a forecast reads the feature in its place
+            scales[index * layout.width : (index + 1) * layout.width] = scales[: layout.width]
+    news = np.sqrt((scales**2 * (1 - persistence**2)) @ by**2)
+    # Correlated signals add up to more or to less than independent ones.
+    apart = estimate.gain * np.linalg.norm(estimate.weights * estimate.scales)
+    return news * estimate.strength / max(apart, 1e-30)
+
+
+def weight_paths(
+    layout: Layout, path: Sequence[Estimate], features: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """Return (2, periods), the mean and its error, by the name of each signal that mattered.
+
+    That is one which was at some time a quarter as large as the largest, in a forecast that acted.
+    """
+    sizes = np.array([(own.weights * own.scales, own.deviations * own.scales) for own in path])
+    acting = np.abs(sizes[:, 0]) * np.array([own.size for own in path])[:, None]
+    matters = acting > 0.25 * acting.max(axis=1, keepdims=True)
+    slots = np.array([own.slots for own in path])
+    found: dict[str, np.ndarray] = {}
+    for signal in np.flatnonzero(matters.any(axis=0)):
+        slot = signal - layout.slots.start
+        # A slot holds one signal after another.
+        holds = slots[:, slot] if slot >= 0 else np.zeros((len(path), 1))
+        for held in np.unique(holds[matters[:, signal]], axis=0):
+            periods = (holds == held).all(axis=1)
+            name = layout.names(features, slots[periods.argmax()])[signal]
+            own = found.setdefault(name, np.zeros((2, len(path))))
+            own[:, periods] += sizes[periods, :, signal].T
+    return found

@@ -1,0 +1,282 @@
+"""The online regression of one kind of return on the signals, a period at a time."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from reinforge.forecast.history import SCORE, SQUARES, bin_edges, rebinned
+from reinforge.forecast.outcomes import Outcomes
+from reinforge.forecast.posterior import infer
+from reinforge.forecast.screen import Screen
+from reinforge.forecast.signals import (
+    BINS,
+    LAGS,
+    NO_FEATURE,
+    SLOTS,
+    Layout,
+    Recipe,
+    demeaned,
+    standardised,
+)
+
+REACH = LAGS[-1]  # the rows that are read before a period's first
+RECENT_PERIODS = 32  # whose features' moments are kept, to match two scalings
+
+CLAIM, RETRACT = 0.6, 0.2  # the beliefs at which an edge is claimed, and given up
+_LEAST_BELIEF, _FULL_BELIEF = 0.1, 0.6  # between which the forecast grows from 0 to its whole
+_DISCOUNT = 0.5 ** (1 / 256)  # a period, of all but the history
+_BLOCK_VALUES = 2**18  # signals that are made at a time, which bounds memory
+_GRAM_ROWS = 128  # of a period, at most
+_SCREEN_EVERY, _PROBATION = 4, 60  # periods; a slot is kept for the second at least
+_SMALL = 0.01  # of the largest signal's size; a smaller one is dropped
+
+
+class Rules(NamedTuple):
+    years: float  # that a period lasts
+    days: float  # that a candle lasts
+    prior_odds: float
+    interactions: bool
+    is_strict: bool  # the forecast is 0 unless an edge is claimed
+
+
+class Estimate(NamedTuple):
+    """A forecast for one period. In a path, each field has one more axis in front."""
+
+    centres: np.ndarray  # the first five are a `Recipe`
+    spreads: np.ndarray
+    blend: np.ndarray
+    slots: np.ndarray
+    shapes: np.ndarray
+    decays: np.ndarray  # (LAGS, F) the features' log autocorrelations
+    weights: np.ndarray  # (signals,) the posterior means
+    deviations: np.ndarray  # (signals,) of the weights
+    scales: np.ndarray  # (signals,) the root mean square of each
+    gain: np.ndarray  # the forecast is this times the weighted signals
+    strength: np.ndarray  # its root mean square
+    size: np.ndarray  # the share of its whole that the evidence earns
+    belief: np.ndarray
+    log_evidence: np.ndarray  # the log of the odds of an edge, over their prior
+    claimed: np.ndarray
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(*self[: len(Recipe._fields)])
+
+
+@dataclass(eq=False)
+class Regressor:
+    """The state. All sums but the history's are discounted."""
+
+    edges: np.ndarray  # of the history's bins
+    history: np.ndarray  # (3, bins, signals)
+    gram: np.ndarray  # (signals, signals) float32
+    seen: np.ndarray  # (signals,) the rows in each one's Gram sums
+    moments: np.ndarray  # (3, F): the features' count, sum and sum of squares
+    recent: np.ndarray  # (RECENT_PERIODS, 3, F) the same for single periods, oldest first
+    lagged: np.ndarray  # (2, LAGS, F): sums of lagged products, and of squares
+    slotted: np.ndarray  # (SLOTS,) the period in which each was filled
+    record: np.ndarray  # the sum of the forecasts' own scores, of their squares, the rows and dates
+    screen: Screen
+    estimate: Estimate
+
+    @classmethod
+    def empty(cls, layout: Layout, period: int) -> "Regressor":
+        width, count, edges = layout.width, layout.count, bin_edges(period)
+        slots = np.full((SLOTS, 2), NO_FEATURE)
+        blend = np.zeros(width, np.float32)
+        estimate = Estimate(
+            *(np.zeros(width), np.ones(width), blend, slots, np.zeros((SLOTS, BINS), np.float32)),
+            np.zeros((len(LAGS), width), np.float32),
+            *np.zeros((3, count), np.float32),
+            *np.zeros(5),
+            np.array(False),
+        )
+        return cls(
+            edges,
+            np.zeros((3, len(edges) - 1, count)),
+            np.zeros((count, count), np.float32),
+            np.zeros(count),
+            np.zeros((3, width)),
+            np.zeros((RECENT_PERIODS, 3, width)),
+            np.zeros((2, len(LAGS), width)),
+            np.zeros(SLOTS, np.int64),
+            np.zeros(4),
+            Screen.empty(width),
+            estimate,
+        )
+
+    @property
+    def period(self) -> int:
+        """The number of the first period that it has not learned."""
+        return int(self.edges[-1])
+
+    def age(self, period: int) -> None:
+        """Let time pass until `period` begins."""
+        edges, passed = bin_edges(period), min(period - self.period, RECENT_PERIODS)
+        self.history, self.edges = rebinned(self.history, self.edges, edges), edges
+        self.recent = np.concatenate([self.recent[passed:], np.zeros_like(self.recent[:passed])])
+
+    def learn(
+        self,
+        layout: Layout,
+        features: np.ndarray,
+        usable: np.ndarray,
+        outcomes: Outcomes,
+        rules: Rules,
+    ) -> None:
+        """Learn the next period. `features`, (rows, pairs, F), begin REACH rows before it."""
+        self.age(self.period + 1)
+        for sums in (self.gram, self.seen, self.moments, self.lagged):
+            sums *= _DISCOUNT
+        self.screen.discount(_DISCOUNT)
+
+        standard = standardised(self.estimate.recipe, features, usable)
+        rows, pairs = outcomes.returns.shape
+        step, stride = max(_BLOCK_VALUES // (pairs * layout.count), 1), rows * pairs / _GRAM_ROWS
+        samples = []
+        for first in range(0, rows, step):
+            own, reach = slice(first, first + step), slice(first, first + step + REACH)
+            block = Outcomes(*(None if each is None else each[own] for each in outcomes))
+            weighted = self._add_scores(layout, standard[reach], usable[reach], block, rules)
+            samples.append(_sample(weighted, block.precisions > 0, stride, self.period))
+        sample = np.concatenate(samples)
+        self.gram += sample.T @ sample
+        self.seen += len(sample)
+        self._add_moments(layout, features[REACH:], standard, usable)
+        self.estimate = self._estimate(layout, rules)
+
+    def _add_scores(
+        self, layout: Layout, standard: np.ndarray, usable: np.ndarray, own: Outcomes, rules: Rules
+    ) -> np.ndarray:
+        """Return the signals, (rows, pairs, count), as the regression weighs them."""
+        precisions = own.precisions.astype(np.float32)
+        returns = (own.returns * precisions).astype(np.float32)
+        signals = layout.values(self.estimate.recipe, standard, usable, len(returns))
+        if own.exposures is not None:
+            signals = demeaned(signals, precisions > 0)
+        signals *= precisions[..., None]
+        if own.exposures is not None:  # what the betas' errors leave of the market is no evidence
+            market = own.exposures * precisions
+            market = market / (np.linalg.norm(market, axis=1, keepdims=True) + 1e-30)
+            market = market.astype(np.float32)
+            signals -= market[..., None] * (market[:, None] @ signals)
+            returns -= market * (market * returns).sum(axis=1, keepdims=True)
+
+        scores = (returns[:, None] @ signals)[:, 0].astype(float)  # each date counts once
+        information = np.einsum("rps,rps->s", signals, signals)
+        is_real = information > 1e-7 * (precisions**2).sum()  # and not a rounding error
+        sums = scores.sum(axis=0), information, (scores**2).sum(axis=0)
+        self.history[:, -1] += is_real * np.array(sums)
+        signals *= is_real
+
+        earned = scores @ self.estimate.weights
+        counts = np.count_nonzero(precisions), np.count_nonzero(precisions.any(axis=1))
+        self.record += earned.sum(), earned @ earned, *counts
+        residuals = (returns - signals @ self.estimate.weights) * precisions
+        self.screen.add(
+            standard[REACH:].reshape(-1, layout.width), residuals.ravel(), rules.interactions
+        )
+        return signals
+
+    def _add_moments(
+        self, layout: Layout, features: np.ndarray, standard: np.ndarray, usable: np.ndarray
+    ) -> None:
+        values = features[usable[REACH:]].astype(float)
+        self.recent[-1, 0], self.recent[-1, 1] = len(values), values.sum(axis=0)
+        self.recent[-1, 2] = np.einsum("rf,rf->f", values, values)
+        self.moments += self.recent[-1]
+        if layout.is_relative:
+            standard = demeaned(standard, usable) * usable[..., None]
+        now, squares = standard[REACH:], standard**2
+        for index, lag in enumerate(LAGS):
+            before = slice(REACH - lag, -lag)
+            both = (usable[REACH:] & usable[before]).astype(np.float32).ravel()
+            self.lagged[0, index] += np.einsum("rpf,rpf->f", now, standard[before])
+            sums = (squares[REACH:] + squares[before]).reshape(len(both), -1)
+            self.lagged[1, index] += 0.5 * both @ sums
+
+    def _estimate(self, layout: Layout, rules: Rules) -> Estimate:
+        recipe, decays = self._recipe(layout), self._decays()
+        lives = 1 / (1e-4 - np.expm1(layout.decays(recipe, decays)[0]))
+        gram = self.mean_gram()
+        shares = layout.shares(recipe, lives * rules.days)
+        widths = rules.years * np.diff(self.edges)
+        found = infer(self.history, widths, gram, shares, lives, rules.prior_odds)
+
+        scales = np.sqrt(gram.diagonal())
+        sizes = np.abs(found.weights) * scales
+        weights = np.where(sizes >= _SMALL * sizes.max(), found.weights, 0).astype(np.float32)
+        claimed = found.belief >= (RETRACT if self.estimate.claimed else CLAIM)
+        size = min(max((found.belief - _LEAST_BELIEF) / (_FULL_BELIEF - _LEAST_BELIEF), 0), 1)
+        size *= claimed or not rules.is_strict
+        gain = size / max(found.alive, size, 1e-9)
+        strength = gain * np.sqrt(max(weights @ gram @ weights, 0))
+        log_evidence = found.log_odds - np.log(rules.prior_odds)
+        return Estimate(
+            *recipe,
+            decays,
+            *(weights, found.deviations.astype(np.float32), scales),
+            *np.array([gain, strength, size, found.belief, log_evidence]),
+            np.array(claimed),
+        )
+
+    def _recipe(self, layout: Layout) -> Recipe:
+        count, total, squares = self.moments
+        centres = total / np.maximum(count, 1e-9)
+        variances = np.maximum(squares / np.maximum(count, 1e-9) - centres**2, 0)
+        # The first rows understate how far a slow feature ranges, so the scaler's unit stands in.
+        early = np.exp(-self.record[3] / 100)
+        spreads = np.sqrt((1 - early) * variances + early + 1e-8 * (1 + centres**2))
+
+        sums = self.history[:, :, : layout.width].sum(axis=1)
+        # Capped, so that it is not just the best feature again.
+        blend = np.clip(sums[SCORE] / np.sqrt(sums[SQUARES] + 1e-30), -2, 2)
+        blend = (blend / (np.linalg.norm(blend) + 1e-30)).astype(np.float32)
+        slots, shapes = self.estimate.slots, self.estimate.shapes
+        if self.period % _SCREEN_EVERY == 0:
+            slots, shapes = self._refilled(layout, slots.copy(), shapes.copy())
+        return Recipe(centres, spreads, blend, slots, shapes)
+
+    def _refilled(
+        self, layout: Layout, slots: np.ndarray, shapes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give the screen's proposal an empty slot, or one that has had its time and is unused."""
+        sizes = np.abs(self.estimate.weights) * self.estimate.scales
+        is_used = sizes[layout.slots] * self.estimate.size > 0.1 * sizes.max()
+        is_free = ~is_used & (self.slotted <= self.period - _PROBATION)
+        is_free |= slots[:, 0] == NO_FEATURE
+        # A shape that is in use may be refined by another.
+        taken = slots[(slots[:, 1] != NO_FEATURE) | ~is_used]
+        if is_free.any() and (proposal := self.screen.propose(taken)):
+            slot = np.flatnonzero(is_free)[self.slotted[is_free].argmin()]
+            slots[slot], shapes[slot], self.slotted[slot] = proposal[:2], proposal[2], self.period
+            signal = layout.slots.start + slot
+            self.history[..., signal] = self.seen[signal] = 0
+            self.gram[signal] = self.gram[:, signal] = 0
+        return slots, shapes
+
+    def _decays(self) -> np.ndarray:
+        products, squares = self.lagged
+        correlations = products / (squares + 1e-30)
+        # What chance could give a fast feature would add up to much over a long horizon.
+        lives = 1 / (1.001 - correlations[0].clip(0, 1))
+        is_clear = correlations > np.minimum(2 * np.sqrt(lives / (squares + 1)), 0.3)
+        logs = np.log(np.where(is_clear, correlations, 1).clip(max=1))
+        for index, lag in enumerate(LAGS):  # where it is not clear, the earlier rate goes on
+            before = logs[index - 1] if index else 0.0
+            usual = before * lag / LAGS[index - 1] if index else -20.0
+            logs[index] = np.minimum(np.where(is_clear[index], logs[index], usual), before)
+        return logs.astype(np.float32)
+
+    def mean_gram(self) -> np.ndarray:
+        seen = np.maximum(self.seen, 1).astype(np.float32)
+        return self.gram / np.minimum.outer(seen, seen)
+
+
+def _sample(signals: np.ndarray, known: np.ndarray, stride: float, period: int) -> np.ndarray:
+    """Return about every `stride`th known row, by the golden ratio so as to follow no cycle."""
+    rows = np.flatnonzero(known)
+    if stride > 1:
+        rows = rows[(np.arange(len(rows)) + period) * 0.6180339887 % 1 < 1 / stride]
+    return signals.reshape(-1, signals.shape[2])[rows]
