@@ -18,6 +18,7 @@ from reinforge.records.live import load_live
 from reinforge.records.tries import count_tries
 from reinforge.report.attribution import Attribution
 from reinforge.report.execution import order_costs
+from reinforge.report.signal_table import weights_table
 from reinforge.report.verdict import Verdict
 from reinforge.walkforward import runs
 
@@ -60,6 +61,11 @@ class Run:
     def weights(self) -> pd.DataFrame:
         """By date and pair, the signed share of equity that was held during each candle."""
         return self._run.weights.rename_axis(index="date", columns="pair").copy()
+
+    @property
+    def signal_weights(self) -> pd.DataFrame:
+        """For each update of the forecast: `model`, `date`, `signal`, `weight` and its `error`."""
+        return weights_table(self._run.records)
 
     @property
     def attribution(self) -> pd.DataFrame:

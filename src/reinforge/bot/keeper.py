@@ -198,6 +198,7 @@ class ModelKeeper:
             if previous and set(self._changes.get(name, ())) <= {VERSION}:
                 model = recent(model.continued_from(previous))
             ModelFiles(self._root, name, model.train_end).save(model)
+            self._updates.record(name, model)
             self.models[name] = model
         self._notify(f"{_title(name)} is new, trained up to {date_of(model.train_end):%F %R}.")
         if model.stands_aside == bool(previous and previous.stands_aside):
@@ -216,14 +217,17 @@ class ModelKeeper:
             )
 
     def _announce_update(self, name: str, before: TrainedModel, after: TrainedModel) -> None:
-        if before.stands_aside != after.stands_aside:
-            message = (
-                f"{_title(name)} stands aside: its edge has faded."
-                if after.stands_aside
-                else f"{_title(name)} trades again: the latest candles show an edge."
-            )
-            logger.warning(message)
-            self._notify(message)
+        paths = before.signal_path, after.signal_path
+        was, has_edge = (bool(path and path.claimed[-1]) for path in paths)
+        if was == has_edge:
+            return
+        message = f"{_title(name)} " + (
+            "sees an edge in the latest candles, and trades it."
+            if has_edge
+            else "no longer sees an edge: it has faded, and the positions follow."
+        )
+        logger.warning(message)
+        self._notify(message)
 
 
 def _title(name: str) -> str:

@@ -9,6 +9,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -20,8 +21,9 @@ from reinforge.data.panel import LOOKBACK, update_period
 from reinforge.errors import DataError, ReinforgeError
 from reinforge.models.model import POOLED, VOLATILITY_CANDLES, TrainedModel
 from reinforge.models.store import ModelFiles
-from reinforge.models.updating import candle_seconds, recent
+from reinforge.models.updating import candle_seconds, recent, with_signal_weights
 from reinforge.parallel.stopping import Stopped
+from reinforge.records.training import amend_record, record_path
 
 logger = logging.getLogger(__name__)
 
@@ -113,6 +115,11 @@ class Updates:
         self._awaited_since.pop(name, None)
         return False
 
+    def record(self, name: str, model: TrainedModel) -> None:
+        """Add the signals' latest weights to the record of the model's training."""
+        change = partial(with_signal_weights, model=model)
+        amend_record(record_path(self._root, name, model.train_end), change)
+
     def stop(self) -> None:
         self._is_stopped = True
         self._queue.join()
@@ -155,6 +162,7 @@ class Updates:
 
     def _store(self, name: str, model: TrainedModel) -> None:
         try:
+            self.record(name, model)
             ModelFiles(self._root, name, model.train_end).save_state(model)
         except OSError as error:  # a restart learns those candles again
             logger.error("What %s has learned cannot be saved: %s", name, error)

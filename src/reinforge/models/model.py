@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from reinforge.data.panel import LOOKBACK, Panel
 from reinforge.data.scaling import Scaler, scale_rows
 from reinforge.errors import DataError
 from reinforge.execution.schedule import SliceSchedule
+from reinforge.forecast import SignalPath
 from reinforge.policy.agent import Agent
 from reinforge.settings.root import Settings
 from reinforge.sim.market import LEAST_VOLATILITY, Market, Rules
@@ -113,6 +115,10 @@ class TrainedModel:
         if type(before) is not type(self.agent.adaptive) or before.updated is None:
             return self
         return self._adapted(lambda part: part.continued_from(before))
+
+    @cached_property
+    def signal_path(self) -> SignalPath | None:  # every pair's every prediction reads it
+        return self.agent.adaptive.signal_path()
 
     def state(self) -> dict[str, np.ndarray]:
         """Return what it has learned, for `with_state`."""

@@ -1,11 +1,14 @@
 """Keeping a model learning between trainings, in a walk forward, the API and a bot alike."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from reinforge.data.pair import PairData
 from reinforge.data.panel import LOOKBACK
 from reinforge.models.model import TrainedModel
+from reinforge.records.signal_weights import SignalWeights
+from reinforge.records.training import TrainingRecord
 
 # An update scales about this many feature values at a time, so that its memory is bounded.
 _MOST_VALUES, _LEAST_CANDLES = 2**25, 8 * LOOKBACK
@@ -39,6 +42,17 @@ def updated_until(model: TrainedModel, pairs: Sequence[PairData], end: float) ->
     for stop in [*range(learned_until(model) + step, int(end), step), end]:
         model = model.partial_fit([data.take(data.rows_between(0, stop)) for data in pairs])
     return model
+
+
+def with_signal_weights(
+    record: TrainingRecord, model: TrainedModel, stop: float = math.inf
+) -> TrainingRecord:
+    """Add the model's path to its record, from its training's end up to the timestamp `stop`."""
+    if (path := model.signal_path) is None:
+        return record
+    later = SignalWeights.of(path, candle_seconds(model), model.train_end, stop)
+    weights = (record.signal_weights or SignalWeights()).followed_by(later)
+    return record.model_copy(update={"signal_weights": weights})
 
 
 def as_first_traded(model: TrainedModel) -> TrainedModel:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from reinforge.data.panel import Panel
+from reinforge.forecast import SignalPath
 from reinforge.portfolio.moment import Moment, Targets
 from reinforge.settings.algorithm import AlgorithmSettings
 from reinforge.settings.root import Settings
@@ -42,6 +43,10 @@ class Adaptive(Protocol):
     def continued_from(self, earlier: Self) -> Self:
         """Go on from the state of the one that traded before, so that the book does not jump."""
         return self
+
+    def signal_path(self) -> SignalPath | None:
+        """Return its belief in an edge and its signals' weights along the path, if it has such."""
+        return None
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return its stored form, which needs no pickle. By default, a dataclass's fields."""

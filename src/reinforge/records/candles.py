@@ -1,12 +1,13 @@
 """What was traded out of sample, as one table for each pair, candle by candle."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from reinforge.io.tables import load_table, save_table
-from reinforge.records.training import OutOfSample, Rows, TrainingRecord, record_path
+from reinforge.records.training import OutOfSample, Rows, TrainingRecord, amend_record, record_path
 
 FORMAT_VERSION = 2
 
@@ -98,6 +99,5 @@ def add_out_of_sample(root: Path, name: str, candles: pd.DataFrame, stake: float
             n_trades=(rows["entered"] != 0).sum(),
             unusable_candles=(~rows["usable"]).sum(),
         )
-        path = record_path(root, name, window)
-        if (record := TrainingRecord.load(path)) and record.out_of_sample != summary:
-            record.model_copy(update={"out_of_sample": summary}).save(path)
+        change = partial(TrainingRecord.with_result, result=summary)
+        amend_record(record_path(root, name, window), change)

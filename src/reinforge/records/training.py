@@ -1,6 +1,7 @@
 """The record of one training."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,10 @@ from reinforge.forecast import Evidence
 from reinforge.io.documents import Document
 from reinforge.io.files import pair_slug
 from reinforge.learners.metrics import Metrics
+from reinforge.records.signal_weights import SignalWeights
 from reinforge.training.result import TrainingHistory
+
+_AMENDING = threading.Lock()  # a bot's updates and its trading both add to a record
 
 
 class Rows(BaseModel, frozen=True):
@@ -81,6 +85,10 @@ class TrainingRecord(Document):
     importances: dict[str, float]
     forecast: ForecastRecord | None = None
     out_of_sample: OutOfSample | None = None
+    signal_weights: SignalWeights | None = None  # while it traded, if it went on learning
+
+    def with_result(self, result: OutOfSample) -> "TrainingRecord":
+        return self.model_copy(update={"out_of_sample": result})
 
 
 def pair_folder(root: Path, pair: str) -> Path:
@@ -89,6 +97,13 @@ def pair_folder(root: Path, pair: str) -> Path:
 
 def record_path(root: Path, pair: str, window: int) -> Path:
     return pair_folder(root, pair) / f"{window}.json"
+
+
+def amend_record(path: Path, change: Callable[[TrainingRecord], TrainingRecord]) -> None:
+    """Store a `change` to a record, if there is such a record."""
+    with _AMENDING:
+        if (record := TrainingRecord.load(path)) and (changed := change(record)) != record:
+            changed.save(path)
 
 
 def load_records(folder: Path) -> Iterator[TrainingRecord]:

@@ -12,7 +12,15 @@ from plotly.offline import get_plotlyjs
 
 from reinforge.io.files import atomic_write
 from reinforge.records.run import Run
-from reinforge.report import charts, execution, fragility, statistics, tables, training_charts
+from reinforge.report import (
+    charts,
+    execution,
+    fragility,
+    signals,
+    statistics,
+    tables,
+    training_charts,
+)
 from reinforge.report.attribution import Attribution
 from reinforge.report.comparison import Comparison
 from reinforge.report.risk import Risk
@@ -27,6 +35,7 @@ SECTIONS = {
     "risk": "Exposure and risk",
     "fragility": "How fragile is it?",
     "forecast": "The forecast",
+    "signals": "What the forecast learned",
     "trades": "Trades",
     "windows": "Windows",
     "training": "Training",
@@ -37,6 +46,7 @@ _HELPERS = {
     "tables": tables,
     "execution": execution,
     "fragility": fragility,
+    "signals": signals,
     "Risk": Risk,
 }
 _MOST_ROWS = 200  # in a table of trainings

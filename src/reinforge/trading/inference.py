@@ -27,12 +27,13 @@ from reinforge.sim.turns import side_after
 from reinforge.trading.accounts import ExecutedAccount
 
 LABEL = "&-action"
-# What the strategy's dataframe tells of each action. docs/live.md describes them.
-CONFIDENCE, EXPECTED, MODEL_AGE, STANDS_ASIDE = INSIGHTS = [
+# What the strategy's dataframe tells of each action. docs/monitoring.md describes them.
+CONFIDENCE, EXPECTED, MODEL_AGE, STANDS_ASIDE, BELIEF = INSIGHTS = [
     "rl_confidence",
     "rl_expected_return",
     "rl_model_age_hours",
     "rl_stands_aside",
+    "rl_belief",
 ]
 _USER_ENV_WARM_UP = 16  # candles that a user's environment replays at least, to rebuild its state
 
@@ -168,6 +169,7 @@ def prediction_table(
 ) -> pd.DataFrame:
     model, rows = request.model, request.rows
     dates = request.data.frame["date"].iloc[rows].reset_index(drop=True)
+    stands_aside, belief = _convictions(request)
     return pd.DataFrame(
         {
             "date": dates,
@@ -176,9 +178,22 @@ def prediction_table(
             CONFIDENCE: np.where(usable, confidences, np.nan),
             EXPECTED: np.where(usable, expected_returns, np.nan),
             MODEL_AGE: (request.data.closes[rows] - model.train_end) / 3600,
-            STANDS_ASIDE: float(model.stands_aside),
+            STANDS_ASIDE: stands_aside,
+            BELIEF: belief,
         }
     )
+
+
+def _convictions(request: PredictionRequest) -> tuple[np.ndarray | float, np.ndarray | float]:
+    """Return whether the model stands aside on each row, and its belief in an edge there."""
+    model, data = request.model, request.data
+    if (path := model.signal_path) is None:
+        return float(model.stands_aside), np.nan
+    candles = data.closes[request.rows] // (60 * data.rules.candle_minutes) - 1
+    entries = (path.candles.searchsorted(candles, "right") - 1).clip(0)
+    # A book may hold positions for their funding alone.
+    is_open = path.is_open[entries] | model.agent.holds_a_book
+    return (model.agent.stands_aside | ~is_open).astype(np.float64), path.belief[entries]
 
 
 def entry_strength(

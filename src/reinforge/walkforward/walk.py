@@ -19,7 +19,7 @@ from reinforge.models.fingerprint import digest
 from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.recipe import Recipe
 from reinforge.models.training_data import TrainingRequest
-from reinforge.models.updating import recent, updated_until
+from reinforge.models.updating import recent, updated_until, with_signal_weights
 from reinforge.records.training import TrainingRecord
 from reinforge.settings.root import Settings
 from reinforge.walkforward.jobs import TrainingSequence
@@ -71,7 +71,7 @@ class WalkForward:
         """
         if self.given:
             for window, own, record in self.given(name):
-                yield WindowModel(window, updated_until(own, pairs, window.trade_end), record)
+                yield _recorded(window, updated_until(own, pairs, window.trade_end), record)
             return
         previous, model = None, None
         for window in self._windows_of(name, pairs):
@@ -88,7 +88,7 @@ class WalkForward:
                 self.fail(name, window, error)
                 continue
             previous = trained if self.settings.continues_training else None
-            yield WindowModel(window, model, self._cache.record(request))
+            yield _recorded(window, model, self._cache.record(request))
 
     def note_faults(self, data: PairData, first_row: int) -> None:
         """Warn once of each fault in a pair's candles and features from `first_row` on."""
@@ -180,6 +180,12 @@ class WalkForward:
         # So that a bot or a replay that starts with this window's model goes on as the walk does.
         self._cache.files(request).save_state(model, is_first=True)
         return updated_until(model, pairs, window.trade_end)
+
+
+def _recorded(window: Window, model: TrainedModel, record: TrainingRecord | None) -> WindowModel:
+    return WindowModel(
+        window, model, record and with_signal_weights(record, model, window.trade_end)
+    )
 
 
 def pool_members(pairs: Sequence[str], settings: Settings) -> list[str]:

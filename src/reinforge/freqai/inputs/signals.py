@@ -157,8 +157,9 @@ def mixed_actions(actions: Sequence[float], n_rows: int) -> np.ndarray:
 
 def made_up_insights(n_rows: int) -> dict[str, np.ndarray]:
     """Return random values of the rl_* columns. With more rows they begin the same."""
-    confidence, expected, age, aside = np.random.default_rng(1).random((n_rows, len(INSIGHTS))).T
-    insights = confidence, (expected - 0.5) ** 3, 1000 * age**4, aside.round()
+    draws = np.random.default_rng(1).random((n_rows, len(INSIGHTS)))
+    confidence, expected, age, aside, belief = draws.T
+    insights = confidence, (expected - 0.5) ** 3, 1000 * age**4, aside.round(), belief
     return dict(zip(INSIGHTS, insights, strict=True))
 
 

@@ -25,7 +25,7 @@ from reinforge.freqai.strategy.stakes import Stakes
 from reinforge.settings.fields import plain
 from reinforge.settings.rl import RLSettings
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT
-from reinforge.trading.inference import CONFIDENCE, EXPECTED, LABEL, MODEL_AGE, STANDS_ASIDE
+from reinforge.trading.inference import BELIEF, CONFIDENCE, EXPECTED, LABEL, MODEL_AGE, STANDS_ASIDE
 
 NO_MODEL_EXIT = "no_model"  # an exit's reason
 _NO_MODEL = 2  # `do_predict` when the model has expired or is missing
@@ -49,6 +49,7 @@ class ReinforgeStrategyBase(IStrategy):
             "Action": {LABEL: {"color": "#2563b0", "type": "bar"}},
             "Confidence": {CONFIDENCE: {"color": "#1d8a4e"}, STANDS_ASIDE: {"color": "#b0322a"}},
             "Expected return": {EXPECTED: {"color": "#c77700"}},
+            "Belief in an edge": {BELIEF: {"color": "#8250b8"}},
             "Model age, hours": {MODEL_AGE: {"color": "#8a93a0"}},
         },
     }
