@@ -76,14 +76,7 @@ class Bot:
         """Return the action at the close of the pair's last row. `now` is a timestamp."""
         name = model_name(data.pair, self._settings)
         model = self.keeper.serve(name, [data], recipe, now)
-        decision, last = self._decide(name, model, data, positions, now), len(data.frame) - 1
-        halted = is_halted(data.candles[last:])
-        if decision.request:
-            halted = decision.request.model.halted(data, slice(last, last + 1))
-        if not halted[0]:
-            return decision
-        faults = describe_faults(data, max(last - undecided_limit(data.rules), 0))
-        return decision._replace(halt=" ".join(faults) or decision.gap)
+        return with_halt(self._decide(name, model, data, positions, now), data)
 
     def stop(self) -> None:
         self.keeper.stop()
@@ -122,9 +115,7 @@ class Bot:
             logger.error("%s cannot be predicted: %s", data.pair, error, exc_info=not is_known)
             return None
         status = int(predictions["do_predict"].iloc[-1])
-        last_row, columns = data.frame.iloc[-1:], columns_for(data.pair, model.features)
-        is_complete = usable_rows(feature_values(last_row, columns))[0]
-        gap = "" if is_complete else describe_gaps(last_row, columns)
+        gap = last_gap(data, model)
         if gap and self._orders:
             logger.warning("%s keeps TWAP's pace on this candle. %s", data.pair, gap)
         insights = predictions[INSIGHTS].iloc[-1].to_dict()
@@ -158,3 +149,22 @@ class Bot:
             return decision
         action = without_entry(decision.action, positions(len(data.frame) - 1), data.rules)
         return decision._replace(action=action, insights={**decision.insights, STANDS_ASIDE: 1.0})
+
+
+def with_halt(decision: Decision, data: PairData) -> Decision:
+    """Return the decision on the pair's last row, with the cause if the pair is halted there."""
+    last = len(data.frame) - 1
+    halted = is_halted(data.candles[last:])
+    if decision.request:
+        halted = decision.request.model.halted(data, slice(last, last + 1))
+    if not halted[0]:
+        return decision
+    faults = describe_faults(data, max(last - undecided_limit(data.rules), 0))
+    return decision._replace(halt=" ".join(faults) or decision.gap)
+
+
+def last_gap(data: PairData, model: TrainedModel) -> str:
+    """Return a sentence on the model's features that the pair's last row lacks, if any."""
+    last_row, columns = data.frame.iloc[-1:], columns_for(data.pair, model.features)
+    is_complete = usable_rows(feature_values(last_row, columns))[0]
+    return "" if is_complete else describe_gaps(last_row, columns)

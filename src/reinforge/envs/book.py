@@ -119,6 +119,8 @@ def _trade_candle(
             else:
                 margin = abs(target) * price / rules.leverage
                 open_trade(account, 1 if target > 0 else -1, margin, candle, rules)
+        if target != amounts[pair]:  # this open's funding was for the amount before the order
+            account["funding_per_unit"] = account["funding_running"] = 0.0
         side, amount = account["side"], account["amount"]
         leg["amount"] = side * amount
 

@@ -16,6 +16,7 @@ from reinforge.sim.actions import N_ACTIONS
 
 logger = logging.getLogger(__name__)
 
+_LEAST_BOOK_STOP = -0.5  # the book itself closes a leg that has lost about this much of its margin
 _BASE3_ACTIONS = 3  # Base3ActionRLEnv has no exit
 _TRADE_CHANGING_CALLBACKS = (
     "confirm_trade_entry",
@@ -46,17 +47,21 @@ def check_strategy(strategy: IStrategy, rl: RLSettings, n_actions: int, has_user
             "stand aside. In freqai.rl_config, turn require_edge off and set edge_alarm to "
             '"warn".'
         )
+    if rl.portfolio:
+        _check_portfolio(strategy, rl)
     if rl.leverage != 1 and strategy.config.get("trading_mode") != TradingMode.FUTURES:
         raise SettingsError(
             "freqai.rl_config.leverage needs futures. Remove it, or set trading_mode."
         )
-    if rl.sized and (obstacles := _obstacles_to_sizing(strategy, rl)):
+    if rl.sized and not rl.portfolio and (obstacles := _obstacles_to_sizing(strategy, rl)):
         raise SettingsError(
             f'freqai.rl_config.action_space is "{rl.action_space}", which '
             f"{type(strategy).__name__} cannot carry out. It needs {'; '.join(obstacles)}."
         )
     # An order's episode has no trade in it, so no rule of the strategy's bears on it.
-    if not rl.executes and (unknown := unknown_to_training(strategy, rl, has_user_env)):
+    if not (rl.executes or rl.portfolio) and (
+        unknown := unknown_to_training(strategy, rl, has_user_env)
+    ):
         logger.warning(
             "Training does not know about: %s. Backtests and bots do, and show the agent its real "
             "position.",
@@ -143,9 +148,58 @@ def _results_are_cached(strategy: IStrategy) -> bool:
     )
 
 
+def _check_portfolio(strategy: IStrategy, rl: RLSettings) -> None:
+    assert rl.portfolio is not None
+    config, name, limits = strategy.config, type(strategy).__name__, rl.portfolio
+    if not isinstance(strategy, ReinforgeStrategyBase):
+        raise SettingsError(
+            f"freqai.rl_config.portfolio gives each pair an amount to hold, which {name} cannot "
+            "carry out. Derive it from reinforge.ReinforgeStrategyBase."
+        )
+    is_futures = config.get("trading_mode") == TradingMode.FUTURES
+    if limits.max_gross > 1 and not is_futures:
+        raise SettingsError(
+            f"freqai.rl_config.portfolio.max_gross is {limits.max_gross:g}, and spot has no "
+            'leverage. Set it to 1 or less, or set trading_mode to "futures".'
+        )
+    if not (limits.max_net or (is_futures and strategy.can_short)):
+        raise SettingsError(
+            "freqai.rl_config.portfolio.max_net is 0, so a book without shorts holds nothing. "
+            'Raise it, or set trading_mode to "futures" and leave can_short on.'
+        )
+    if 0 <= strategy.max_open_trades < 2:
+        raise SettingsError(
+            f"max_open_trades is {strategy.max_open_trades}, and a portfolio needs a trade for "
+            "each pair that it holds. Set it to the number of pairs."
+        )
+    if config.get("freqai_backtest_live_models"):
+        raise SettingsError(
+            "A portfolio decides from its wallet, so a bot's stored predictions cannot be "
+            "backtested. Leave out --freqai-backtest-live-models."
+        )
+    if obstacles := _obstacles_to_sizing(strategy, rl):
+        raise SettingsError(
+            f"{name} cannot carry out freqai.rl_config.portfolio. It needs {'; '.join(obstacles)}."
+        )
+    n_pairs = len(strategy.dp.current_whitelist())
+    if 0 <= strategy.max_open_trades < n_pairs:
+        logger.warning(
+            "max_open_trades is %d, so the portfolio holds at most that many of its %d pairs.",
+            *(strategy.max_open_trades, n_pairs),
+        )
+    exits = [key for key in ("minimal_roi", "trailing_stop") if getattr(strategy, key)]
+    if exits := exits + ["a stoploss"] * (strategy.stoploss > _LEAST_BOOK_STOP):
+        logger.warning(
+            "The strategy has %s. Such an exit closes one leg of the portfolio, which is unhedged "
+            "until the next decision, and may then buy it back. Remove it unless you want that.",
+            " and ".join(exits),
+        )
+
+
 def _obstacles_to_sizing(strategy: IStrategy, rl: RLSettings) -> list[str]:
     inherited = ["adjust_trade_position"]
-    inherited += [] if rl.executes else ["populate_entry_trend"]
+    inherited += ["leverage"] * bool(rl.portfolio)  # its cash is planned with ours
+    inherited += [] if rl.executes or rl.portfolio else ["populate_entry_trend"]
     needs = {f"ReinforgeStrategyBase's {name}": _keeps(strategy, name) for name in inherited} | {
         "position_adjustment_enable": strategy.position_adjustment_enable,
         "no max_entry_position_adjustment": strategy.max_entry_position_adjustment < 0,
@@ -155,6 +209,7 @@ def _obstacles_to_sizing(strategy: IStrategy, rl: RLSettings) -> list[str]:
     }
     if rl.executes:
         needs["a populate_entry_trend of its own"] = not _keeps(strategy, "populate_entry_trend")
+    if rl.executes or rl.portfolio:
         needs["position_stacking off"] = not strategy.config.get("position_stacking")
     return [need for need, is_met in needs.items() if not is_met]
 

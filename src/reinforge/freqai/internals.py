@@ -2,6 +2,9 @@
 
 import inspect
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import freqtrade
@@ -29,6 +32,7 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "backtest",
         "backtest_loop",
         "handle_left_open",
+        "_check_adjust_trade_for_candle",
         "_run_funding_fees",
         "validate_row",
         "_set_strategy",
@@ -44,7 +48,9 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "_pairs_last_poll_time",
         "_pairs_last_refresh_time",
         "_set_startup_candle_count",
+        "calculate_funding_fees",
         "create_order",
+        "funding_fee_cutoff",
     ),
     FreqaiDataDrawer: (
         "append_model_predictions",
@@ -57,7 +63,11 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "model_return_values",
         "set_initial_return_values",
     ),
-    FreqtradeBot: ("create_stoploss_order",),
+    FreqtradeBot: (
+        "check_and_call_adjust_trade_position",
+        "create_stoploss_order",
+        "process_open_trade_positions",
+    ),
     IFreqaiModel: ("_stop_event", "set_full_path", "shutdown"),
     IStrategy: (
         "_adjust_trade_position_internal",
@@ -65,6 +75,7 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "advise_indicators",
         "analyze",
         "ft_advise_signals",
+        "ft_check_timed_out",
         "gather_informative_pairs",
         "get_entry_signal",
         "get_exit_signal",
@@ -116,6 +127,16 @@ def find_caller(cls: type[_Caller]) -> _Caller | None:
 def is_forced() -> bool:
     """Whether the order being placed is the user's own. The user may give it any tag."""
     return Trade.use_db and find_caller(RPC) is not None
+
+
+@contextmanager
+def wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    """Within the block, one object's method is `wrapper`, which is first given the original."""
+    vars(owner)[name] = partial(wrapper, getattr(owner, name))
+    try:
+        yield
+    finally:
+        del vars(owner)[name]
 
 
 def _has(cls: type, name: str) -> bool:

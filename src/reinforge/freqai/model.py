@@ -230,6 +230,16 @@ class Reinforge(BaseReinforcementLearningModel):
                 'With the action_space "execution", each slice follows from the order under way, '
                 "so your predict or rl_model_predict cannot change it. Remove that method."
             )
+        own = [
+            name
+            for name in ("fit", "predict", "rl_model_predict")
+            if model_class.overrides(cls, name)
+        ]
+        if self._settings.rl.portfolio and own:
+            raise SettingsError(
+                f"A portfolio decides for all pairs at once, and your {own[0]} is written for one "
+                "agent of one pair. Remove that method, or freqai.rl_config.portfolio."
+            )
         model_class.send_helpers_by_value(cls)
 
     def _init_base_class(self, config: dict[str, Any]) -> None:

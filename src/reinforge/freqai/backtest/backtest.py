@@ -13,13 +13,14 @@ from freqtrade.enums import RunMode
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.loggers import error_console
 from freqtrade.optimize.backtesting import Backtesting
+from freqtrade.util import get_dry_run_wallet
 
 from reinforge.data.lookahead import LookaheadCheck
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.freqai.backtest.chart import save_chart_columns
 from reinforge.freqai.backtest.follower import PairFollower, PairPredictions
-from reinforge.freqai.backtest.halts import halting
+from reinforge.freqai.backtest.halts import halting, halts_in_book
 from reinforge.freqai.backtest.loop import following
 from reinforge.freqai.backtest.record import describe_backtest, save_backtest
 from reinforge.freqai.errors import as_freqtrade_errors
@@ -41,7 +42,9 @@ from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.training_data import TrainingData, TrainingRequest
 from reinforge.records.run import RunInfo
 from reinforge.trading.inference import CONFIDENCE, INSIGHTS, PredictionRequest
+from reinforge.trading.trader import Period
 from reinforge.training.progress import tracked
+from reinforge.walkforward.book_walk import walk_book
 from reinforge.walkforward.jobs import TrainingSequence, train_in_parallel, trains_in_parallel
 from reinforge.walkforward.pair_walk import walk_pair
 from reinforge.walkforward.runs import begin_run, run_folder
@@ -77,6 +80,7 @@ class Backtest:
         self._check = LookaheadCheck()
         self._has_begun = False
         self._pool: list[WindowModel] | None = None
+        self._legs: dict[str, PairPredictions] = {}  # of a portfolio, until each pair's turn
         self._plans: dict[str, PairPredictions] = {}
         self._returned: dict[str, pd.DataFrame] = {}  # what each pair's `start` gave the strategy
         self._info: RunInfo | None = None
@@ -107,31 +111,20 @@ class Backtest:
                 self._read(pair, frame)
                 self._train_ahead()
                 self._pool = self._train_pool() if self._adapter.settings.rl.pooled else None
-            if source := self._read(pair, frame):
-                models = (
-                    self._walk.models(pair, [source.data]) if self._pool is None else self._pool
-                )
-                with self._locked(pair):
-                    result = walk_pair(
-                        self._walk, source.data, models, self._predict, self._action_orders
-                    )
+                if self._adapter.settings.rl.portfolio and self._pool:
+                    self._legs = self._walk_book(self._pool)
+            source = self._read(pair, frame)
+            plan = source and self._plan(source)
         del self._sources[pair]
 
-        if source and (windows := result.windows):
+        if source and plan and (windows := plan.windows):
             dk.full_df = pd.concat([window.predictions for window in windows], ignore_index=True)
             host.backtesting_fit_live_predictions(dk)
             insights = dk.full_df[["date", *INSIGHTS]]
             dk.full_df = dk.full_df.drop(columns=INSIGHTS)  # FreqAI would put 0 for the unknown
             dk.fill_predictions(without_features(source.data.frame))
             dk.return_dataframe = dk.return_dataframe.merge(insights, how="left", on="date")
-            source = replace(source, data=source.data.paged_out())
-            user_env = self._adapter.user_env(pair)
-            settings, orders = self._adapter.settings, self._adapter.orders
-            paper = {} if settings.rl.edge_alarm == "off" else result.paper_days()
-            halted = result.account.halted
-            self._plans[pair] = PairPredictions(
-                source, windows, settings, orders, user_env, paper, halted
-            )
+            self._plans[pair] = replace(plan, source=replace(source, data=source.data.paged_out()))
             self._returned[pair] = dk.return_dataframe.copy(deep=False)
         else:
             features = (
@@ -141,6 +134,38 @@ class Backtest:
             )
             label = label_of(add_targets(self._strategy, features, pair))
             dk.return_dataframe = with_predictions(features, label, 0.0, 0, self._config)
+
+    def _plan(self, source: StrategyData) -> PairPredictions | None:
+        adapter, pair = self._adapter, source.data.pair
+        if adapter.settings.rl.portfolio:
+            return self._legs.pop(pair, None)
+        models = self._walk.models(pair, [source.data]) if self._pool is None else self._pool
+        with self._locked(pair):
+            result = walk_pair(self._walk, source.data, models, self._predict, self._action_orders)
+        paper = {} if adapter.settings.rl.edge_alarm == "off" else result.paper_days()
+        known = adapter.settings, adapter.orders, adapter.user_env(pair)
+        return PairPredictions(source, result.windows, *known, paper, result.account.halted)
+
+    def _walk_book(self, models: list[WindowModel]) -> dict[str, PairPredictions]:
+        """Walk all pairs at once, in the simulator. Return each one's part."""
+        settings, sources, halts = self._adapter.settings, [], []
+        for source in filter(None, map(self._read, sorted(self._strategy.dp.current_whitelist()))):
+            if (halted := halts_in_book(self._walk, source.data, models)) is not None:
+                sources.append(source)
+                halts.append(halted)
+        if not sources:
+            return {}
+        wallet = self._config.get("available_capital") or get_dry_run_wallet(self._config)
+        most = self._strategy.max_open_trades
+        slots = int(most) if 0 < most < len(sources) else None
+        book = walk_book([source.data for source in sources], models, settings, wallet, slots)
+        paper = {} if settings.rl.edge_alarm == "off" else book.paper_days()
+        periods = [Period(window.train_end, window.trade_end, model) for window, model, _ in models]
+        known = settings, self._adapter.orders, None, paper
+        return {
+            source.data.pair: PairPredictions(source, book.windows(n), *known, halts[n], periods)
+            for n, source in enumerate(sources)
+        }
 
     def _read(self, pair: str, passed: pd.DataFrame | None = None) -> StrategyData | None:
         """Return a pair's data. `passed` is its frame if the strategy has handed that over."""

@@ -1,6 +1,6 @@
 """One pair's agent inside freqtrade's backtest loop, deciding from freqtrade's own trade."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,7 @@ from reinforge.trading.inference import (
     wanted_side,
     without_entry,
 )
+from reinforge.trading.trader import Period
 from reinforge.walkforward.pair_walk import PredictedWindow
 
 SAME_ACTION = 1e-6  # an exposure differs by less when the exchange rounds an amount
@@ -50,6 +51,7 @@ class PairPredictions:
     user_env: UserEnvClass | None
     paper_days: PaperDays
     halted: np.ndarray  # (rows,) of bool: see `data.halts`
+    periods: Sequence[Period] = ()  # a portfolio's models, the same for all its pairs
 
     @property
     def data(self) -> PairData:

@@ -1,6 +1,6 @@
 """Halts in freqtrade's backtest loop. They hold whatever the strategy's signals and callbacks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
@@ -12,7 +12,10 @@ from freqtrade.persistence import LocalTrade
 
 from reinforge.data.candles import timestamps
 from reinforge.data.halts import around_redenominations
+from reinforge.data.pair import PairData
+from reinforge.errors import DataError
 from reinforge.freqai.backtest.follower import PairPredictions
+from reinforge.walkforward.walk import WalkForward, WindowModel, traded_rows
 
 
 @contextmanager
@@ -46,6 +49,27 @@ def halting(
         yield
     finally:
         del vars(backtesting)["backtest_loop"]
+
+
+def halts_in_book(
+    walk: WalkForward, data: PairData, models: Sequence[WindowModel]
+) -> np.ndarray | None:
+    """Return (rows,) of bool for a portfolio's pair, or None if the book must do without it."""
+    halted = np.zeros(len(data.frame), np.bool_)
+    traded = [(rows, model) for window, model, _ in models if (rows := traded_rows(data, window))]
+    try:
+        if not traded:
+            raise DataError(
+                "It has no candles to trade after its training period. Download more of them, or "
+                "take the pair out of the whitelist."
+            )
+        for rows, model in traded:
+            halted[rows] = model.halted(data, rows)
+    except DataError as error:
+        walk.fail(data.pair, None, error)
+        return None
+    walk.note_faults(data, max(traded[0][0].start, data.first_traded_row))
+    return halted
 
 
 def _halted_opens(frame: pd.DataFrame, plan: PairPredictions | None) -> set[int]:

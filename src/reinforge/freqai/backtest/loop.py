@@ -8,15 +8,17 @@ the real trades. Every rule stays freqtrade's, and no class is changed.
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 from freqtrade.optimize.backtesting import LONG_IDX, Backtesting
 
+from reinforge.freqai.backtest.book_follower import LegFollower
+from reinforge.freqai.backtest.book_loop import trading_book
 from reinforge.freqai.backtest.follower import PairFollower, PairPredictions
 from reinforge.freqai.backtest.order_follower import OrderFollower
 from reinforge.freqai.inputs.rules import full_stake
+from reinforge.freqai.internals import wrapped
 from reinforge.freqai.strategy.base import ReinforgeStrategyBase, strongest_first
 from reinforge.freqai.strategy.trades import obstacle
 from reinforge.trading.alarm import alarm_periods, is_within
@@ -36,6 +38,7 @@ def following(
     decided: dict[str, PairFollower] = {}  # on the present candle
     periods = alarm_periods({pair: plan.paper_days for pair, plan in plans.items()})
     executes = any(plan.settings.rl.executes for plan in plans.values())
+    is_book = any(plan.settings.rl.portfolio for plan in plans.values())
     ranks_entries = isinstance(strategy, ReinforgeStrategyBase) and not executes
 
     def advise_signals(original: Any, frame: pd.DataFrame, metadata: dict) -> pd.DataFrame:
@@ -47,7 +50,7 @@ def following(
         if STANDS_ASIDE in frame:
             frame[STANDS_ASIDE] = frame[STANDS_ASIDE].mask(aside, 1.0)
         analysed, stake = original(frame, metadata), full_stake(strategy.config)
-        kind = OrderFollower if executes else PairFollower
+        kind = LegFollower if is_book else OrderFollower if executes else PairFollower
         follower = kind(plan, strategy, analysed, stake, own_predict, aside)
         followers[follower.pair] = stack.enter_context(closing(follower))
         return analysed
@@ -77,16 +80,10 @@ def following(
         return row if follower.signals is None else [*row[:LONG_IDX], *follower.signals]
 
     with ExitStack() as stack:
-        stack.enter_context(_wrapped(strategy, "ft_advise_signals", advise_signals))
-        stack.enter_context(_wrapped(backtesting, "_time_pair_generator_det", begin_candle))
-        stack.enter_context(_wrapped(backtesting, "validate_row", read_row))
+        stack.enter_context(wrapped(strategy, "ft_advise_signals", advise_signals))
+        if is_book:
+            stack.enter_context(trading_book(backtesting, cast(dict[str, LegFollower], followers)))
+        else:
+            stack.enter_context(wrapped(backtesting, "_time_pair_generator_det", begin_candle))
+            stack.enter_context(wrapped(backtesting, "validate_row", read_row))
         yield followers
-
-
-@contextmanager
-def _wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    vars(owner)[name] = partial(wrapper, getattr(owner, name))
-    try:
-        yield
-    finally:
-        del vars(owner)[name]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ from reinforge.freqai.inputs.signals import (
 )
 from reinforge.settings.root import Settings
 from reinforge.sim.actions import N_ACTIONS
+from reinforge.trading.inference import CONFIDENCE
 
 logger = logging.getLogger(__name__)
 
@@ -93,17 +94,11 @@ def read_pair(
     if settings.rl.executes or not has_own_signals(strategy):
         return StrategyData(data, ActionColumns(label, actions, [returned[[]]] * len(actions)))
 
-    def given(action: Any, **more: np.ndarray) -> pd.DataFrame:
-        return indicators_given(
-            strategy, candles, pair, lambda _: returned.assign(**{label: action + 0.0}, **more)
-        )
-
-    columns = ActionColumns.find(label, actions, waiting, given)
-    table = SignalTable.of(strategy, waiting, pair, columns)
-    # These are not known before the training, so a condition on them cannot be in the table.
-    noisy = partial(given, **made_up_insights(len(returned)))
-    is_local = table.holds_for_any_order(strategy, pair, actions, noisy)
-    if is_local and n_actions == N_ACTIONS:
+    columns, table, is_local = find_conditions(
+        strategy, settings, pair, candles, returned, waiting, actions
+    )
+    # A portfolio's conditions restrict each decision instead, since they are no part of its model.
+    if is_local and n_actions == N_ACTIONS and not settings.rl.portfolio:
         constraints = table.constraints(rules.can_short, rules.sized)
         halted = is_halted(data.candles)
         data.candles["blocked"], data.candles["forced"] = constraints
@@ -114,6 +109,38 @@ def read_pair(
         trained = read_pair(twin, settings, n_actions, pair, candles, lambda _: frame, live_since)
         data = replace(data, candles=trained.data.candles)
     return StrategyData(data, columns, reads_earlier_actions=not is_local)
+
+
+def find_conditions(
+    strategy: IStrategy,
+    settings: Settings,
+    pair: str,
+    candles: pd.DataFrame,
+    returned: pd.DataFrame,
+    waiting: pd.DataFrame,
+    actions: Sequence[float],
+) -> tuple[ActionColumns, SignalTable, bool]:
+    """Return what the strategy makes of each action, and whether that table always holds.
+
+    `waiting` are its indicators if `freqai.start` has `returned` those of an agent that waits.
+    """
+    label = next(name for name in returned if "&" in name)
+
+    def given(action: Any, **more: np.ndarray) -> pd.DataFrame:
+        return indicators_given(
+            strategy, candles, pair, lambda _: returned.assign(**{label: action + 0.0}, **more)
+        )
+
+    # These are not known before the training, so a condition on them cannot be in the table.
+    insights = made_up_insights(len(returned))
+    sizes = insights[CONFIDENCE] ** 3 + 1e-6 if settings.rl.portfolio else 1.0
+
+    def noisy(action: np.ndarray) -> pd.DataFrame:
+        return given(action * sizes, **insights)
+
+    columns = ActionColumns.find(label, actions, waiting, given)
+    table = SignalTable.of(strategy, waiting, pair, columns)
+    return columns, table, table.holds_for_any_order(strategy, pair, actions, noisy)
 
 
 def while_waiting(strategy: IStrategy, frame: pd.DataFrame, pair: str) -> pd.DataFrame:

@@ -16,12 +16,12 @@ from freqtrade.util import get_dry_run_wallet
 from reinforge.data.candles import timestamps
 from reinforge.errors import SettingsError
 from reinforge.freqai.errors import PairError
+from reinforge.freqai.inputs.limits import least_stake
 from reinforge.settings.rl import RLSettings
 from reinforge.sim.market import Rules, make_rules
 
 logger = logging.getLogger(__name__)
 
-_VAST_PRICE = 1e15  # at which the limit on an order's amount outweighs that on its cost
 _ANY_DAY = pd.Series(pd.date_range("2024-01-01", periods=24 * 60, freq="min", tz="UTC"))
 _WALLET = "reinforge_wallet"  # a key of the config
 
@@ -166,9 +166,5 @@ def _least_order(
     exchange: Exchange, pair: str, stake: float, leverage: float, dead_band: float
 ) -> dict[str, float]:
     """The exchange limits both an order's cost and its amount. freqtrade adds a reserve to each."""
-
-    def share(price: float) -> float:
-        return (exchange.get_min_pair_stake_amount(pair, price, -1, leverage) or 0) / stake
-
-    by_amount = (share(2 * _VAST_PRICE) - share(_VAST_PRICE)) / _VAST_PRICE
-    return {"least_order": max(dead_band, share(0)), "least_amount": by_amount}
+    by_cost, by_amount = least_stake(exchange, pair, leverage)
+    return {"least_order": max(dead_band, by_cost / stake), "least_amount": by_amount / stake}

@@ -26,15 +26,23 @@ from reinforge.data.candles import read_candles
 from reinforge.data.impact import fill_columns, with_impact
 from reinforge.data.pair import PairData
 from reinforge.data.signals import signal_bits
+from reinforge.errors import DataError
 from reinforge.freqai.inputs.downloads import stop_downloads
 from reinforge.freqai.inputs.frames import OHLCV, add_features, label_of, with_predictions
-from reinforge.freqai.inputs.pair_data import read_pair, while_waiting
+from reinforge.freqai.inputs.pair_data import find_conditions, read_pair, while_waiting
 from reinforge.freqai.inputs.rules import exchange_tick, full_stake, note_real_wallet, rules_for
-from reinforge.freqai.inputs.signals import indicators_given, signals_of
+from reinforge.freqai.inputs.signals import (
+    SIZED_ACTIONS,
+    has_own_signals,
+    indicators_given,
+    signals_of,
+)
+from reinforge.freqai.live.book import LiveBook, PairRows
 from reinforge.freqai.live.candles import CandleWatch
 from reinforge.freqai.live.gate import PairGate
 from reinforge.freqai.live.history import UpdateHistory
 from reinforge.freqai.live.journal import Journal
+from reinforge.freqai.live.order_log import log_orders
 from reinforge.freqai.live.rates import FundingRates
 from reinforge.freqai.live.startup import check_history, check_young_pair, prepare_to_trade, warm_up
 from reinforge.freqai.live.training import LiveTraining
@@ -44,6 +52,7 @@ from reinforge.freqai.strategy.base import (
     strongest_first,
     trade_stake,
 )
+from reinforge.freqai.strategy.book import conditions_of
 from reinforge.freqai.strategy.slices import Slice, latest_tags, make_slice
 from reinforge.freqai.strategy.trades import obstacle, open_funding, trade_record, trades_since
 from reinforge.freqai.subclass.adapter import Adapter
@@ -75,7 +84,7 @@ class LiveBot:
         self._needed_candles = prepare_to_trade(adapter)
         warm_up()
         self._paper: PaperTrading | None = None
-        if rl.edge_alarm != "off":
+        if rl.edge_alarm != "off" and not rl.portfolio:
             action_orders = None if rl.sized else adapter.orders
             complete = self._with_funding_and_conditions
             self._paper = PaperTrading(
@@ -90,6 +99,10 @@ class LiveBot:
         self._rates = FundingRates(strategy) if is_futures and rl.has_forecast else None
         self._candles = CandleWatch(strategy, self._needed_candles, self._rates)
         self._gate = PairGate(strategy, rl, self._candles, notify)
+        log_orders(strategy, adapter.root)
+        self._book: LiveBook | None = None
+        if rl.portfolio:
+            self._book = LiveBook(adapter, self._bot.keeper, self._gate, self._book_rows, notify)
         self._journal = Journal(self._host)
         self._stake = full_stake(strategy.config)
         self._record = LiveRecord(adapter.root, adapter.settings, self._describe(), trades_since)
@@ -104,8 +117,15 @@ class LiveBot:
         pair, frame = dk.pair, candles
         self._strengths.pop(pair, None)
         try:
-            frame = self._features(candles, dk)
-            self._gate.note_decision(pair, self._decide(frame, candles, dk))
+            if outcome := self._book and self._book.outcome(pair, candles):
+                data, decision = outcome
+                frame, dk.label_list = data.frame, [label_of(data.frame)]
+            else:
+                frame = self._features(candles, dk)
+                data = self._read(frame, candles, dk)
+                decision = Decision(0, NO_ORDER) if self._book else self._decide(data, candles)
+            self._keep(data, decision, dk)
+            self._gate.note_decision(pair, decision)
         except Exception as error:  # whatever it is, it may concern only this pair or this candle
             self._gate.note_failure(pair, error)
             self._slices.pop(pair, None)  # so that the strategy's own exits apply, at once
@@ -124,10 +144,12 @@ class LiveBot:
         """Wraps this one strategy's `analyze`, which freqtrade calls before it places any order."""
         if self._paper:
             self._paper.catch_up()
+        if self._book:
+            self._book.begin_loop()
         awaited = self._bot.keeper.begin_loop(pairs, time.time())
         with _only_logged("A pair's record cannot be ended"):
             self._record.keep_only(pairs)
-        self._gate.analyze(original, pairs, awaited)
+        self._gate.analyze(original, pairs, awaited, self._book)
         self._strengths = {
             pair: strength for pair, strength in self._strengths.items() if pair in pairs
         }
@@ -153,21 +175,46 @@ class LiveBot:
         dk.label_list = [label_of(frame)]
         return frame
 
-    def _decide(
-        self, frame: pd.DataFrame, candles: pd.DataFrame, dk: FreqaiDataKitchen
-    ) -> Decision:
+    def _read(self, frame: pd.DataFrame, candles: pd.DataFrame, dk: FreqaiDataKitchen) -> PairData:
         pair, strategy = dk.pair, self._strategy
         rules = rules_for(strategy, pair, self._settings.rl)
         tick = exchange_tick(strategy, pair)
         prices = read_candles(frame, tick, pair, strategy.startup_candle_count, is_live=True)
         if self._rates:
-            prices["expected_funding"] = self._rates.expected(pair, frame["date"])
+            self._rates.add_to(prices, pair, frame["date"])
         data = PairData(pair, frame, prices, rules, stake=self._stake)
         data = with_impact(data, self._settings.rl)
         if pair not in self._kitchens:
             self._check_first_candle(data, candles)
         self._kitchens[pair] = dk
+        return data
 
+    def _book_rows(self, pair: str) -> PairRows:
+        """Run the strategy ahead of its analysis, since the book decides before any of them."""
+        strategy, read = self._strategy, list[PairData]()
+        dk = FreqaiDataKitchen(strategy.config, True, pair)
+        candles = strategy.dp.ohlcv(pair, strategy.timeframe)
+
+        def answer(passed: pd.DataFrame) -> pd.DataFrame:
+            read.append(self._read(self._features(passed, dk), passed, dk))
+            return while_waiting(strategy, read[0].frame, pair)
+
+        waiting = indicators_given(strategy, candles, pair, answer)
+        if not read:
+            raise DataError(f"The strategy does not pass {pair} to self.freqai.start.")
+        if has_own_signals(strategy):
+            returned = while_waiting(strategy, read[0].frame, pair)
+            frames = candles, returned, waiting
+            _, table, holds = find_conditions(
+                strategy, self._settings, pair, *frames, SIZED_ACTIONS
+            )
+            if holds:
+                usable = returned["do_predict"].to_numpy() == 1
+                return PairRows(read[0], conditions_of(table.flags, usable)[:, -1])
+        return PairRows(read[0], np.zeros(2, np.uint8))
+
+    def _decide(self, data: PairData, candles: pd.DataFrame) -> Decision:
+        pair, frame, rules, strategy = data.pair, data.frame, data.rules, self._strategy
         if rules.execution_candles:
             signals = self._own_signals(data, candles)
             # Indicators are not yet right on the first rows, whose signals a long stop may reach.
@@ -179,16 +226,19 @@ class LiveBot:
         if rules.execution_candles:
             held, tags = decision.order.side * decision.order.exposure, latest_tags(signals)
             self._slices[pair] = make_slice(data.closes[-1], held, decision.action, tags, row=-1)
-        self._journal.add(frame, dk, decision)
-        with _only_logged(f"{pair}'s decision cannot be recorded"):
-            self._note(data, decision, positions(len(frame) - 1).side)
+        return decision
+
+    def _keep(self, data: PairData, decision: Decision, dk: FreqaiDataKitchen) -> None:
+        """Record the decision, and leave the strategy's dataframe in `dk`."""
+        self._journal.add(data.frame, dk, decision)
+        with _only_logged(f"{data.pair}'s decision cannot be recorded"):
+            self._note(data, decision, self._positions(data)(len(data.frame) - 1).side)
         seconds = (
             time.monotonic() - self._saved[0],
             (time.time() - self._saved[1]) / self._host.base_tf_seconds,
         )
         if seconds[0] > _SAVE_EVERY_SECONDS or seconds[1] > _SAVE_EVERY_CANDLES:
             self._save()
-        return decision
 
     def _check_first_candle(self, data: PairData, candles: pd.DataFrame) -> None:
         if self._candles.is_young(data.pair):
@@ -237,7 +287,7 @@ class LiveBot:
                 hindrance = hindrance or obstacle(self._strategy, pair, side, wanted, now)
             if (
                 request
-                and not executes
+                and not (executes or self._book)
                 and side == FLAT
                 and wanted != FLAT
                 and isinstance(self._strategy, ReinforgeStrategyBase)
@@ -262,13 +312,16 @@ class LiveBot:
             **decision.order.columns(data.rules, stake),
             **{name: values[-1] for name, values in fill_columns(data, self._stake).items()},
         )
-        self._record.note(data, row)
+        if self._book:
+            row = row._replace(**self._book.reasons.get(pair, {}))
+        self._record.note(data, row, request.model if request else None)
 
     def _save(self) -> None:
         self._saved = time.monotonic(), time.time()
         with _only_logged("The predictions and records cannot be saved"):
             self._journal.save()
-            periods = self._paper.alarm.periods if self._paper else []
+            paper = self._book.paper if self._book else self._paper
+            periods = paper.alarm.periods if paper else []
             stood_aside = self._settings.rl.edge_alarm == "stand_aside"
             self._record.save([period.describe(stood_aside) for period in periods])
 

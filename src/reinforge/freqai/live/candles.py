@@ -11,8 +11,8 @@ import pandas as pd
 from freqtrade.exchange import timeframe_to_seconds
 from freqtrade.strategy import IStrategy
 
+from reinforge.freqai.inputs.limits import is_trading
 from reinforge.freqai.live.rates import FundingRates
-from reinforge.freqai.strategy.limits import is_trading
 
 _LONGEST_WAIT_SECONDS = 15 * 60  # and at most half a candle
 

@@ -7,6 +7,7 @@ that pair aside, and the others go on.
 import logging
 import time
 from collections.abc import Callable, Collection
+from typing import Protocol
 
 from freqtrade.exceptions import FreqtradeException
 from freqtrade.exchange import timeframe_to_seconds
@@ -24,6 +25,14 @@ from reinforge.settings.rl import RLSettings
 logger = logging.getLogger(__name__)
 
 _STARTING_CANDLES = 2
+
+
+class Book(Protocol):
+    """One decision for all pairs, at the timestamp `close`."""
+
+    def is_waiting(self, awaited: Collection[str], close: float, now: float) -> bool: ...
+
+    def decide(self, ready: Collection[str], pairs: Collection[str], close: int) -> None: ...
 
 
 class PairGate:
@@ -47,11 +56,16 @@ class PairGate:
         self._start_ends = 0.0  # a timestamp, from the first loop on
 
     def analyze(
-        self, original: Callable[[list[str]], None], pairs: list[str], awaited: Collection[str]
+        self,
+        original: Callable[[list[str]], None],
+        pairs: list[str],
+        awaited: Collection[str],
+        book: Book | None = None,
     ) -> None:
         """Have freqtrade analyse the pairs that have their candles, and tell the guard of all.
 
-        The `awaited` pairs wait for a later loop, since their model is catching up.
+        The `awaited` pairs wait for a later loop, since their model is catching up. All the
+        pairs of a `book` wait for each other.
         """
         now = time.time()
         self._start_ends = self._start_ends or now + _STARTING_CANDLES * self._seconds
@@ -67,6 +81,11 @@ class PairGate:
             else:
                 cause, _, may_pass, is_blind = shortfall
                 self._aside.add(pair, self._closes[pair], cause, may_pass, keeps_trade=is_blind)
+        if book and ready:
+            close = round(max(self._closes[pair] for pair in ready))
+            if book.is_waiting(unsafe, close, now):
+                ready, unsafe = [], unsafe | set(ready)
+            book.decide(ready, pairs, close)
 
         self._decided.clear()
         original(ready)

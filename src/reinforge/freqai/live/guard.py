@@ -19,10 +19,10 @@ from freqtrade.persistence import Trade
 from freqtrade.strategy import IStrategy
 
 from reinforge.bot.refusals import OrderKind, Refusals
+from reinforge.freqai.inputs.limits import is_large_enough, is_trading
 from reinforge.freqai.internals import find_caller, is_forced
 from reinforge.freqai.live.manual import ManualOrders
 from reinforge.freqai.strategy.base import NO_MODEL_EXIT
-from reinforge.freqai.strategy.limits import is_large_enough, is_trading
 from reinforge.settings.rl import RLSettings
 
 logger = logging.getLogger(__name__)
@@ -67,6 +67,10 @@ class OrderGuard:
         if not self._manual.allows(pair, kind):
             return "a forced order"
         return "" if self._may_send(pair, kind) else "the exchange"
+
+    def is_free(self, pair: str, kind: OrderKind) -> bool:
+        """Whether neither the user's own order nor a closed market prevents such an order."""
+        return self._manual.allows(pair, kind) and is_trading(self._exchange, pair)
 
     def _may_send(self, pair: str, kind: OrderKind) -> bool:
         return is_trading(self._exchange, pair) and self._refusals.allows(pair, kind, time.time())

@@ -21,10 +21,10 @@ from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.freqai.inputs.downloads import DownloadError, download
 from reinforge.freqai.inputs.frames import OHLCV, add_features
+from reinforge.freqai.inputs.limits import is_trading
 from reinforge.freqai.inputs.pair_data import read_pair
 from reinforge.freqai.inputs.rules import rules_for
 from reinforge.freqai.live.candles import longest_seconds
-from reinforge.freqai.strategy.limits import is_trading
 from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.models.model import POOLED
 from reinforge.walkforward.walk import pool_members

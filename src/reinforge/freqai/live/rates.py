@@ -16,7 +16,8 @@ from freqtrade.strategy import IStrategy
 
 from reinforge.data.candles import timestamps
 from reinforge.data.expected_funding import expected_funding
-from reinforge.freqai.strategy.limits import is_trading
+from reinforge.freqai.inputs.funding import by_candle
+from reinforge.freqai.inputs.limits import is_trading
 
 
 class FundingRates:
@@ -32,14 +33,19 @@ class FundingRates:
     def is_missing(self, pair: str) -> bool:
         return self._fixed_rate is None and self._rates(pair).empty
 
-    def expected(self, pair: str, dates: pd.Series) -> np.ndarray:
-        """Return CANDLE's `expected_funding` for the candles that open at `dates`."""
+    def add_to(self, candles: np.ndarray, pair: str, dates: pd.Series) -> None:
+        """Fill in the funding of `candles`, which open at `dates`. The open is its mark price."""
         rates, opens = self._rates(pair), timestamps(dates)
         if rates.empty:  # freqtrade then charges the fixed rate at every mark price
             share = self._seconds / timeframe_to_seconds(self._timeframe)
-            return np.full(len(opens), (self._fixed_rate or 0.0) * share)
+            candles["expected_funding"] = (self._fixed_rate or 0.0) * share
+            candles["funding"] = candles["expected_funding"] * candles["open"]
+            return
         moments, paid = timestamps(rates["date"]), rates["funding_rate"].to_numpy()
-        return expected_funding(moments, paid, opens, self._seconds)
+        candles["expected_funding"] = expected_funding(moments, paid, opens, self._seconds)
+        at_open, earlier = by_candle(moments, paid, opens)
+        candles["funding"] = at_open * candles["open"]
+        candles["earlier_funding"] = earlier * candles["open"]
 
     def _key(self, pair: str) -> PairWithTimeframe:
         return pair, self._timeframe, CandleType.FUNDING_RATE

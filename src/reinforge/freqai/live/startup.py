@@ -2,15 +2,18 @@
 
 import logging
 import time
+from contextlib import suppress
 
 import numpy as np
 from freqtrade.exceptions import ConfigurationError
+from freqtrade.exchange import timeframe_to_seconds
 from freqtrade.strategy import IStrategy
 
 from reinforge.config import load_settings
 from reinforge.data.features import describe_gaps, feature_columns, feature_values, usable_rows
 from reinforge.data.impact import IMPACT_CANDLES
 from reinforge.data.pair import PairData
+from reinforge.data.panel import LOOKBACK, update_period
 from reinforge.errors import DataError, SettingsError
 from reinforge.freqai.errors import PairError
 from reinforge.freqai.strategy.trades import reopen_unbooked_exits
@@ -45,12 +48,18 @@ def prepare_to_trade(adapter: Adapter) -> int:
             if settings.rl.freeze_model:
                 has_env = bool(adapter.trainer.user_code.env)
                 check_compatible(model.agent, settings.rl.sized, has_env, settings.rl.executes)
-    _warn_of_resting_orders(strategy)
+    if not settings.rl.portfolio:  # each of its decisions cancels what still rests
+        _warn_of_resting_orders(strategy)
     reopen_unbooked_exits()
     at_least = VOLATILITY_CANDLES * settings.rl.pooled
     if settings.rl.impact:
         at_least = max(at_least, IMPACT_CANDLES + earlier_rows + 1)
-    return _request_history(strategy, max(earlier_rows, settings.rl.order_candles), at_least)
+    count = _request_history(strategy, max(earlier_rows, settings.rl.order_candles), at_least)
+    if settings.rl.has_forecast:  # its updates then need no download, and no second run of features
+        period = update_period(timeframe_to_seconds(strategy.config["timeframe"]) / 60)
+        with suppress(SettingsError):
+            _request_history(strategy, LOOKBACK + period + 1, count)
+    return count
 
 
 def check_history(data: PairData, settings: Settings, strategy: IStrategy, requested: int) -> None:
@@ -88,6 +97,8 @@ def warm_up() -> None:
 
 def _earlier_rows(settings: Settings) -> int:
     """Return how many rows before the latest one bear on an action."""
+    if settings.rl.portfolio:
+        return LOOKBACK
     return settings.lookback + MEMORY_PERIOD * learner_for(settings).capabilities.is_recurrent
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -10,7 +11,7 @@ from uuid import uuid4
 from freqtrade.constants import Config
 from freqtrade.enums import TRADE_MODES, ExitType, SignalDirection, TradingMode
 from freqtrade.exchange import timeframe_to_seconds
-from freqtrade.persistence import LocalTrade, Trade
+from freqtrade.persistence import LocalTrade, Order, Trade
 from freqtrade.strategy import IStrategy
 from freqtrade.strategy.strategy_wrapper import strategy_safe_wrapper
 from pandas import DataFrame, Series
@@ -18,16 +19,19 @@ from pandas.errors import PerformanceWarning
 
 from reinforge.data.candles import PRICES, RAW_PRICES
 from reinforge.data.signals import SIGNALS
+from reinforge.freqai.inputs.funding import FundingHistory
+from reinforge.freqai.inputs.limits import is_large_enough
 from reinforge.freqai.internals import TAGS, is_forced
-from reinforge.freqai.strategy.limits import is_large_enough
+from reinforge.freqai.strategy.book import BookOrders
 from reinforge.freqai.strategy.slices import Slice, orders_since
 from reinforge.freqai.strategy.stakes import Stakes
 from reinforge.settings.fields import plain
-from reinforge.settings.rl import RLSettings
+from reinforge.settings.rl import RLSettings, asks_for_portfolio
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT
 from reinforge.trading.inference import BELIEF, CONFIDENCE, EXPECTED, LABEL, MODEL_AGE, STANDS_ASIDE
 
 NO_MODEL_EXIT = "no_model"  # an exit's reason
+_BOOK_STOPLOSS = -0.8  # of a leg's margin: only ahead of a liquidation within a candle
 _NO_MODEL = 2  # `do_predict` when the model has expired or is missing
 
 
@@ -35,7 +39,8 @@ class ReinforgeStrategyBase(IStrategy):
     """Goes short too in futures mode, unless a subclass sets `can_short` itself.
 
     With fewer free slots than entries, the strongest entries get them. With the action space
-    "execution", the subclass gives the signals, and the agent fills them in slices.
+    "execution", the subclass gives the signals, and the agent fills them in slices. A portfolio
+    gives each pair an amount to hold.
     """
 
     INTERFACE_VERSION = 3
@@ -58,22 +63,36 @@ class ReinforgeStrategyBase(IStrategy):
         super().__init__(config)
         self._rl_settings: RLSettings | None = None
         self._slices: dict[str, Slice] = {}  # each pair's latest, for execution
-        chosen = any("can_short" in vars(cls) for cls in type(self).__mro__ if cls is not IStrategy)
-        if not chosen:
+        self._book: BookOrders | None = None  # while a backtest or a bot trades a portfolio
+        self._funding = FundingHistory()
+        if not self._chooses("can_short"):
             self.can_short = config.get("trading_mode") == TradingMode.FUTURES
         # freqtrade would repeat a day-old result after the model's code or the candles changed.
         # It knows a result by the strategy's config.
         config["reinforge_run"] = uuid4().hex
         # Read as it is written, since the model has not yet validated the config.
-        action_space = config.get("freqai", {}).get("rl_config", {}).get("action_space")
-        is_sized = plain(str(action_space)) in ("target", "execution")
+        written = config.get("freqai", {}).get("rl_config", {})
+        is_book = asks_for_portfolio(written)
+        is_sized = is_book or plain(str(written.get("action_space"))) in ("target", "execution")
+        if is_book and not self._chooses("stoploss"):
+            self.stoploss = _BOOK_STOPLOSS
         self.position_adjustment_enable |= is_sized
         is_custom = type(self).custom_stake_amount is not IStrategy.custom_stake_amount
         self._stakes = Stakes(config, is_custom)
+        self._stakes.vary &= not is_book
         if is_sized:  # a subclass's own callbacks still run, inside these
             self.__dict__["custom_stake_amount"] = self._entry_stake
             if self._stakes.vary and config.get("runmode") in TRADE_MODES:
                 self.__dict__["order_filled"] = self._after_fill
+
+    def funding_rates(self, dataframe: DataFrame, pair: str) -> Series:
+        """Return the funding rate that a long paid at each candle's open, or since the last one.
+
+        It is 0 where none was paid, and on spot, and NaN before the pair's first known payment.
+        A bot fetches as much history as its training needs, which `self.dp` does not hold.
+        """
+        rates = self._funding.by_candle(self, pair, dataframe["date"])
+        return Series(rates, dataframe.index)
 
     def feature_engineering_standard(
         self, dataframe: DataFrame, metadata: dict, **kwargs: Any
@@ -118,8 +137,10 @@ class ReinforgeStrategyBase(IStrategy):
 
     def adjust_trade_position(
         self, trade: Trade, current_entry_rate: float, current_exit_rate: float, **kwargs: Any
-    ) -> float | None:
-        if not self._rl.sized or trade.has_open_orders:
+    ) -> float | tuple[float | None, str] | None:
+        if self._book:
+            return self._book.adjustment(trade, current_entry_rate, current_exit_rate)
+        if not self._rl.sized or self._rl.portfolio or trade.has_open_orders:
             return None
         if not (change := self._stake_change(trade)):
             return None
@@ -130,24 +151,53 @@ class ReinforgeStrategyBase(IStrategy):
             rate, amount = current_exit_rate, -change * trade.amount / trade.stake_amount
         return change if self._is_large_enough(trade.pair, amount, rate) else None
 
+    def _adjust_trade_position_internal(  # type: ignore[override]
+        self, trade: Trade, **arguments: Any
+    ) -> tuple[float | None, str]:
+        if not self._rl.sized:
+            return super()._adjust_trade_position_internal(trade=trade, **arguments)
+        # freqtrade would first copy the trade and all its orders, which ours does not change.
+        ask = partial(self.adjust_trade_position, trade)
+        answer = strategy_safe_wrapper(ask, supress_error=True)(**arguments)
+        return answer if isinstance(answer, tuple) else (answer, "")
+
+    def ft_check_timed_out(self, trade: Trade, order: Order, current_time: datetime) -> bool:
+        if self._book and self._book.is_outdated(trade, order):
+            return True
+        return super().ft_check_timed_out(trade, order, current_time)
+
     def get_entry_signal(
         self, pair: str, timeframe: str, dataframe: DataFrame
     ) -> tuple[SignalDirection | None, str | None]:
         if self._rl.executes and pair not in self._slices:  # it would fill the whole stake at once
             return None, None
-        return super().get_entry_signal(pair, timeframe, self._as_sliced(pair, dataframe))
+        if self._book and not self._book.may_open(pair):
+            return None, None
+        return super().get_entry_signal(pair, timeframe, self._as_ordered(pair, dataframe))
 
     def get_exit_signal(
         self, pair: str, timeframe: str, dataframe: DataFrame, is_short: bool | None = None
     ) -> tuple[bool, bool, str | None]:
-        return super().get_exit_signal(pair, timeframe, self._as_sliced(pair, dataframe), is_short)
+        return super().get_exit_signal(pair, timeframe, self._as_ordered(pair, dataframe), is_short)
 
-    def _as_sliced(self, pair: str, dataframe: DataFrame) -> DataFrame:
-        """Return what a bot is to read its signals from: the pair's slice, if it has one."""
-        if pair not in self._slices or dataframe.empty:
+    def _as_ordered(self, pair: str, dataframe: DataFrame) -> DataFrame:
+        """Return what a bot is to read its signals from: the book's, or the pair's slice."""
+        if dataframe.empty or not (self._book or pair in self._slices):
             return dataframe
-        row = [dataframe["date"].iloc[-1], *self._slices[pair].signals()]
+        if self._book:
+            last = dataframe.iloc[-1]
+            own = [int(last.get(name) == 1) for name in SIGNALS]
+            own += [tag if isinstance(tag := last.get(name), str) else None for name in TAGS]
+            signals = self._book.signals(pair, own, usable=last.get("do_predict") == 1)
+        else:
+            signals = self._slices[pair].signals()
+        row = [dataframe["date"].iloc[-1], *signals]
         return DataFrame([row], columns=["date", *SIGNALS, *TAGS])
+
+    def _chooses(self, name: str) -> bool:
+        """Whether a subclass sets that attribute."""
+        own = set(type(self).__mro__) - {IStrategy, ReinforgeStrategyBase}
+        return any(name in vars(cls) for cls in own)
 
     @property
     def _rl(self) -> RLSettings:
@@ -162,10 +212,20 @@ class ReinforgeStrategyBase(IStrategy):
         """Stands in for `custom_stake_amount`, whose result is the stake of a whole position."""
         pair, proposed = arguments["pair"], arguments["proposed_stake"]
         own = partial(type(self).custom_stake_amount, self)
+        if self._book and not is_forced():  # the callback is proposed the book's, and may lower it
+            rate, leverage = arguments["current_rate"], arguments["leverage"]
+            if not (proposed := self._book.entry_stake(pair, rate, leverage)):
+                return 0.0
+            arguments["proposed_stake"] = proposed
+            return min(
+                strategy_safe_wrapper(own, default_retval=proposed)(**arguments) or 0, proposed
+            )
         whole = strategy_safe_wrapper(own, default_retval=proposed)(**arguments) or 0.0
         whole = self._stakes.propose(pair, whole, arguments["max_stake"])
         if is_forced():
             return whole
+        if self._rl.portfolio:  # no loop of ours decides, as with a bot's stored predictions
+            return 0.0
         least, rate = arguments["min_stake"] or 0.0, arguments["current_rate"]
         if self._rl.executes:
             part = self._slices.get(pair)
