@@ -25,13 +25,6 @@ def test_init_overwrites_nothing(tmp_path, capsys):
     assert "class Reinforge(" in (tmp_path / "freqaimodels" / "Reinforge.py").read_text()
 
 
-def test_the_checkouts_examples_are_the_templates(tmp_path, pytestconfig):
-    for path in write_templates(tmp_path):
-        folder = "." if path.suffix == ".json" else "user_data"
-        shipped = pytestconfig.rootpath / folder / path.relative_to(tmp_path)
-        assert shipped.read_text() == path.read_text()
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -11,9 +11,10 @@ from freqtrade.data.history import get_datahandler
 from freqtrade.enums import CandleType, TradingMode
 from freqtrade.exchange import timeframe_to_seconds
 
-from reinforge.cli.init import CONFIG, template, write_templates
+from reinforge.cli.init import CONFIG, PORTFOLIO_CONFIG, template, write_templates
 from reinforge.cli.report import report
 from reinforge.data.generated import PlantedMarket
+from reinforge.data.generated_portfolio import CorrelatedMarket
 from reinforge.errors import ReinforgeError
 from reinforge.offline.command import clean_environment, market_config, run_freqtrade
 from reinforge.offline.datadir import store_candles
@@ -23,6 +24,8 @@ _IDENTIFIER, _PAGE = "demo", Path("reinforge-demo.html")
 _SYNTHETIC_PAIRS = ("SYNTHETIC1/USDT", "SYNTHETIC2/USDT")
 _SYNTHETIC_START, _SYNTHETIC_DAYS = datetime(2024, 1, 1, tzinfo=UTC), 60
 _SYNTHETIC_TIMERANGE = "20240201-20240229"
+# Futures need the leverage tiers in freqtrade's file, and so the names of real pairs.
+_PORTFOLIO_PAIRS, _PORTFOLIO_DAYS, _PORTFOLIO_TIMERANGE = 8, 500, "20250210-20250511"
 _SYNTHETIC_NOTICE = (
     "These candles are SYNTHETIC, with an edge planted in their volume. "
     "The result says nothing about real markets."
@@ -35,6 +38,7 @@ def demo(
     timerange: str | None,
     timeframe: str | None,
     keep: Path | None,
+    portfolio: bool = False,
 ) -> int:
     real = (datadir, pairs, timerange)
     if any((*real, timeframe)) and not all(real):
@@ -45,21 +49,28 @@ def demo(
         user_dir = keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         write_templates(user_dir)
         if datadir and pairs and timerange:
-            timeframe = timeframe or _stored_timeframe(datadir, pairs)
-            status = _backtest(user_dir, datadir, pairs, timerange, timeframe)
+            timeframe = timeframe or ("1h" if portfolio else _stored_timeframe(datadir, pairs))
+            status = _backtest(user_dir, datadir, pairs, timerange, timeframe, portfolio)
         else:
-            status = _synthetic_backtest(user_dir)
+            status = _synthetic_backtest(user_dir, portfolio)
         page = keep / "report.html" if keep else _PAGE.resolve()
         return status or report(None, user_dir, [_IDENTIFIER], output=page)
 
 
-def _synthetic_backtest(user_dir: Path) -> int:
+def _synthetic_backtest(user_dir: Path, portfolio: bool) -> int:
     print(_SYNTHETIC_NOTICE, flush=True)
-    datadir = user_dir / "data" / "synthetic"
-    for seed, pair in enumerate(_SYNTHETIC_PAIRS):
-        candles = PlantedMarket().candles(_SYNTHETIC_START, _SYNTHETIC_DAYS * 288, seed)
-        store_candles(datadir, pair, "5m", candles)
-    status = _backtest(user_dir, datadir, _SYNTHETIC_PAIRS, _SYNTHETIC_TIMERANGE, "5m")
+    datadir, start = user_dir / "data" / "synthetic", _SYNTHETIC_START
+    if portfolio:
+        pairs = json.loads(template(PORTFOLIO_CONFIG))["exchange"]["pair_whitelist"]
+        pairs, timerange, timeframe = pairs[:_PORTFOLIO_PAIRS], _PORTFOLIO_TIMERANGE, "1h"
+        frames = CorrelatedMarket(len(pairs)).planted(start, _PORTFOLIO_DAYS * 24, seed=0)
+    else:
+        pairs, timerange, timeframe = _SYNTHETIC_PAIRS, _SYNTHETIC_TIMERANGE, "5m"
+        count = _SYNTHETIC_DAYS * 288
+        frames = [PlantedMarket().candles(start, count, seed) for seed in range(len(pairs))]
+    for pair, candles in zip(pairs, frames, strict=True):
+        store_candles(datadir, pair, timeframe, candles)
+    status = _backtest(user_dir, datadir, pairs, timerange, timeframe, portfolio)
     print(_SYNTHETIC_NOTICE)
     return status
 
@@ -85,9 +96,19 @@ def _stored_timeframe(datadir: Path, pairs: Sequence[str]) -> str:
 
 
 def _backtest(
-    user_dir: Path, datadir: Path, pairs: Sequence[str], timerange: str, timeframe: str
+    user_dir: Path,
+    datadir: Path,
+    pairs: Sequence[str],
+    timerange: str,
+    timeframe: str,
+    portfolio: bool,
 ) -> int:
-    config = json.loads(template(CONFIG)) | market_config(pairs, timeframe)
+    name, strategy = (
+        (PORTFOLIO_CONFIG, "PortfolioStrategy") if portfolio else (CONFIG, "ReinforgeStrategy")
+    )
+    config = json.loads(template(name)) | market_config(pairs, timeframe)
+    if not is_futures(pairs):
+        config.pop("margin_mode", None)
     config["dry_run_wallet"] = max(config["dry_run_wallet"], 500 * len(pairs))
     config["freqai"]["feature_parameters"]["include_timeframes"] = [timeframe]
     config["freqai"]["identifier"] = _IDENTIFIER
@@ -95,5 +116,5 @@ def _backtest(
     with loopback_exchange(pairs) as exchange:
         path.write_text(json.dumps(config | {"exchange": exchange}, indent=4))
         arguments = ["backtesting", "--config", path, "--userdir", user_dir, "--datadir", datadir]
-        arguments += ["--strategy", "ReinforgeStrategy", "--freqaimodel", "Reinforge"]
+        arguments += ["--strategy", strategy, "--freqaimodel", "Reinforge"]
         return run_freqtrade([*arguments, "--timerange", timerange], clean_environment())

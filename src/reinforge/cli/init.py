@@ -5,12 +5,15 @@ from importlib.resources import files
 from pathlib import Path
 
 CONFIG, BASKET_CONFIG = "config.example.json", "config.basket.json"
+PORTFOLIO_CONFIG = "config.portfolio.json"
 _PLACES = {
     "Reinforge.py": "freqaimodels/Reinforge.py",
     "ReinforgeStrategy.py": "strategies/ReinforgeStrategy.py",
     "BasketStrategy.py": "strategies/BasketStrategy.py",
+    "PortfolioStrategy.py": "strategies/PortfolioStrategy.py",
     CONFIG: CONFIG,
     BASKET_CONFIG: BASKET_CONFIG,
+    PORTFOLIO_CONFIG: PORTFOLIO_CONFIG,
 }
 
 
@@ -34,7 +37,9 @@ def write_templates(user_dir: Path) -> dict[Path, bool]:
 def init(user_dir: Path) -> int:
     for path, written in write_templates(user_dir).items():
         print(f"Wrote {path}" if written else f"Kept {path}, which exists already")
-    print("\nNext, for one model over 16 pairs of 1h candles:")
+    print("\nNext, for a portfolio of 16 perpetuals, long and short, on 1h candles:")
+    print(_steps(user_dir, PORTFOLIO_CONFIG, "PortfolioStrategy", "1h", "20221101-", "20240101-"))
+    print("\nOr for one model that trades each of 16 spot pairs alone:")
     print(_steps(user_dir, BASKET_CONFIG, "BasketStrategy", "1h", "20201101-", "20240101-"))
     print("\nOr for a PPO agent for each of two pairs of 5m candles:")
     periods = "20240101-20240601", "20240301-20240601"

@@ -24,6 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("user_dir", type=Path, metavar="DIR", help="a freqtrade user directory")
 
     demo = commands.add_parser("demo", help="run a real backtest with no network and no keys")
+    demo.add_argument("--portfolio", action="store_true", help="run the portfolio example")
     demo.add_argument("--datadir", type=Path, help="your own candles, instead of synthetic ones")
     demo.add_argument("--pairs", nargs="+", help="like BTC/USDT, or BTC/USDT:USDT for futures")
     demo.add_argument("--timerange", help="like 20240301-20240601; training needs 31 days before")

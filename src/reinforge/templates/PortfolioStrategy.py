@@ -6,29 +6,22 @@ from reinforge import ReinforgeStrategyBase
 VOLATILITY_CANDLES = 720  # 30 days
 
 
-class BasketStrategy(ReinforgeStrategyBase):
-    """Example features for one model over many pairs. Add your own.
+class PortfolioStrategy(ReinforgeStrategyBase):
+    """Example features for a portfolio of perpetuals. Add your own.
 
-    Each is relative to the pair's own recent volatility, range or volume, so that it means the
-    same for every pair. The config's corr pair adds the same features for the market's leader.
+    Each means the same for every pair. The portfolio also compares each with the other pairs', so
+    they need no corr pair. It has no stop of its own, which would close one leg of a hedge.
     """
 
     timeframe = "1h"
-    # Only for a collapse. A tighter stop would close positions that the forecast still wants.
-    stoploss = -0.25
-    minimal_roi: dict = {}
     # More than VOLATILITY_CANDLES and than the longest of `indicator_periods_candles`.
     startup_candle_count = 750
 
     def feature_engineering_expand_all(
         self, dataframe: DataFrame, period: int, metadata: dict, **kwargs: object
     ) -> DataFrame:
-        log_close = np.log(dataframe["close"])
-        low = np.log(dataframe["low"].rolling(period).min())
-        high = np.log(dataframe["high"].rolling(period).max())
         deviation = _volatility(dataframe, VOLATILITY_CANDLES) * np.sqrt(period)
-        dataframe["%-momentum"] = log_close.diff(period) / deviation
-        dataframe["%-place_in_range"] = (log_close - (low + high) / 2) / (high - low + 1e-6)
+        dataframe["%-momentum"] = np.log(dataframe["close"]).diff(period) / deviation
         return dataframe
 
     def feature_engineering_expand_basic(
@@ -36,12 +29,20 @@ class BasketStrategy(ReinforgeStrategyBase):
     ) -> DataFrame:
         volatility = _volatility(dataframe, VOLATILITY_CANDLES)
         log_volume = np.log1p(dataframe["volume"])
-        dataframe["%-return"] = np.log(dataframe["close"]).diff() / volatility
-        dataframe["%-relative_volatility"] = np.log(_volatility(dataframe, 24) / volatility)
+        dataframe["%-volatility"] = np.log(volatility)
+        dataframe["%-relative_volatility"] = np.log(_volatility(dataframe, 72) / volatility)
         dataframe["%-relative_volume"] = (
             log_volume.rolling(24).mean() - log_volume.rolling(VOLATILITY_CANDLES).mean()
         )
         return dataframe
+
+    def feature_engineering_standard(
+        self, dataframe: DataFrame, metadata: dict, **kwargs: object
+    ) -> DataFrame:
+        # A high rate shows crowded longs. The payment itself counts without any feature.
+        rates = self.funding_rates(dataframe, metadata["pair"])
+        dataframe["%-funding_rate"] = rates.rolling(72).mean()
+        return super().feature_engineering_standard(dataframe, metadata, **kwargs)
 
 
 def _volatility(dataframe: DataFrame, candles: int) -> np.ndarray:
