@@ -14,7 +14,7 @@ from reinforge.records.ledger import Ledger
 from reinforge.records.trades import TradeRecord
 from reinforge.rewards.forecast import funding_rates
 from reinforge.settings.root import Settings
-from reinforge.sim.account import EXIT_REASONS
+from reinforge.sim.account import BY_HALT, EXIT_REASONS
 from reinforge.trading.alarm import PaperDays, add_paper_days
 from reinforge.trading.decisions import note_decision, reason_columns, undecided
 from reinforge.trading.inference import PredictionRequest, prediction_table
@@ -101,7 +101,8 @@ class BookResult:
             if leg["closed_by"]:
                 # One that has no further candle ends with its last.
                 time = min(moment, data.closes[-1] - 0.001)
-                fills.append(Fill(time, leg["closed_price"], -abs(held), reason=reason))
+                own = "" if leg["closed_by"] == BY_HALT else reason  # no order of the book's
+                fills.append(Fill(time, leg["closed_price"], -abs(held), reason=own))
                 yield _record(data, np.sign(held), fills, leg["closed_profit"], leg["closed_by"])
                 fills, held = [], 0.0
             if leg["amount"] != held:
