@@ -9,6 +9,7 @@ import reinforge
 from reinforge.records.ledger import Ledger
 from reinforge.records.run import RunInfo
 from reinforge.trading.accounts import SimulatedAccount
+from reinforge.trading.inference import INSIGHTS
 from reinforge.walkforward.pair_walk import PairResult, PredictedWindow
 from reinforge.walkforward.simulated_run import Simulation, _decisions, _trades
 from tests.support.real_trades import exported, stored_run
@@ -36,6 +37,7 @@ def simulated(user, strategy):
         np.copyto(account.orders[rows], lived["action"], where=lived["usable"].to_numpy())
         account.advance_to(len(data.frame) - 1)
         actions = pd.DataFrame({"&-action": lived["action"], "do_predict": lived["usable"]})
+        actions = actions.assign(**dict.fromkeys(INSIGHTS, np.nan))
         window = PredictedWindow(rows, SimpleNamespace(train_end=1), None, actions)
         result, seconds = PairResult(data, [window], account), 60 * data.rules.candle_minutes
         ledgers[data.pair] = Ledger.of(data.pair, _decisions(result), [*_trades(result)], seconds)
