@@ -1,23 +1,23 @@
-"""How often a forecast is found on markets that are a fair game, where every one is false.
+"""How often an edge is claimed on markets that are a fair game, watched daily for two years.
 
-python -m benchmarks.fair [--markets 200] [--laws ...] [--features ...]
+python -m benchmarks.fair [--markets 200] [--laws ...] [--features ...] [--portfolio]
+
+The markets take the laws and the kinds of feature in turn.
 """
 
 import argparse
 import itertools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-import reinforge
-from reinforge.api.arguments import Experiment
-from reinforge.api.training import latest_request
-from reinforge.data.scaling import scale_rows
-from reinforge.models.training_data import prepare
+from reinforge.data.panel import Panel
+from reinforge.forecast import OnlineForecast
+from reinforge.sim.market import CANDLE, make_rules
 
-FREQAI = {"rl_config": {"model_type": "Planner", "pool_pairs": True, "forecast": {"folds": 2}}}
 FEATURES = ("useless", "volatility", "prices")
 
 
@@ -26,9 +26,9 @@ class FairMarket:
     """Each candle's simple return has a mean of exactly 0, whatever came before it."""
 
     noise: float
-    freq: str
-    count: int
+    minutes: int
     pairs: int = 1
+    count: int = 0
     squeezes: float = 0.0  # the chance of a rise of 12 deviations, which the other candles pay for
 
     def frames(self, features, seed):
@@ -53,7 +53,9 @@ class FairMarket:
             columns |= {"%-close": closes, "%-log_close": np.log(closes)}
             columns |= {f"%-mean_{n}": closes.ewm(span=n).mean() for n in (10, 50, 200)}
         candles = {
-            "date": pd.date_range("2015-01-01", periods=self.count, freq=self.freq, tz="UTC"),
+            "date": pd.date_range(
+                "2015-01-01", periods=self.count, freq=f"{self.minutes}min", tz="UTC"
+            ),
             "open": opens,
             "high": np.maximum(opens, closes),
             "low": np.minimum(opens, closes),
@@ -63,29 +65,36 @@ class FairMarket:
 
 
 LAWS = {
-    "5% a day": FairMarket(0.05, "D", 1500, pairs=4),
-    "1.5% an hour": FairMarket(0.015, "h", 8760),
-    "squeezes": FairMarket(0.015, "h", 4000, pairs=4, squeezes=0.004),
+    "5% a day": FairMarket(0.05, 1440, pairs=4),
+    "1.5% an hour": FairMarket(0.015, 60),
+    "squeezes": FairMarket(0.015, 60, pairs=4, squeezes=0.004),
 }
 
 
-def mean_side(market, features, seed):
-    """Return the mean sign of the forecast on later candles, or None if none was found.
+class Watched(NamedTuple):
+    claimed: bool  # on any watched day
+    days_claimed: float  # as a share of those
+    size: float  # of the forecast, as a mean share of its whole
 
-    A forecast counts even if no fold confirms it, though the model then stays flat.
-    """
-    frames = replace(market, count=2 * market.count).frames(features, seed)
-    earlier = {pair: frame[: market.count] for pair, frame in frames.items()}
-    data = reinforge.Dataset.from_frames(earlier, 0.0005, can_short=True)
-    experiment = Experiment.of(data, FREQAI, None, None)
-    given = experiment.settings, experiment.user_code
-    prepared = prepare(latest_request(experiment, "pooled", experiment.pairs), *given)
-    forecaster = prepared.job(*given).forecast.model.forecaster
-    if not forecaster.predicts:
-        return None
-    later = np.vstack([frame[prepared.features][market.count :] for frame in frames.values()])
-    shown = scale_rows(prepared.scaler, later, np.ones(len(later), bool))
-    return np.sign(forecaster.predict(shown)[:, 0]).mean()
+
+def watch(market, features, seed, split=False, days=730, trained_days=365):
+    """Train, and then look at the forecast on each of `days`."""
+    per_day = 1440 // market.minutes
+    frames = replace(market, count=(trained_days + days) * per_day).frames(features, seed)
+    values = np.stack([frame.filter(like="%").to_numpy() for frame in frames.values()], axis=1)
+    trained = values[: (trained_days or days) * per_day]
+    scaled = ((values - trained.mean(axis=(0, 1))) / trained.std(axis=(0, 1))).clip(-10, 10)
+    candles = np.zeros(values.shape[:2], CANDLE)
+    candles["open"] = np.column_stack([frame["open"] for frame in frames.values()])
+    candles["volatility"], candles["usable"] = market.noise, True
+    rules = (make_rules(fee=0.0005, candle_minutes=market.minutes, can_short=True),) * len(frames)
+    names = tuple(next(iter(frames.values())).filter(like="%"))
+    panel = Panel(tuple(frames), rules, 0, candles, candles["usable"], scaled.astype("f4"), names)
+
+    steps = OnlineForecast.fit(panel, split=split).steps[-days:]
+    claimed = [any(part.claimed for part in step.estimates) for step in steps]
+    size = np.mean([max(part.size for part in step.estimates) for step in steps])
+    return Watched(any(claimed), np.mean(claimed), size)
 
 
 def main():
@@ -94,14 +103,21 @@ def main():
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--laws", nargs="+", choices=LAWS, default=list(LAWS))
     parser.add_argument("--features", nargs="+", choices=FEATURES, default=FEATURES)
+    parser.add_argument("--portfolio", action="store_true", help="forecast as a portfolio does")
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + options.markets)
-    print("| market | features | a forecast found | mostly short; long |\n|---|---|---|---|")
-    for law, features in itertools.product(options.laws, options.features):
-        found = [mean_side(LAWS[law], features, seed) for seed in seeds]
-        means = np.array([mean for mean in found if mean is not None])
-        sides = f"{(means < 0).sum()}; {(means > 0).sum()}"
-        print(f"| {law} | {features} | {len(means) / len(seeds):.1%} | {sides} |", flush=True)
+    cells = list(itertools.product(options.laws, options.features))
+    found = {cell: [] for cell in cells}
+    for number, (law, features) in zip(range(options.markets), itertools.cycle(cells)):
+        market = replace(LAWS[law], pairs=8) if options.portfolio else LAWS[law]
+        seed = options.first_seed + number
+        found[law, features].append(watch(market, features, seed, options.portfolio))
+    found["all", "all"] = [each for own in found.values() for each in own]
+    print("| market | features | ever claimed | days claimed | mean size |\n|---|---|---|---|---|")
+    for (law, features), own in found.items():
+        ever, days, size = np.mean(own, axis=0)
+        print(
+            f"| {law} | {features} | {ever * len(own):.0f} of {len(own)} | {days:.1%} | {size:.1%} |"
+        )
 
 
 if __name__ == "__main__":

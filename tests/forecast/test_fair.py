@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import reinforge
-from benchmarks.fair import LAWS, mean_side
+from benchmarks.fair import LAWS, watch
 from benchmarks.ladder_markets import LADDER, LadderMarket
 from reinforge.config import load_settings
 from reinforge.data.expected_funding import expected_funding
 from reinforge.data.generated import PlantedMarket
-from reinforge.forecast import PairRows, fit_forecast
+from reinforge.forecast import OnlineForecast
 from reinforge.records.training import load_records
-from reinforge.settings.forecast import ForecastSettings
+from tests.forecast.panels import UNIT, panel_of
 from tests.support.markets import START
 
 PLANNER = {"model_type": "Planner", "pool_pairs": True}
@@ -21,33 +21,32 @@ PLANNER = {"model_type": "Planner", "pool_pairs": True}
 
 @pytest.mark.parametrize("law", ["5% a day", "squeezes"])
 def test_half_the_variance_and_clipped_squeezes_are_no_reason_to_go_short(law):
-    market = replace(LAWS[law], noise=0.05, count=3000, squeezes=5 * LAWS[law].squeezes)
+    market = replace(LAWS[law], noise=0.05, squeezes=5 * LAWS[law].squeezes)
 
-    found = [mean_side(market, "volatility", seed) for seed in range(5)]
+    found = [watch(market, "volatility", seed, days=250, trained_days=0) for seed in range(4)]
 
-    assert sum(side is not None for side in found) <= 1
+    assert sum(own.claimed for own in found) <= 1
 
 
 def test_the_price_level_seldom_forecasts_a_random_walk():
-    options, found = ForecastSettings(interactions=False, num_leaves=0, folds=2), 0
-    for returns in np.random.default_rng(0).standard_normal((200, 1000)):
-        level = np.cumsum(returns) - returns
-        features = ((level - level.mean()) / level.std()).astype("f4")[:, None]
-        rows = PairRows(features, returns, np.ones(1000, bool))
-        found += fit_forecast([rows], options).forecaster.predicts
+    found = 0
+    for returns in np.random.default_rng(0).standard_normal((40, 1000, 1)):
+        level = np.cumsum(returns, axis=0) - returns
+        features = ((level - level.mean()) / level.std())[..., None]
+        found += OnlineForecast.fit(panel_of(features, returns, minutes=30)).claimed
 
-    assert found <= 12  # 3% is promised, and a plain regression finds 25%
+    assert found <= 2  # a plain regression finds 25%
 
 
 def test_a_price_that_does_revert_is_still_found():
     noise, level = np.random.default_rng(0).standard_normal(8000), np.zeros(8001)
     for row, shock in enumerate(noise):
         level[row + 1] = 0.99 * level[row] + shock
-    features = (level[:-1, None] / level.std()).astype("f4")
+    panel = panel_of(level[:-1, None, None] / level.std(), np.diff(level)[:, None])
 
-    fit = fit_forecast([PairRows(features, np.diff(level), np.ones(8000, bool))])
+    expected = OnlineForecast.fit(panel).latest().predict(panel).expected[:, 0, 0] / UNIT
 
-    assert fit.forecaster.linear[0, 0] / level.std() == pytest.approx(-0.01, rel=0.3)
+    assert np.polyfit(level[:-1], expected, 1)[0] == pytest.approx(-0.01, rel=0.3)
 
 
 def test_generated_markets_without_an_edge_are_a_fair_game():
@@ -79,20 +78,6 @@ def test_the_default_reward_is_the_forecast_unless_the_user_needs_another(freqai
     assert settings.reward == reward and settings.rl.has_forecast == (reward == "forecast")
 
 
-def test_a_forecast_that_loses_out_of_fold_trades_only_if_asked(tmp_path):
-    pairs = LadderMarket(strength=0, pairs=3, useless_features=3).generate(3000, seed=0)
-    frames = {f"P{number}/USDT": pair.candles for number, pair in enumerate(pairs)}
-    data = reinforge.Dataset.from_frames(frames, 0.0005, can_short=True)
-    credulous = PLANNER | {"forecast": {"significance": 0.99, "shrinkage": 0}}
-
-    usual = reinforge.train(data, {"rl_config": credulous}, folder=tmp_path)
-    asked = reinforge.train(data, {"rl_config": credulous | {"require_edge": False}})
-
-    (record,) = load_records(tmp_path / "records" / "pooled")
-    assert record.validation.net_return < 0 and record.stands_aside
-    assert not usual.predict(data)["action"].any() and asked.predict(data)["action"].any()
-
-
 def test_a_falling_market_is_no_evidence_against_an_agent_that_cannot_short(tmp_path):
     (pair,) = LADDER["one_pair"].generate(8760, seed=411)  # a real edge, in a bad year
 
@@ -100,7 +85,9 @@ def test_a_falling_market_is_no_evidence_against_an_agent_that_cannot_short(tmp_
     reinforge.train(data, {"rl_config": PLANNER}, folder=tmp_path)
 
     (record,) = load_records(tmp_path / "records" / "pooled")
-    assert record.validation.net_return < 0 and not record.stands_aside
+    assert record.validation.net_return < 0 and not (
+        record.stands_aside or record.forecast.is_empty
+    )
 
 
 def test_a_model_follows_funding_that_turns_round_as_its_evidence_did():

@@ -44,7 +44,7 @@ def test_a_huge_edge_is_found_whole(name):
     market = planted.MARKETS[name]
     candles = market.candles(START, 2 * 8640, seed=0)
     frame = pd.concat([candles, planted.features(candles)], axis=1)
-    _, (positions,) = train_and_trade([frame], 8640, planted.FEE)
+    _, (positions,) = train_and_trade([frame], 8640, planted.FEE, minutes=5)
     fills = np.abs(np.diff(positions[:-1], prepend=0, append=0)).sum()
     net = positions[:-1] @ candles["close"][8640:].pct_change()[1:] - planted.FEE * fills
     assert net / planted.optimal_return(market, candles[8640:]) == pytest.approx(1, abs=0.06)

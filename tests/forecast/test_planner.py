@@ -41,6 +41,20 @@ def trade(pairs, rl, freqai=None, **options):
     return positions(model, dataset(pairs, slice(SPLIT, None), **options))
 
 
+def with_edge_on(pairs, rows):
+    """The same pairs, with their drift taken out of all other rows."""
+    changed = []
+    for pair in pairs:
+        candles, drift = pair.candles.copy(), pair.drift * rows
+        growth = candles["close"] / candles["open"] + np.r_[0, (drift - pair.drift)[:-1]]
+        candles["close"] = 100 * growth.cumprod()
+        candles["open"] = candles["close"].shift(fill_value=100)
+        ends = candles[["open", "close"]]
+        candles["high"], candles["low"] = ends.max(axis=1), ends.min(axis=1)
+        changed.append(replace(pair, candles=candles, drift=drift))
+    return changed
+
+
 def record_in(folder):
     (record,) = load_records(folder / "records" / "pooled")
     return record
@@ -140,23 +154,23 @@ def test_a_saved_planner_holds_no_pickle_and_acts_the_same_on_a_new_pair(pairs, 
     assert share_of_optimum(pairs[2:], positions(model, later)[2:], SPLIT) > 0.9
 
 
-def test_require_edge_refuses_a_forecast_that_fails_out_of_fold(pairs, tmp_path):
-    noise = NOISE.generate(ROWS, seed=0)
-    credulous = PLANNER | {"forecast": {"significance": 0.99, "shrinkage": 0}}
+def test_the_record_has_the_evidence_and_settings_of_the_frozen_forecast_still_load(
+    pairs, tmp_path
+):
+    retired = {"shrinkage": 1e6, "half_life": 500, "num_leaves": 0, "folds": 3}
 
-    assert count_trades(trade(noise, credulous | {"require_edge": False}, fee=1e-5)) > 50
-    assert count_trades(trade(noise, credulous | {"require_edge": True}, fee=1e-5)) == 0
-    train(dataset(pairs), PLANNER | {"require_edge": True}, tmp_path)
+    train(dataset(pairs), PLANNER | {"require_edge": True, "forecast": retired}, tmp_path)
+
     record = record_in(tmp_path)
     assert not record.stands_aside and record.forecast.evidence.p_value < 1e-6
+    assert record.forecast.features[record.forecast.evidence.features[0].feature] == "%-log_volume"
     assert record.rows["validation"] == record.rows["training"]
 
 
-def test_a_search_ranks_forecasts_out_of_fold_and_deploys_the_winners(pairs, tmp_path):
-    space = {"cost_multiple": 1, "shrinkage": [1e6, 2.0], "num_leaves": 0, "half_life": None}
-    search = {"enabled": True, "n_trials": 6, "search_space": space}
-    # So much shrinkage leaves the configured settings without a forecast.
-    rl = PLANNER | {"forecast": {"shrinkage": 1e6}}
+def test_a_search_ranks_forecasts_out_of_sample_and_deploys_the_winners(pairs, tmp_path):
+    space = {"cost_multiple": 1, "significance": [1e-300, 0.03], "interactions": False}
+    search = {"enabled": True, "n_trials": 4, "search_space": space}
+    rl = PLANNER | {"forecast": {"significance": 1e-300}}  # which no evidence reaches
 
     model = train(dataset(pairs, slice(SPLIT)), rl, tmp_path, rl_config_optuna=search)
 
@@ -167,10 +181,36 @@ def test_a_search_ranks_forecasts_out_of_fold_and_deploys_the_winners(pairs, tmp
     assert share_of_optimum(pairs, held, SPLIT) > 0.95
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("rl", [PLANNER, PAID_THE_FORECAST, PAID_THE_FORECAST | {"ensemble": 2}])
+def test_it_leaves_an_edge_that_ends_and_takes_it_up_again(rl):
+    strong = replace(CLEAR, strength=0.2)
+    pairs, rows = strong.generate(9000, seed=2), np.arange(9000)
+    data = dataset(with_edge_on(pairs, (rows < 2400) | (rows >= 7200)))
+    model = train(dataset(pairs, slice(2000)), rl | {"train_cycles": 3} if "reward" in rl else rl)
+
+    held = np.abs(positions(model, data))
+
+    assert held[:, 2000:2400].mean() > 0.9 and held[:, 8200:].mean() > 0.9
+    assert not held[:, 6200:7200].any()
+
+
+def test_a_model_that_found_nothing_comes_in_later():
+    pairs = with_edge_on(CLEAR.generate(7000, seed=0), np.arange(7000) >= SPLIT)
+    model = train(dataset(pairs, slice(SPLIT)), PAID_THE_FORECAST)
+
+    held = np.array(positions(model, dataset(pairs)))
+
+    assert not held[:, :SPLIT].any()
+    assert share_of_optimum(pairs, held[:, 5500:], 5500) > 0.9
+
+
 def test_the_reward_is_the_forecast_less_real_costs_whatever_the_price_does(pairs):
-    env = reinforge.make_env(
-        dataset(pairs[:1], funding_rate=1e-4), {"rl_config": PAID_THE_FORECAST}, validation=True
-    )
+    rl = PAID_THE_FORECAST | {
+        "randomize_starting_position": False,
+        "max_training_drawdown_pct": None,
+    }
+    env = reinforge.make_env(dataset(pairs[:1], funding_rate=1e-4), {"rl_config": rl})
 
     def play(actions):
         observations, rewards = [env.reset(seed=0)[0]], []

@@ -1,29 +1,23 @@
-"""Forecast returns from features, and plan positions on the forecasts against trading costs.
+"""Forecast returns from features, keep learning them, and plan positions against trading costs.
 
-Returns, forecasts, costs and funding are all in units of a pair's volatility per candle.
+`online` is the entry. `outcomes` and `signals` make the two sides of the regression, `regressor`
+keeps its statistics, and `posterior` and `dynamics` turn those into weights and a belief.
 """
 
 from reinforge.forecast.evidence import Evidence, FeatureEvidence, HorizonEvidence
-from reinforge.forecast.fitting import ForecastFit, fit_forecast
-from reinforge.forecast.forecaster import Forecaster
 from reinforge.forecast.online import Forecasts, OnlineForecast
 from reinforge.forecast.path import SignalPath
-from reinforge.forecast.plan import Band, Margins, Plan, fit_plan
-from reinforge.forecast.pool import PairRows
+from reinforge.forecast.plan import Band, Margins, Plan, Verdict
 
 __all__ = [
     "Band",
     "Evidence",
     "FeatureEvidence",
-    "ForecastFit",
-    "Forecaster",
     "Forecasts",
     "HorizonEvidence",
     "Margins",
     "OnlineForecast",
-    "PairRows",
     "Plan",
     "SignalPath",
-    "fit_forecast",
-    "fit_plan",
+    "Verdict",
 ]

@@ -93,7 +93,7 @@ def continued(
 def translated(
     earlier: Estimate, new: Estimate, layouts: tuple[Layout, Layout], match: Match
 ) -> Estimate:
-    """Return the same forecast from the new features. It loses the signals of those that are gone."""
+    """Return the same forecast from the new features, less the signals of any that are gone."""
     known, source = match.source != NO_FEATURE, match.source
     slots = _slots(earlier.slots, match, layouts[1].width)
     signals = _signal_sources(layouts, match, slots[:, 0] != NO_FEATURE)

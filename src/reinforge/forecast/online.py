@@ -27,7 +27,7 @@ _PRIOR_ODDS = {WHOLE: 6.0, MARKET: 2.0, RELATIVE: 4.0}
 
 
 class Forecasts(NamedTuple):
-    """Expected simple returns, as ratios, for K horizons and discounts. They are 0 if not usable."""
+    """Expected simple returns, as ratios, for K horizons and discounts; 0 where not usable."""
 
     relative: np.ndarray  # (rows, pairs, K); without a split, the whole return
     market: np.ndarray  # (rows, K) of the pairs' mean return; 0 without a split
@@ -105,6 +105,10 @@ class OnlineForecast:
         return self.regressors[0].period * update_period(self.minutes)
 
     @property
+    def starts(self) -> np.ndarray:
+        return np.array([step.start for step in self.steps])
+
+    @property
     def belief(self) -> float:
         return max(float(own.belief) for own in self.steps[-1].estimates)
 
@@ -119,7 +123,7 @@ class OnlineForecast:
 
     def partial_fit(self, panel: Panel) -> Self:
         """Learn every whole period after `updated`. Those that `panel` lacks count as missing."""
-        self._check(panel.features, panel.candle_minutes)
+        self.check(panel.features.shape[2], panel.candle_minutes)
         length = update_period(self.minutes)
         first = max(self.regressors[0].period, panel.origin // length)
         stop = (panel.origin + panel.n_rows) // length
@@ -156,7 +160,7 @@ class OnlineForecast:
 
     def latest(self, since: int | None = None) -> Self:
         """Drop the path, but for what the rows from the candle number `since` need."""
-        first = -1 if since is None else np.searchsorted(self._starts(), since, "right") - 1
+        first = -1 if since is None else np.searchsorted(self.starts, since, "right") - 1
         return replace(
             self, steps=self.steps[-1:] if since is None else self.steps[max(first, 0) :]
         )
@@ -197,7 +201,7 @@ class OnlineForecast:
         A horizon h is the sum of the next h returns. A discount d is their sum with the weights 1,
         d, d**2 and so on. Without either, the settings' horizons are forecast.
         """
-        self._check(panel.features, panel.candle_minutes)
+        self.check(panel.features.shape[2], panel.candle_minutes)
         if horizons is None:
             horizons = () if len(discounts) else self.horizons
         lags = lag_weights(tuple(horizons), tuple(discounts))
@@ -205,7 +209,7 @@ class OnlineForecast:
         relative, market = np.zeros((*shape, count)), np.zeros((shape[0], count))
         betas, states = np.ones(shape), np.zeros((4, shape[0], len(self.parts)))
         columns = self._columns(panel)
-        for index, rows in paths.stretches(self._starts(), panel.origin, panel.n_rows):
+        for index, rows in paths.stretches(self.starts, panel.origin, panel.n_rows):
             step = self.steps[index]
             betas[rows] = _by_pair(step.scales[0], columns, 1.0) * panel.candles["usable"][rows]
             for part, (layout, own) in enumerate(zip(self.layouts, step.estimates, strict=True)):
@@ -224,23 +228,37 @@ class OnlineForecast:
         return Forecasts(relative, market, betas, states[0], states[1] > 0, states[2], states[3])
 
     def explain(
-        self, panel: Panel, row: int, horizon: int = 1, discount: float | None = None
+        self,
+        panel: Panel,
+        rows: slice | int,
+        horizon: int = 1,
+        discount: float | None = None,
+        betas: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Return one row's `expected` by feature, (pairs, F + 1). The last column is the drift."""
-        self._check(panel.features, panel.candle_minutes)
+        """Return `expected` by feature, (rows, pairs, F + 1). The last column is the drift.
+
+        A single row has no first axis. `betas`, (pairs,) or (rows, pairs), replace its own.
+        """
+        if not isinstance(rows, slice):
+            return self.explain(panel, slice(rows, rows + 1), horizon, discount, betas)[0]
+        self.check(panel.features.shape[2], panel.candle_minutes)
         lags = lag_weights((horizon,), ()) if discount is None else lag_weights((), (discount,))
-        ((index, _),) = paths.stretches(self._starts(), panel.origin + row, 1)
-        step, columns = self.steps[index], self._columns(panel)
-        total = np.zeros((len(panel.pairs), len(self.feature_names) + 1))
-        for part, (layout, own) in enumerate(zip(self.layouts, step.estimates, strict=True)):
-            features, usable, units = self._inputs(panel, slice(row, row + 1), step, part, columns)
-            if self.parts[part] == MARKET:
-                units = (
-                    units * _by_pair(step.scales[0], columns, 1.0) * panel.candles["usable"][row]
-                )
-            by = paths.coefficients(layout, own, lags)[:, 0]
-            split = paths.forecast_by_feature(layout, own, by, features, usable)
-            total += (split * units[..., None])[0]
+        panel, columns = panel.take(*rows.indices(panel.n_rows)[:2]), self._columns(panel)
+        total = np.zeros((*panel.candles.shape, len(self.feature_names) + 1), np.float32)
+        for index, own in paths.stretches(self.starts, panel.origin, panel.n_rows):
+            step = self.steps[index]
+            for part, (layout, found) in enumerate(zip(self.layouts, step.estimates, strict=True)):
+                if not found.size:
+                    continue
+                features, usable, units = self._inputs(panel, own, step, part, columns)
+                if self.parts[part] == MARKET and betas is None:
+                    units = units * _by_pair(step.scales[0], columns, 1.0)
+                    units = units * panel.candles["usable"][own]
+                elif self.parts[part] == MARKET and betas is not None:
+                    units = units * np.broadcast_to(betas, panel.candles.shape)[own]
+                by = paths.coefficients(layout, found, lags)[:, 0]
+                split = paths.forecast_by_feature(layout, found, by, features, usable)
+                total[own] += split * units[..., None]
         return total
 
     def signal_path(self) -> SignalPath:
@@ -253,7 +271,7 @@ class OnlineForecast:
         mean, error = np.reshape(list(found.values()), (-1, 2, len(self.steps))).transpose(1, 2, 0)
         states = [[(own.belief, own.claimed, own.size) for own in s.estimates] for s in self.steps]
         belief, claimed, size = np.array(states, float).max(axis=1).T
-        return SignalPath(self._starts(), tuple(found), mean, error, belief, claimed > 0, size > 0)
+        return SignalPath(self.starts, tuple(found), mean, error, belief, claimed > 0, size > 0)
 
     def evidence(self) -> Evidence:
         """Describe the latest forecast, or of two parts the one with the stronger belief."""
@@ -265,7 +283,7 @@ class OnlineForecast:
         arrays = {"format": np.array(FORMAT), **_arrays_of(self.tracker, "tracker.")}
         arrays |= {name: np.array(getattr(self, name)) for name in _PLAIN}
         count = len(self.tracker.pairs)
-        arrays["starts"] = self._starts()
+        arrays["starts"] = self.starts
         arrays["market_units"] = np.array([step.market_unit for step in self.steps])
         arrays["scales"] = np.array(
             [
@@ -307,9 +325,6 @@ class OnlineForecast:
             raise DamagedFileError(f"The stored forecast lacks {error}. Train again.") from error
         return cls(**plain, regressors=tuple(regressors), tracker=tracker, steps=steps)
 
-    def _starts(self) -> np.ndarray:
-        return np.array([step.start for step in self.steps])
-
     def _columns(self, panel: Panel) -> np.ndarray:
         places = {pair: place for place, pair in enumerate(self.tracker.pairs.tolist())}
         return np.array([places.get(pair, len(places)) for pair in panel.pairs])
@@ -338,11 +353,12 @@ class OnlineForecast:
             trial.split(own, columns, self.minutes)
         tracker.state[:, columns[is_new]] = trial.state[:, columns[is_new]]
 
-    def _check(self, features: np.ndarray, minutes: float) -> None:
-        if (features.shape[2], minutes) != (len(self.feature_names), self.minutes):
+    def check(self, width: int, minutes: float) -> None:
+        """Raise unless it was fitted on that many features, of candles of that length."""
+        if (width, minutes) != (len(self.feature_names), self.minutes):
             raise DataError(
                 f"The forecast was fitted on {len(self.feature_names)} features of candles of "
-                f"{self.minutes:g} minutes, and was given {features.shape[2]} of {minutes:g}. "
+                f"{self.minutes:g} minutes, and was given {width} of {minutes:g}. "
                 "Train again after changing the features or the timeframe."
             )
 

@@ -77,7 +77,7 @@ class Tracker:
     def split(
         self, returns: np.ndarray, columns: np.ndarray, minutes: float
     ) -> tuple[Outcomes, Outcomes]:
-        """As `whole`, for the pairs' mean return, and for what each one's beta leaves of its own."""
+        """As `whole`, for the pairs' mean return and for each one's return against it."""
         betas, units = self.betas()[columns], self.relative_units()[columns]
         market_unit, memory = self.market_unit(), _memory(minutes)
         returns, deviations = self._follow(returns, _TOTAL, columns, minutes)

@@ -61,15 +61,17 @@ def forecast_by_feature(
 
     The last column is the drift. A product counts for the feature that is turned.
     """
-    width, owners = layout.width, estimate.slots[:, 0]
-    split = np.zeros((layout.count, width + 1))
-    own = np.arange(layout.drift)
-    split[own, own % width] = by[own]
-    split[np.arange(width), np.arange(width)] += by[layout.blend] * estimate.blend
-    split[layout.drift, width] = by[layout.drift]
-    slots = np.flatnonzero(owners != NO_FEATURE)
-    split[layout.slots.start + slots, owners[slots]] = by[layout.slots][slots]
-    return forecast(layout, estimate, split, features, usable)
+    width, by = layout.width, by.astype(np.float32)
+    standard = standardised(estimate.recipe, features, usable)
+    values = layout.values(estimate.recipe, standard, usable) * by
+    split = np.empty((*usable.shape, width + 1), np.float32)
+    split[..., :width] = values[..., : layout.drift].reshape(*usable.shape, -1, width).sum(axis=2)
+    split[..., :width] += standard * (by[layout.blend] * estimate.blend)
+    split[..., width] = values[..., layout.drift]
+    for slot, feature in enumerate(estimate.slots[:, 0].tolist(), layout.slots.start):
+        if feature != NO_FEATURE:
+            split[..., feature] += values[..., slot]
+    return (demeaned(split, usable) if layout.is_relative else split) * usable[..., None]
 
 
 def innovations(layout: Layout, estimate: Estimate, by: np.ndarray) -> np.ndarray:

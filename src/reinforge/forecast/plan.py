@@ -1,30 +1,30 @@
-"""From forecasts and costs to a no-trade band.
+"""From forecasts and costs to a no-trade band. All are in units of a pair's volatility.
 
 With a cost c for each fill, the advantage of being long over being flat obeys
 
     D(t) = forecast(t) - funding + E[clip(D(t + 1), -c, c)],
 
-and it pays to enter above c and to exit below -c. Replacing the clip by its average slope makes D
+and it pays to enter above c and to exit below -c. Replacing the clip by its average slope d makes D
 a discounted sum of the coming forecasts, in which a slow signal counts for more than a fast one.
-So a policy is a discount and a threshold. For each cost, the plan keeps the two that net the most
-along the out-of-fold forecasts. Those stand in for the returns, so luck plays little part, and no
-law is assumed for how the signals move.
+That slope is about the chance that D stays within the band for another candle. If one candle's news
+moves D by a deviation s, then (1 - d) / d = 1.5 (s / c)**2. That gives the cube-root law for the
+band of a slow signal, and a threshold of c for one that lasts a single candle.
 
 Costs are linear, so each slice of a position is its own all-or-nothing problem. Shorts therefore
 use the same threshold, and risk acts on a sized position's last slice as funding does.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
 
-from reinforge.errors import DamagedFileError, DataError, SettingsError
+from reinforge.errors import DataError, SettingsError
+from reinforge.forecast import path
+from reinforge.forecast.online import OnlineForecast
+from reinforge.forecast.signals import lag_weights
+from reinforge.sim.market import Market
 
-_COSTS = np.r_[0.0, np.geomspace(1e-4, 100, 241)]
-_THRESHOLDS = np.r_[0.0, np.geomspace(0.02, 6, 36)]  # in root mean squares of the signal
-_TOLERANCE = 0.01  # the share of the net return within which a shorter outlook is preferred
+_DISCOUNTS = 1 - 0.5 ** np.arange(12.0)
 
 
 class Band(NamedTuple):
@@ -43,27 +43,18 @@ class Margins(NamedTuple):
     exit_short: np.ndarray
 
 
-@dataclass(frozen=True)
-class Plan:
-    """A table of trading rules by cost.
+class Verdict(NamedTuple):
+    """What a plan says of each row. Where it is not `live`, the plan is to be flat."""
 
-    The methods take `forecasts` (rows, horizons), the `cost` of one fill, and the `funding` that a
-    long expects to pay for a candle. The last two are scalars or (rows,), in units of volatility.
-    Where all of a row's forecasts are 0 or one is NaN, nothing pays for the risk, and the plan is
-    to be flat. It is so everywhere if the out-of-fold forecasts were all 0.
-    """
+    forecasts: np.ndarray  # (rows, horizons)
+    signal: np.ndarray  # (rows,) the discounted mean return a candle, less funding
+    threshold: np.ndarray  # (rows,) that it must pass
+    live: np.ndarray  # (rows,) whether there is a forecast
+    scale: float | np.ndarray  # the root mean square of a candle's forecast, at full belief
 
-    costs: np.ndarray  # (C,) ascending
-    weights: np.ndarray  # (C, horizons): turn forecasts into a discounted mean return a candle
-    thresholds: np.ndarray  # (C,) for that mean
-    scale: float  # the root mean square of a candle's forecast; 0 if there is no edge
-
-    def margins(
-        self, forecasts: np.ndarray, cost: float | np.ndarray, funding: float | np.ndarray = 0.0
-    ) -> Margins:
+    def margins(self) -> Margins:
         """How right each action is, for all-or-nothing positions."""
-        signal, threshold, live = self._look_up(forecasts, cost, funding)
-        scale = self.scale or 1.0
+        _, signal, threshold, live, scale = self
         buy, sell = (signal - threshold) / scale, (-signal - threshold) / scale
         return Margins(
             enter_long=np.where(live, buy, -1.0),
@@ -72,148 +63,60 @@ class Plan:
             exit_short=np.where(live, buy, 1.0),
         )
 
-    def band(
-        self,
-        forecasts: np.ndarray,
-        cost: float | np.ndarray,
-        funding: float | np.ndarray = 0.0,
-        *,
-        can_short: bool = False,
-        risk_aversion: float | np.ndarray | None = None,
-    ) -> Band:
-        """The positions that are not worth trading away from, within [-1, 1] or [0, 1].
+    def band(self, risk_aversion: float | np.ndarray, can_short: bool) -> Band:
+        """The sized positions that are not worth trading away from, within [-1, 1] or [0, 1].
 
-        They are all or nothing, unless a `risk_aversion` centres the band on forecast over
-        (risk_aversion * variance). The variance is 1 in these units; to allow for a row's own,
-        multiply it in. So risk_aversion is the forecast a candle that earns a full position.
+        The band is centred on forecast over (risk_aversion * variance). The variance is 1 in these
+        units, so `risk_aversion` is the forecast a candle that earns a full position.
         """
-        signal, threshold, live = self._look_up(forecasts, cost, funding)
-        if risk_aversion is None:
-            lower = np.where(signal > threshold, 1.0, -1.0)
-            upper = np.where(signal < -threshold, -1.0, 1.0)
-        elif np.all(np.greater(risk_aversion, 0)):
-            lower = (signal - threshold) / risk_aversion
-            upper = (signal + threshold) / risk_aversion
-        else:
+        if not np.all(np.greater(risk_aversion, 0)):
             raise SettingsError("The risk aversion of sized positions must be positive.")
+        edges = (self.signal + side * self.threshold for side in (-1, 1))
         least = -1.0 if can_short else 0.0
-        return Band(*(np.where(live, np.clip(edge, least, 1.0), 0.0) for edge in (lower, upper)))
+        return Band(
+            *(np.where(self.live, np.clip(own / risk_aversion, least, 1.0), 0.0) for own in edges)
+        )
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        """Plain arrays, which `np.savez` stores without a pickle."""
-        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Plan":
-        """The inverse of `to_arrays`."""
-        try:
-            scale = float(arrays["scale"])
-            return cls(arrays["costs"], arrays["weights"], arrays["thresholds"], scale)
-        except KeyError as error:
-            raise DamagedFileError(f"The stored plan lacks {error}. Train again.") from error
+class Plan:
+    """Trades an online forecast without a split, one pair at a time."""
 
-    def _look_up(
-        self, forecasts: np.ndarray, cost: float | np.ndarray, funding: float | np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's signal net of funding, its threshold, and whether it has a forecast."""
-        _check_shape(forecasts, self.weights.shape[1])
+    def __init__(self, forecast: OnlineForecast) -> None:
+        (self._layout,), self._forecast = forecast.layouts, forecast
+        self._lags = lag_weights(forecast.horizons, tuple(_DISCOUNTS))
+        self._rules: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # all pairs share them
+
+    def verdict(self, market: Market, cost: np.ndarray, funding: float | np.ndarray) -> Verdict:
+        """`cost`, (rows,), is that of one fill. A long expects to pay `funding` for a candle."""
+        forecast, count = self._forecast, len(self._forecast.horizons)
+        forecast.check(market.features.shape[1], market.rules.candle_minutes)
         if not (np.isfinite(cost).all() and np.isfinite(funding).all()):
             raise DataError("A plan needs finite costs and funding.")
-        rule = np.minimum(np.searchsorted(self.costs, cost), len(self.costs) - 1)
-        signal = (forecasts * self.weights[rule]).sum(axis=1) - funding
-        live = forecasts.any(axis=1) & np.isfinite(signal) & (self.scale > 0)
-        return signal, self.thresholds[rule], live
+        features, usable = market.features[:, None], market.candles["usable"][:, None]
+        forecasts, scale = np.zeros((len(cost), count)), np.ones(len(cost))
+        signal, threshold = np.zeros((2, len(cost)))
+        live = np.zeros(len(cost), np.bool_)
+        for index, rows in path.stretches(forecast.starts, market.origin, len(cost)):
+            (estimate,) = forecast.steps[index].estimates
+            if not estimate.strength:
+                continue
+            by, costs = self._rule(index)
+            values = path.forecast(self._layout, estimate, by, features[rows], usable[rows])[:, 0]
+            place = np.interp(cost[rows], costs, np.arange(len(costs)))
+            mix = np.maximum(1 - np.abs(place[:, None] - np.arange(len(costs))), 0)
+            rates = mix * (1 - _DISCOUNTS)
+            signal[rows] = (values[:, count:] * rates).sum(axis=1)
+            threshold[rows] = cost[rows] * rates.sum(axis=1)
+            forecasts[rows], scale[rows] = values[:, :count], estimate.strength / estimate.size
+            live[rows] = True
+        return Verdict(forecasts, signal - funding, threshold, live, scale)
 
-
-def fit_plan(forecasts: Sequence[np.ndarray], horizons: Sequence[int]) -> Plan:
-    """Plan for every cost, from each pair's consecutive out-of-fold forecasts (rows, horizons)."""
-    for path in forecasts:
-        _check_shape(path, len(horizons))
-        if not np.isfinite(path).all():
-            raise DataError("A plan needs finite forecasts. Give 0 for rows that have none.")
-    paths = [path[path.any(axis=1)] for path in forecasts if path.any()]
-    if not paths:
-        return Plan(np.zeros(1), np.zeros((1, len(horizons))), np.zeros(1), 0.0)
-    rows = np.concatenate(paths)
-    discounted = _discount_weights(horizons)
-    total = _total_return(paths, horizons)
-    ends = np.cumsum([len(path) for path in paths])
-
-    nets, thresholds = [], []
-    for weights in discounted:
-        signal = rows @ weights
-        size = max(np.sqrt(np.mean(signal**2)), 1e-12)
-        levels = size * _THRESHOLDS
-        gross, fills = _backtest(signal, rows[:, 0], ends, levels)
-        # An entry must expect to earn its cost in the end. A rule that asks less won by luck.
-        floors = _COSTS / max(np.mean(signal * total) / size**2, 1.0)
-        net = np.where(levels >= floors[:, None], gross - _COSTS[:, None] * fills, -np.inf)
-        best, pays = net.argmax(axis=1), net.max(axis=1) > 0
-        nets.append(np.maximum(net.max(axis=1), 0.0))
-        thresholds.append(np.where(pays, levels[best], np.maximum(levels[-1], 2 * floors)))
-    # With one signal, all discounted trade alike. The shortest is right about funding and risk.
-    choice = np.argmax(np.array(nets) >= (1 - _TOLERANCE) * np.max(nets, axis=0), axis=0)
-    return Plan(
-        costs=_COSTS,
-        weights=discounted[choice],
-        thresholds=np.array(thresholds)[choice, np.arange(len(_COSTS))],
-        scale=float(np.sqrt(np.mean((rows / horizons) ** 2, axis=0)).max()),
-    )
-
-
-def _discount_weights(horizons: Sequence[int]) -> np.ndarray:
-    """Weights (discounts, horizons) that turn forecasts into discounted mean returns a candle."""
-    edges = np.r_[0, horizons]
-    discounts = 1 - 0.5 ** np.arange(int(np.log2(horizons[-1])) + 1)
-    masses = -np.diff(discounts[:, None] ** edges, axis=1)
-    masses /= masses.sum(axis=1, keepdims=True)
-    # The forecast between two horizons is their difference, spread evenly over its candles.
-    return -np.diff(masses / np.diff(edges), axis=1, append=0.0)
-
-
-def _total_return(paths: list[np.ndarray], horizons: Sequence[int]) -> np.ndarray:
-    """Each row's longest forecast, extended at the rate at which its last stretch decays."""
-    longest = horizons[-1]
-    length = np.diff(np.r_[0, horizons])[-1]
-    rates = [np.diff(path, axis=1, prepend=0.0)[:, -1] / length for path in paths]
-    power = sum(rate @ rate for rate in rates)
-    lagged = sum(rate[longest:] @ rate[:-longest] for rate in rates)
-    decay = np.clip(lagged / power, 0.0, 0.999) if power > 0 else 0.0
-    beyond = longest * np.sqrt(decay) / (1 - decay)
-    return np.concatenate([path[:, -1] for path in paths]) + beyond * np.concatenate(rates)
-
-
-def _backtest(
-    signal: np.ndarray, returns: np.ndarray, ends: np.ndarray, thresholds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The gross return and the number of fills for each of the ascending `thresholds`.
-
-    The rule holds the side on which `signal` last passed the threshold. Each pair starts flat and
-    closes at its row in `ends`.
-    """
-    # Within a run of one sign, only a new extreme can be the first to pass a threshold.
-    sides = np.sign(signal)
-    pairs = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
-    runs = np.cumsum((np.diff(sides, prepend=0) != 0) | (np.diff(pairs, prepend=0) != 0))
-    passed = np.searchsorted(thresholds, np.abs(signal))
-    records = np.maximum.accumulate(runs * (len(thresholds) + 1) + passed)
-    rows = np.flatnonzero(np.diff(records, prepend=-1))
-
-    totals = np.r_[0.0, np.cumsum(returns)]
-    remaining = totals[ends[pairs]] - totals[:-1]
-    gross, fills = np.zeros((2, len(thresholds)))
-    for index in range(len(thresholds)):
-        rows = rows[passed[rows] > index]
-        held = sides[rows]
-        opens = np.diff(pairs[rows], prepend=-1) != 0
-        trades = np.where(opens, held, np.diff(held, prepend=0))
-        gross[index], fills[index] = trades @ remaining[rows], np.abs(trades).sum() + opens.sum()
-    return gross, fills
-
-
-def _check_shape(forecasts: np.ndarray, horizons: int) -> None:
-    if forecasts.ndim != 2 or forecasts.shape[1] != horizons:
-        raise DataError(
-            f"The plan needs forecasts at {horizons} horizons, "
-            f"and was given an array of shape {forecasts.shape}."
-        )
+    def _rule(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a step's coefficients, and the cost for which each discount is right."""
+        if index not in self._rules:
+            (estimate,) = self._forecast.steps[index].estimates
+            by = path.coefficients(self._layout, estimate, self._lags)
+            news = path.innovations(self._layout, estimate, by[:, -len(_DISCOUNTS) :])
+            costs = news * np.sqrt(1.5 * _DISCOUNTS / (1 - _DISCOUNTS))
+            self._rules[index] = by, np.maximum.accumulate(costs) + 1e-12 * _DISCOUNTS
+        return self._rules[index]

@@ -1,12 +1,9 @@
 """One training, as plain data."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-
-import numpy as np
 
 from reinforge.envs.spec import EnvSpec
 from reinforge.envs.user_env import UserEnvClass
@@ -32,7 +29,6 @@ class JobForecast:
     model: ForecastModel
     evidence: Evidence
     markets: tuple[Market, ...]  # with the features that it was fitted to
-    out_of_fold: Sequence[np.ndarray]  # (rows, horizons) for each
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,10 @@ from pathlib import Path
 from rich.console import Console
 
 from reinforge.execution.advantage import require_advantage
-from reinforge.forecast import Evidence
 from reinforge.io.files import pair_slug
 from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
-from reinforge.learners.metrics import Metrics, Returns, passive_return
+from reinforge.learners.metrics import Metrics, Returns
 from reinforge.models.fingerprint import digest, job_digest
 from reinforge.models.model import TrainedModel
 from reinforge.models.recipe import Recipe
@@ -39,8 +38,6 @@ from reinforge.training.result import FitResult, TrainingHistory, load_result, s
 from reinforge.training.seeds import derive_seed
 
 logger = logging.getLogger(__name__)
-
-_EDGE_LEVEL = 0.05  # the largest p-value of a forecast that `require_edge` lets trade
 
 
 class Trainer:
@@ -134,9 +131,7 @@ class Trainer:
         """Apply `require_edge` to a finished agent, and write its record."""
         with threads(1):
             if forecast := chosen.job.forecast:
-                agent = replace(agent, forecast=forecast.model)
-                if not (self.settings.rl.may_trade_a_loss or forecast.model.is_empty):
-                    agent = _require_evidence(agent, chosen.job, forecast.evidence, request.name)
+                agent = replace(agent, forecast=forecast.model.latest())
             tested = None
             if self.settings.rl.executes:
                 agent, tested = require_advantage(agent, chosen.job, held_back, request.name)
@@ -224,36 +219,13 @@ def _require_profit(
     return replace(agent, stands_aside=True), tested
 
 
-def _require_evidence(agent: Agent, job: Job, evidence: Evidence, name: str) -> Agent:
-    """Return the agent standing aside if its forecast loses out of fold, or fails require_edge."""
-    steps = [each.steps for each in evaluate(agent, job, job.train)]
-    earned = Returns.of(steps, job.train).net_return
-    is_significant = evidence.p_value <= _EDGE_LEVEL
-    if job.settings.rl.require_edge:
-        passes = is_significant and earned > 0
-        rule = f"require_edge asks for p <= {_EDGE_LEVEL:g} and a profit"
-    else:
-        # An agent that cannot go short loses in a falling market, however right its forecast is.
-        is_excused = is_significant and not job.train[0].rules.can_short
-        passes = earned >= 0 or (is_excused and earned > passive_return(steps, job.train))
-        rule = "To trade a loss, set freqai.rl_config.require_edge to false"
-    if passes:
-        return agent
-    logger.info(
-        "%s stands aside until its next training: out of fold its forecast has p = %.2g and makes "
-        "%+.2f%% after costs. %s.",
-        *(name, evidence.p_value, 100 * earned, rule),
-    )
-    return replace(agent, stands_aside=True)
-
-
 def _log_history(job: Job, history: TrainingHistory) -> None:
     if job.forecast:
         logger.info("Forecast %s: %s.", job.name, describe_forecast(job.forecast).summary())
         if job.forecast.model.planning and history.best:
             score = history.best.score
             logger.info(
-                "Trained %s: out of fold, its plan makes %+.2f%% in %d trades.",
+                "Trained %s: on the forecasts of the time, its plan makes %+.2f%% in %d trades.",
                 *(job.name, 100 * score.net_return, score.n_trades),
             )
             return

@@ -1,6 +1,8 @@
 """Running a trained agent on a market, candle by candle."""
 
 from contextlib import closing
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,20 +12,21 @@ from reinforge.envs.user_env import UserEnv
 from reinforge.errors import ReinforgeError
 from reinforge.policy.actor import Actor
 from reinforge.policy.agent import Agent
-from reinforge.policy.forecasts import LONG_MARGIN, SHORT_MARGIN
+from reinforge.policy.forecasts import LONG_MARGIN, NO_FORECAST, SHORT_MARGIN
 from reinforge.policy.kernels.mlp import aligned_zeros
 from reinforge.policy.kernels.rollout import greedy_rollout
 from reinforge.policy.network import NetworkChooser, NetworkPolicy
-from reinforge.policy.plan import PlanPolicy, planned_rollout
+from reinforge.policy.plan import PlanChooser, PlanPolicy, planned_rollout
 from reinforge.policy.protocol import Choice
 from reinforge.sim.account import STEP
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, FLAT, N_ACTIONS, NEUTRAL
 from reinforge.sim.batch import Batch, show_position
-from reinforge.sim.market import Market
-from reinforge.sim.observations import STATE_SIZE, Position
+from reinforge.sim.market import Market, read_only
+from reinforge.sim.observations import STATE_SIZE, ObservationSpec, Position
 from reinforge.sim.simulator import Simulator
 
 _ENCODED_AT_ONCE = 256
+_BE_FLAT = np.array([-1, 1, -1, 1, 0, 0], np.float32)  # as a plan says it
 
 
 class Trajectory(NamedTuple):
@@ -36,7 +39,8 @@ class PolicyRunner:
     """An agent on one market. It must meet the rows in order, since it may remember them.
 
     Either it is shown positions that are kept elsewhere, by `show`, or it keeps its own account in
-    `rollout`. An agent that stands aside opens no trade either way.
+    `rollout`. An agent that stands aside opens no trade either way, and one that is paid a forecast
+    is flat on the rows that have none.
     """
 
     def __init__(self, agent: Agent, simulator: Simulator, use_masks: bool = True) -> None:
@@ -46,6 +50,9 @@ class PolicyRunner:
         self._agent, self._use_masks = agent, use_masks
         self._chooser = agent.chooser()
         self._show = TypedCall(show_position)
+        market = simulator.market
+        self._idle = market.columns.get(NO_FORECAST, np.zeros(len(market.candles))) > 0
+        self._flat = PlanChooser(agent.sized, ObservationSpec(len(_BE_FLAT), 1, 1, 0))
 
     def show(self, row: int, position: Position) -> None:
         """Move to `row`, with the position at its close."""
@@ -61,6 +68,8 @@ class PolicyRunner:
         """Return the signal for the current row."""
         mask = self.simulator.masks()[0] if self._use_masks else None
         action, confidence = self._chooser.choose(self.simulator.observe(), mask, self._candle())
+        if self._idle[self.simulator.batch.rows[0]]:
+            action, confidence = self._flat.choose(_BE_FLAT, self.simulator.masks()[0], 0)
         return Choice(self.simulator.signal(action, not self._agent.stands_aside), confidence)
 
     def probabilities(self) -> np.ndarray:
@@ -70,6 +79,8 @@ class PolicyRunner:
                 "This model sizes positions, and has no probabilities. Use predict."
             )
         mask = self.simulator.masks()
+        if self._idle[self.simulator.batch.rows[0]]:
+            return self._flat.probabilities(_BE_FLAT[None], mask, 0)[0]
         if self._agent.stands_aside:
             mask[:, [ENTER_LONG, ENTER_SHORT]] = False
         observation = self.simulator.observe().reshape(1, -1)
@@ -127,13 +138,26 @@ class CompiledRunner(PolicyRunner):
             self._rollout = TypedCall(greedy_rollout)
 
     def act(self) -> Choice:
+        if self._idle[self.simulator.batch.rows[0]]:
+            return super().act()
         self._rollout(*self._arguments, *self._one_row)
         return Choice(self._one_row.actions.item(), self._one_row.confidences.item())
 
     def rollout(self) -> Trajectory:
         actions, steps, confidences = self._empty_trajectory()
-        self._rollout(*self._arguments, actions, steps, confidences)
+        idle = self._idle[self.simulator.batch.rows[0] :]
+        for start, stop in pairwise([0, *np.flatnonzero(np.diff(idle)) + 1, len(idle)]):
+            play = self._stay_flat if idle[start] else partial(self._rollout, *self._arguments)
+            play(actions[start:stop], steps[start:stop], confidences[start:stop])
         return Trajectory(actions[:, 0], steps[:, 0], confidences)
+
+    def _stay_flat(self, *trajectory: np.ndarray) -> None:
+        plan = read_only(np.tile(_BE_FLAT, (len(self._idle), 1)), np.float32)
+        batch, masks = (
+            self.simulator.batch._replace(features=plan),
+            np.ones((1, N_ACTIONS), np.bool_),
+        )
+        planned_rollout(batch, masks, True, False, *trajectory)
 
 
 class UserEnvRunner(PolicyRunner):

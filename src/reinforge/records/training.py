@@ -53,7 +53,7 @@ class ForecastRecord(BaseModel, frozen=True):
         return (
             f"{names or 'a drift'} forecast about {evidence.size * self.volatility:.3%} over "
             f"{evidence.horizon} candles, and a round trip costs {self.round_trip:.3%}; out of "
-            f"fold t = {evidence.t_statistic:.1f}, p = {evidence.p_value:.2g}"
+            f"sample t = {evidence.t_statistic:.1f}, p = {evidence.p_value:.2g}"
         )
 
 

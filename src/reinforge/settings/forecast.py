@@ -6,29 +6,25 @@ from pydantic import Field, field_validator
 
 from reinforge.settings.fields import Count, NonNegative, Positive, Section, Whole
 
+# They tuned the frozen forecast. A config that has them still loads.
+RETIRED = ("shrinkage", "half_life", "num_leaves", "folds")
+
 
 class ForecastSettings(Section):
     significance: Annotated[Positive, Field(lt=1)] = 0.03
-    """About the chance of finding an edge where there is none."""
-    shrinkage: NonNegative = 2.0
-    """A term keeps `1 - shrinkage / t**2` of its least-squares coefficient."""
-    half_life: Annotated[Positive, Field(ge=16)] | None = None
-    """The age in candles at which a row counts half. By default all rows count alike."""
+    """About the chance, in a year of daily looks, of claiming an edge where there is none."""
     interactions: bool = True
     """Let one feature switch the effect of another."""
-    num_leaves: Annotated[Whole, Field(le=1024)] = 8
-    """The leaves of each boosted tree. 0 is no trees."""
     horizons: tuple[Annotated[Count, Field(le=10**5)], ...] = (1, 4, 16, 64)
-    """The candles ahead that are forecast, ascending from 1."""
+    """The candles ahead whose forecasts an agent is shown, ascending from 1."""
+    shrinkage: NonNegative = 2.0
+    """No effect: each weight is shrunk by its own evidence."""
+    half_life: Annotated[Positive, Field(ge=16)] | None = None
+    """No effect: each signal's memory is learned."""
+    num_leaves: Annotated[Whole, Field(le=1024)] = 8
+    """No effect: nonlinear signals are tried, and count as far as they forecast."""
     folds: Annotated[Count, Field(ge=2, le=100)] = 5
-    """Blocks of time in the cross-validation."""
-
-    @field_validator("num_leaves")
-    @classmethod
-    def _splits(cls, leaves: int) -> int:
-        if leaves == 1:
-            raise ValueError("Give 0 for no trees, or at least 2")
-        return leaves
+    """No effect: every forecast is made before its outcome."""
 
     @field_validator("horizons")
     @classmethod

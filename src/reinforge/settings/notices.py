@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reinforge.settings.capabilities import Capabilities
+from reinforge.settings.forecast import RETIRED
 from reinforge.settings.reward import PNL_PENALTIES, ShapedParameters
 from reinforge.settings.root import Settings
 from reinforge.settings.spelling import written_at
@@ -79,13 +80,17 @@ def notices(
         keys = [*sorted(split.model_fields_set), *["edge_share"] * rl.is_set("edge_share")]
         if keys:
             lines.append(
-                f"{', '.join(keys)}: a forecast learns from every row and is validated out of "
-                "fold, so there is no validation split."
+                f"{', '.join(keys)}: a forecast learns from every row and is tested on each "
+                "before it learns it, so there is no validation split."
             )
     elif split.test_size is not None and split.train_size not in (None, 1 - split.test_size):
         lines.append("train_size: test_size decides the split, and all other rows are trained on.")
     if rl.is_set("forecast") and not rl.has_forecast:
         lines.append('forecast: only for the Planner and the reward "forecast".')
+    elif retired := [key for key in RETIRED if rl.forecast.is_set(key)]:
+        lines.append(
+            f"{', '.join(retired)}: the forecast learns its own memory, shrinkage and shapes."
+        )
     return [*lines, *_about_execution(settings)]
 
 

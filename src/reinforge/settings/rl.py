@@ -144,9 +144,9 @@ class RLSettings(Section):
     """Which weights are kept: the best by net return or by total reward on the validation split,
     or the final ones."""
     require_edge: bool = False
-    """Hold back the last rows, and open no trade with an agent that does not profit on them. With
-    a forecast, it must instead be significant and profitable out of fold. Unset, a forecast that
-    loses out of fold stands aside too; `false` lets it trade."""
+    """Hold back the last rows, and open no trade with an agent that does not profit on them. A
+    forecast instead trades only while it claims an edge, as it does by default outside a portfolio;
+    `false` lets it act on weaker evidence too."""
     edge_share: Annotated[Positive, Field(lt=1)] = 0.5
     """The share of the validation split that `require_edge` holds back."""
     ensemble: Annotated[Count, Field(le=64)] = 1
@@ -238,7 +238,7 @@ class RLSettings(Section):
 
     @property
     def may_trade_a_loss(self) -> bool:
-        """Whether the user asks to trade a forecast whatever its evidence."""
+        """Whether the user asks to trade a forecast on evidence short of a claim."""
         return self.is_set("require_edge") and not self.require_edge
 
     @property

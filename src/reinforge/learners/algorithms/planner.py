@@ -53,13 +53,7 @@ class PlannerLearner(ClosedFormLearner):
     @classmethod
     def search_space(cls, settings: Settings) -> dict[str, Any]:
         """`significance` is left out: a search would loosen it until some noise got through."""
-        space = {
-            "shrinkage": {"low": 0.0, "high": 6.0},
-            "half_life": [None, 2048, 8192, 32768],
-            "interactions": [True, False],
-            "num_leaves": [0, 4, 8, 16],
-            "cost_multiple": log_range(0.7, 3.0),
-        }
+        space = {"interactions": [True, False], "cost_multiple": log_range(0.7, 3.0)}
         return space | ({"position_scale": log_range(0.3, 3.0)} if settings.rl.sized else {})
 
     def policy(self) -> Policy:

@@ -1,19 +1,35 @@
-"""A fitted forecast: from one row of features to expected returns."""
+"""The forecasts that earlier releases stored. They learn nothing, and trade as they did."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from reinforge.errors import DamagedFileError, DataError
-from reinforge.forecast.trees import Trees
+from reinforge.forecast.plan import Verdict
+from reinforge.forecast.signals import gate
 
 _CHUNK = 16_384
 
 
-def gate(features: np.ndarray) -> np.ndarray:
-    """A soft sign, by which one feature switches the effect of another."""
-    return np.tanh(2 * features)
+@dataclass(frozen=True)
+class Trees:
+    """A LightGBM model over a few of the features."""
+
+    columns: np.ndarray  # (inputs,) which features it reads
+    text: str  # LightGBM's own format
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """The output (rows,) for `features` (rows, F)."""
+        return self._booster.predict(features[:, self.columns], num_threads=1)
+
+    @cached_property
+    def _booster(self) -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self.text)
 
 
 @dataclass(frozen=True)
@@ -28,33 +44,12 @@ class Forecaster:
     trees: Trees | None
     tree_weights: np.ndarray  # (horizons,)
 
-    @classmethod
-    def zero(cls, features: int, horizons: tuple[int, ...]) -> "Forecaster":
-        """The forecaster of a market without an edge."""
-        count = len(horizons)
-        return cls(
-            horizons=horizons,
-            intercept=np.zeros(count),
-            linear=np.zeros((features, count)),
-            interactions=np.zeros((0, 2), np.int64),
-            interaction_weights=np.zeros((0, count)),
-            trees=None,
-            tree_weights=np.zeros(count),
-        )
-
     @property
     def predicts(self) -> bool:
         """Whether it ever forecasts anything but 0."""
-        return bool(self.intercept.any() or len(self.used_features))
-
-    @property
-    def used_features(self) -> np.ndarray:
-        """The indices of the features that the forecast depends on, ascending."""
-        used = np.count_nonzero(self.linear, axis=1) > 0
-        used[self.interactions.ravel()] = True
-        if self.trees is not None:
-            used[self.trees.columns] = True
-        return np.flatnonzero(used)
+        return bool(
+            self.intercept.any() or self.linear.any() or self.interactions.size or self.trees
+        )
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         """For `features` (rows, F), the expected sum of the next h returns: (rows, horizons)."""
@@ -107,3 +102,35 @@ class Forecaster:
             )
         except KeyError as error:
             raise DamagedFileError(f"The stored forecast lacks {error}. Train again.") from error
+
+
+@dataclass(frozen=True)
+class PlanTable:
+    """A trading rule for each cost."""
+
+    costs: np.ndarray  # (C,) ascending
+    weights: np.ndarray  # (C, horizons): turn forecasts into a discounted mean return a candle
+    thresholds: np.ndarray  # (C,) for that mean
+    scale: float  # the root mean square of a candle's forecast; 0 if there is no edge
+
+    def verdict(
+        self, forecasts: np.ndarray, cost: np.ndarray, funding: float | np.ndarray
+    ) -> Verdict:
+        """As `Plan.verdict`, for `forecasts`, (rows, horizons)."""
+        rule = np.minimum(np.searchsorted(self.costs, cost), len(self.costs) - 1)
+        signal = (forecasts * self.weights[rule]).sum(axis=1) - funding
+        live = forecasts.any(axis=1) & np.isfinite(signal) & (self.scale > 0)
+        return Verdict(forecasts, signal, self.thresholds[rule], live, self.scale or 1.0)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Plain arrays, which `np.savez` stores without a pickle."""
+        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "PlanTable":
+        """The inverse of `to_arrays`."""
+        try:
+            scale = float(arrays["scale"])
+            return cls(arrays["costs"], arrays["weights"], arrays["thresholds"], scale)
+        except KeyError as error:
+            raise DamagedFileError(f"The stored plan lacks {error}. Train again.") from error
