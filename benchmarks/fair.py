@@ -115,9 +115,8 @@ def main():
     print("| market | features | ever claimed | days claimed | mean size |\n|---|---|---|---|---|")
     for (law, features), own in found.items():
         ever, days, size = np.mean(own, axis=0)
-        print(
-            f"| {law} | {features} | {ever * len(own):.0f} of {len(own)} | {days:.1%} | {size:.1%} |"
-        )
+        count = f"{ever * len(own):.0f} of {len(own)}"
+        print(f"| {law} | {features} | {count} | {days:.1%} | {size:.1%} |")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def split_rows(
     times = {data.pair: timestamps(data.frame["date"])[usable[data.pair]] for data in pairs}
     dates = np.unique(np.concatenate(list(times.values())))
     n_train = len(dates)
-    if not settings.rl.has_forecast:  # a forecast learns from all rows, each after it was tested on it
+    if not settings.rl.has_forecast:  # a forecast is tested on each row, and then learns it
         n_train -= settings.data_split_parameters.validation_rows(len(dates))
     cut = dates[max(n_train, 0)] if max(n_train, 0) < len(dates) else np.inf
     needed = settings.lookback + _FEWEST_TRAINING_ROWS + settings.rl.order_candles

@@ -46,12 +46,14 @@ def infer(
     shares: np.ndarray,
     lives: np.ndarray,
     prior_odds: float,
+    lone: int,
 ) -> Posterior:
     """Return the posterior of the present weights.
 
     `sums` is a history, (3, bins, signals), whose bins last `widths` years. `gram` is the signals'
     mean products, in units of the noise's variance. `shares` splits the `prior_odds` of an edge
-    among the signals, and `lives` are the candles for which each persists.
+    among the signals, and `lives` are the candles for which each persists. The signal `lone`
+    changes through time, so its history cannot be compared with another's, and it joins no other.
     """
     scores, information, squares = sums
     # Correlated pairs and fat tails make the scores vary more than independent rows would.
@@ -71,7 +73,7 @@ def infer(
             break
         odds = dead * prior_odds + (1 - dead) * _FURTHER
         log_weights = log_path + np.log(odds) + log_shares[signals] + moments[:, LOG_BAYES_FACTOR]
-        order = np.argsort(-log_weights, kind="stable")
+        order = np.argsort(np.where(signals == lone, np.inf, -log_weights), kind="stable")
         signals, moments, log_weights = signals[order], moments[order], log_weights[order]
         best, log_path, dead = signals[0], log_weights[0], dead * (1 - moments[0, ALIVE])
         log_total = np.logaddexp(log_total, np.logaddexp.reduce(log_weights))
@@ -82,7 +84,7 @@ def infer(
         steps.append(_Step(signals, log_weights, moments, loadings))
 
         partial = np.clip(factor / np.sqrt(np.maximum(left, _COLLINEAR)), -1, 1)
-        partial[best] = 1.0
+        partial[[best, lone]] = 1.0
         own = information[:, best, None]
         scores = scores - partial * np.sqrt(information / (own + _TINY)) * scores[:, best, None]
         scores *= own > 0

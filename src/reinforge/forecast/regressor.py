@@ -202,7 +202,7 @@ class Regressor:
         gram = self.mean_gram()
         shares = layout.shares(recipe, lives * rules.days)
         widths = rules.years * np.diff(self.edges)
-        found = infer(self.history, widths, gram, shares, lives, rules.prior_odds)
+        found = infer(self.history, widths, gram, shares, lives, rules.prior_odds, layout.blend)
 
         scales = np.sqrt(gram.diagonal())
         sizes = np.abs(found.weights) * scales
