@@ -5,7 +5,7 @@ import numpy as np
 
 from benchmarks.execution_markets import OrderMarket
 from reinforge import Model
-from reinforge.bot.bot import Unfinished
+from reinforge.bot.keeper import Unfinished
 from reinforge.bot.paper import PaperState
 from reinforge.data.scaling import scale_rows
 from reinforge.execution.open_orders import StoredOrders
