@@ -25,6 +25,7 @@ START = datetime(2022, 1, 1, tzinfo=UTC)
 _OTHER_PERSISTENCES = (0.0, 0.5, 0.8, 0.9, 0.95, 0.99)
 _BANDS = np.r_[0.0, np.geomspace(0.05, 1.5, 11)]  # in root mean squares of a pair's weight
 _HALF_LIVES = (24, 96, np.inf)  # of the best book's volatilities, in candles
+_SMOOTHINGS = (0.7, 0.9)  # the share of the last weights that is kept
 
 Edge = Literal["relative", "tails", "common", "rotates", "flips", "ends", "fair", "none"]
 
@@ -167,16 +168,25 @@ class PlantedBook:
     def optimal_weights(self) -> np.ndarray:
         """Mean-variance weights that know the drift and the betas, with a no-trade band.
 
-        The band's width and the volatilities' half-life are the best in hindsight. No limit binds.
+        The band's width, the volatilities' half-life and a smoothing of the weights, which spares
+        the fees of a drift that flickers, are the best in hindsight. No limit binds.
         """
-        aims = np.stack([self._mean_variance(half_life) for half_life in _HALF_LIVES], axis=1)
-        aims *= 0.1 / np.abs(aims).sum(axis=2).mean()
-        bands = _BANDS[:, None, None] * np.sqrt((aims**2).mean(axis=0))
+        aims = [self._mean_variance(half_life) for half_life in _HALF_LIVES]
+        books = [self._best_band(aim) for aim in aims]
+        aim = aims[np.argmax([self.sharpe(book) for book in books])]
+        books += [
+            self._best_band(lfilter([1 - kept], [1, -kept], aim, axis=0)) for kept in _SMOOTHINGS
+        ]
+        return max(books, key=self.sharpe)
+
+    def _best_band(self, aims: np.ndarray) -> np.ndarray:
+        aims = 0.1 * aims / np.abs(aims).sum(axis=1).mean()
+        bands = _BANDS[:, None] * np.sqrt((aims**2).mean(axis=0))
         paths, held = np.empty((len(aims), *bands.shape)), np.zeros(bands.shape)
         for row, (aim, returns) in enumerate(zip(aims, self.returns[self.first :], strict=True)):
             held = paths[row] = np.minimum(np.maximum(held, aim - bands), aim + bands)
             held = held * (1 + returns) / (1 + held @ returns)[..., None]
-        return max(paths.reshape(len(aims), -1, aims.shape[2]).swapaxes(0, 1), key=self.sharpe)
+        return max(paths.swapaxes(0, 1), key=self.sharpe)
 
     def _mean_variance(self, half_life: float) -> np.ndarray:
         """The inverse of the one-factor covariance times the drift, by Woodbury's identity."""

@@ -84,9 +84,20 @@ def test_a_weak_forecast_gets_a_small_book_and_a_faint_one_none():
     panel, last = panel_of(book), book.first + 1200
     sizes = [
         np.abs(weights(fitted(panel, share=share), panel, last, share=share)).mean()
-        for share in (1, 0.25, 0.03)
+        for share in (1, 0.15, 0.03)
     ]
     assert sizes[0] > 1.5 * sizes[1] > 0 == sizes[2]
+
+
+def test_the_book_is_closed_when_the_forecast_ends_and_outlives_a_wild_one():
+    book = drawn("common")
+    panel = panel_of(book)
+    usual = weights(fitted(panel), panel, 1500)
+    panel.features[900:903] *= 1e4
+    panel.features[1800:] *= 1e-4
+    held = weights(fitted(panel), panel, 1500)
+    assert np.abs(held[:300]).mean() > 0.6 * np.abs(usual[:300]).mean()
+    assert np.abs(held[300 + 300 :]).max() < 0.05 * np.abs(held[:300]).max()
 
 
 def test_a_slow_signal_gets_a_position_and_a_fast_one_of_its_size_none():

@@ -3,6 +3,7 @@
 from reinforge.policy.network import NetworkPolicy, SchedulePolicy
 from reinforge.policy.pickled import PickledPolicy
 from reinforge.policy.plan import PlanPolicy
+from reinforge.policy.portfolio import PortfolioPlanner
 from reinforge.policy.protocol import BookPolicy, Policy
 
 POLICIES: list[type[Policy]] = [
@@ -10,6 +11,7 @@ POLICIES: list[type[Policy]] = [
     SchedulePolicy,
     PlanPolicy,
     PickledPolicy,
+    PortfolioPlanner,
 ]
 
 

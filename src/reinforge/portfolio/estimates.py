@@ -23,7 +23,6 @@ from reinforge.portfolio.sizing import Sizing
 from reinforge.settings.portfolio import PortfolioSettings
 
 YEAR = 365 * 1440  # minutes
-_SPEED_DAYS = 30  # the half-life of `SignalSpeed`
 _TYPICAL_ORDER = 0.1  # of a levered stake, where impact must be priced without an equity
 _REFERENCE_STEPS = 24  # at most, in a period
 
@@ -92,7 +91,7 @@ class Rows:
         """Learn one period's rows, which were decided with the `used` estimates."""
         days, first = (stop - start) * self._minutes / 1440, self._panel.origin + start
         means = self.expected(used, start, start, stop, self._holdings)
-        speed = state.speed.partial_fit(means, used.covariance, 0.5 ** (days / _SPEED_DAYS))
+        speed = state.speed.partial_fit(means, used.covariance, self._minutes)
 
         usable = self._widened(self._panel.candles["usable"][start:stop], False) & used.is_known
         cost = self._cost(stop - 1)

@@ -16,6 +16,9 @@ from reinforge.portfolio.risk import Covariance, reindexed
 
 _PERIODS = 10
 _LONGEST_DAYS, _LONGEST_CANDLES = 20, 128  # whichever is more
+_MEMORIES = (20, 60), (0.5, 8)  # half-lives: so many days, and at least so many candles
+_SURPRISE = 4.0  # the factor by which the usual variance may differ from the recent one
+_WILD = 100.0  # the most that one period counts for, in usual ones
 _BAND = 0.8  # of that law, which is for trading in continuous time
 
 
@@ -32,36 +35,45 @@ def at_holding(values: np.ndarray, holdings: np.ndarray, holding: float) -> np.n
 
 
 class SignalSpeed(NamedTuple):
-    """How large the discounted means are and how fast they change, for each holding period.
+    """The variance of the discounted means' changes a candle, for each holding period.
 
-    Both are measured through the inverse covariance, so a signal counts as its Sharpe ratio does.
+    It is measured through the inverse covariance, so that a signal counts as its Sharpe ratio does.
     """
 
     last: np.ndarray  # (pairs, holdings) the means of the last row
-    sums: np.ndarray  # (holdings, 3) decayed: squared Sharpe ratios, those of the changes, grosses
+    variances: np.ndarray  # (2, holdings) as usual, and of late
 
     @classmethod
     def empty(cls, pairs: int) -> "SignalSpeed":
-        return cls(np.zeros((pairs, _PERIODS)), np.zeros((_PERIODS, 3)))
+        return cls(np.zeros((pairs, _PERIODS)), np.zeros((2, _PERIODS)))
 
     def for_pairs(self, index: np.ndarray) -> "SignalSpeed":
         return self._replace(last=reindexed(self.last, index))
 
-    def partial_fit(self, means: np.ndarray, covariance: Covariance, decay: float) -> "SignalSpeed":
-        """Learn `means` (holdings, rows, pairs), after weighing the earlier rows by `decay`."""
+    def partial_fit(
+        self, means: np.ndarray, covariance: Covariance, candle_minutes: float
+    ) -> "SignalSpeed":
+        """Learn `means` (holdings, rows, pairs)."""
         path = np.concatenate([self.last.T[:, None], means], axis=1)
         aims = covariance.solve(path)
-        changes = np.diff(path, axis=1) * np.diff(aims, axis=1)
-        new = np.array([means * aims[:, 1:], changes, np.abs(aims[:, 1:])]).sum(axis=(2, 3)).T
-        return SignalSpeed(means[:, -1].T, decay * self.sums + new)
+        changes = (np.diff(path, axis=1) * np.diff(aims, axis=1)).sum(axis=2).mean(axis=1)
+        squares, grosses = (each.sum(axis=2).mean(axis=1) for each in (path * aims, np.abs(aims)))
+        # squares / grosses is the return on a unit of gross: for normal ones, 1.25 deviations.
+        new = changes * squares / np.maximum(grosses**2, 1e-300) * 2 / np.pi
+        new = np.where(self.variances[0] > 0, np.minimum(new, _WILD * self.variances[0]), new)
+
+        half_lives = np.array(
+            [[max(days * 1440 / candle_minutes, least)] for days, least in _MEMORIES]
+        )
+        usual, recent = new + 0.5 ** (means.shape[1] / half_lives) * (self.variances - new)
+        # A forecast that has just faded must not keep its wide band, and so its positions.
+        usual = usual.clip(recent / _SURPRISE, recent * _SURPRISE)
+        return SignalSpeed(means[:, -1].T, np.array([usual, recent]))
 
     def holding(self, cost: float, holdings: np.ndarray) -> float:
         """Return the period for fills that `cost` this ratio."""
-        squares, changes, grosses = self.sums.T
-        if not (cost > 0 and (grosses > 0).all()):
-            return float(holdings[-1 if cost > 0 else 0])
-        # squares / grosses is the return on a unit of gross: for normal ones, 1.25 deviations.
-        variances = changes * squares / grosses**2 * 2 / np.pi
-        bands = _BAND * np.cbrt(1.5 * cost * variances)
+        if cost <= 0:
+            return float(holdings[0])
+        bands = _BAND * np.cbrt(1.5 * cost * self.variances[0])
         paid_for = np.maximum.accumulate(np.log(holdings * bands + 1e-300))
         return float(np.exp(np.interp(np.log(cost), paid_for, np.log(holdings))))

@@ -13,10 +13,12 @@ from reinforge.portfolio.risk import reindexed
 from reinforge.settings.portfolio import PortfolioSettings
 
 # Sharpe ratios of a year.
-_NO_EDGE = 0.2  # up to which nothing is held
-_SOME_EDGE = 0.5  # from which the size is in proportion to it
-_FULL_EDGE = 1.0  # from which the book has the target volatility
+_NO_EDGE = 0.15  # up to which nothing is held
+_SOME_EDGE = 0.35  # from which the size is in proportion to it
+_FULL_EDGE = 0.7  # from which the book has the target volatility
+_STRONG_EDGE = 3.0
 
+_SURPRISE = 9.0  # the most that a period's variance counts for, in recent or strong ones
 _RECENT_DAYS, _USUAL_DAYS = 14, 180  # half-lives
 _MOST_WANTED_GROSS = 1.15  # of max_gross. More would only crowd the book into a few pairs
 
@@ -36,7 +38,12 @@ class Sizing(NamedTuple):
 
     def partial_fit(self, books: np.ndarray, variance: float, days: float) -> "Sizing":
         """Learn the reference `books` (rows, pairs) of so many `days`, and their mean variance."""
-        new = days * np.array([1.0, variance, np.abs(books).sum(axis=1).mean()])
+        # One wild forecast must not shrink the book for months.
+        most = _SURPRISE * max(self.recent[1] / max(self.recent[0], 1e-9), _STRONG_EDGE**2)
+        share = most / max(variance, most)
+        new = days * np.array(
+            [1.0, share * variance, share**0.5 * np.abs(books).sum(axis=1).mean()]
+        )
         recent = 0.5 ** (days / _RECENT_DAYS) * self.recent + new
         usual = 0.5 ** (days / _USUAL_DAYS) * self.usual + _conviction(variance**0.5) * new
         return Sizing(books[-1], recent, usual)

@@ -16,6 +16,9 @@ _MOST_VOLATILITY = 2.5  # of the target, however large the forecasts of a moment
 _VISITS = 4  # the least number of routine rebalancings in a holding period
 _OUT_OF_TURN = 2.0  # between those, a trade must earn this many times its cost
 _HEADROOM = 0.98  # of each limit, so that not every small move of a price breaches it
+_MOST_CUTS = 40  # a limit that binds can hide how far the volatility is over
+_LEAST_SHARE = 0.3  # that few slots are made up for
+_NO_LIMITS = Limits(math.inf, math.inf, math.inf)
 
 
 class Terms(NamedTuple):
@@ -65,12 +68,14 @@ def decide(
     """`expected` is the discounted mean return, and the costs are for shares of equity."""
     held, aversion, limits = moment.weights, terms.risk_aversion, moment.limits
     nothing = np.minimum(np.maximum(moment.lower, 0.0), moment.upper)
-    if aversion == math.inf:
+    if aversion == math.inf or not expected.any():
         bound = np.full(len(held), codes.NO_EDGE, np.uint8)
         return Targets(nothing, expected, np.zeros(len(held)), cost, bound)
 
     lower = np.where(terms.is_known, moment.lower, nothing)
     upper = np.where(terms.is_known, moment.upper, nothing)
+    if moment.slots < len(held):
+        aversion *= _share_in_slots(expected, terms.covariance, lower, upper, moment)
     share = (1.0 if is_routine else _OUT_OF_TURN) / terms.holding
     if is_routine:
         limits = Limits(*(_HEADROOM * limit for limit in limits))
@@ -87,8 +92,10 @@ def decide(
         lower, upper = lower * has_slot, upper * has_slot
         weights, *prices = solve()
     risk = terms.covariance.times(weights)
-    if (excess := weights @ risk / (_MOST_VOLATILITY**2 * terms.target_variance)) > 1:
-        aversion *= math.sqrt(excess)
+    for _ in range(_MOST_CUTS):
+        if (excess := weights @ risk / (_MOST_VOLATILITY**2 * terms.target_variance)) <= 1:
+            break
+        aversion *= excess
         weights, *prices = solve()
         risk = terms.covariance.times(weights)
 
@@ -99,7 +106,28 @@ def decide(
     return Targets(weights, expected, aversion * risk, fill, bound)
 
 
-_NO_LIMITS = Limits(math.inf, math.inf, math.inf)
+def _share_in_slots(
+    expected: np.ndarray,
+    covariance: Covariance,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    moment: Moment,
+) -> float:
+    """The share of the Sharpe ratio, and so of the volatility, that the best pairs alone keep."""
+    zeros = np.zeros(len(expected))
+    limits = _NO_LIMITS if moment.limits.max_net else _NO_LIMITS._replace(max_net=0.0)
+
+    def best(allowed: np.ndarray | bool) -> np.ndarray:
+        sides = (
+            np.where(allowed & (side != 0), np.copysign(np.inf, side), 0.0)
+            for side in (np.minimum(lower, 0), np.maximum(upper, 0))
+        )
+        return optimise(expected, covariance, 1.0, zeros, zeros, zeros, *sides, limits)[0]
+
+    whole = best(True)
+    part = best(np.argsort(np.argsort(-np.abs(whole))) < moment.slots)
+    share = (part @ expected) / max(whole @ expected, 1e-300)
+    return math.sqrt(min(max(share, _LEAST_SHARE**2), 1.0))
 
 
 @exact
