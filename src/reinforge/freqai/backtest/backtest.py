@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -95,6 +96,7 @@ class Backtest:
                 "Hyperopt's workers cannot call your predict, so its agents see the simulator's "
                 "position. Backtest the result to see its real trades."
             )
+            vars(backtesting)["backtest"] = partial(_followed_backtest, backtesting, {})
         elif is_pickled:
             vars(backtesting)["backtest"] = partial(_followed_backtest, backtesting, self._plans)
         else:
@@ -324,5 +326,12 @@ def read_backtest_pair(
 def _followed_backtest(
     backtesting: Backtesting, plans: dict[str, PairPredictions], **arguments: Any
 ) -> Any:
-    with following(backtesting, plans), halting(backtesting, plans, arguments["processed"]):
-        return type(backtesting).backtest(backtesting, **arguments)
+    """Stands in for `backtesting.backtest` in each of hyperopt's epochs."""
+    exchange, client = backtesting.exchange, backtesting.exchange._api
+    # Hyperopt has dropped the client, and rounding an amount asks it how.
+    exchange._api = client or SimpleNamespace(precisionMode=backtesting.precision_mode)
+    try:
+        with following(backtesting, plans), halting(backtesting, plans, arguments["processed"]):
+            return type(backtesting).backtest(backtesting, **arguments)
+    finally:
+        exchange._api = client

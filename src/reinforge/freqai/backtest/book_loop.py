@@ -12,7 +12,7 @@ from freqtrade.persistence import LocalTrade
 
 from reinforge.freqai.backtest.book_follower import BookFollower, LegFollower
 from reinforge.freqai.internals import wrapped
-from reinforge.freqai.strategy.base import ReinforgeStrategyBase
+from reinforge.freqai.strategy.base import has_our_base
 from reinforge.freqai.strategy.holdings import funding_once
 
 
@@ -20,7 +20,7 @@ from reinforge.freqai.strategy.holdings import funding_once
 def trading_book(backtesting: Backtesting, legs: Mapping[str, LegFollower]) -> Iterator[None]:
     """Within the block, the backtester trades the book. It fills in `legs` before its loop."""
     strategy = backtesting.strategy
-    assert isinstance(strategy, ReinforgeStrategyBase)
+    assert has_our_base(strategy)
     last_rows: dict[str, list] = {}
 
     @cache

@@ -19,7 +19,7 @@ from reinforge.freqai.backtest.follower import PairFollower, PairPredictions
 from reinforge.freqai.backtest.order_follower import OrderFollower
 from reinforge.freqai.inputs.rules import full_stake
 from reinforge.freqai.internals import wrapped
-from reinforge.freqai.strategy.base import ReinforgeStrategyBase, strongest_first
+from reinforge.freqai.strategy.base import has_our_base, strongest_first
 from reinforge.freqai.strategy.trades import obstacle
 from reinforge.trading.alarm import alarm_periods, is_within
 from reinforge.trading.inference import STANDS_ASIDE, PredictionRequest
@@ -39,7 +39,7 @@ def following(
     periods = alarm_periods({pair: plan.paper_days for pair, plan in plans.items()})
     executes = any(plan.settings.rl.executes for plan in plans.values())
     is_book = any(plan.settings.rl.portfolio for plan in plans.values())
-    ranks_entries = isinstance(strategy, ReinforgeStrategyBase) and not executes
+    ranks_entries = has_our_base(strategy) and not executes
 
     def advise_signals(original: Any, frame: pd.DataFrame, metadata: dict) -> pd.DataFrame:
         if not (plan := plans.get(metadata["pair"])):

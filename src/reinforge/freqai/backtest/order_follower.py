@@ -11,7 +11,7 @@ from reinforge.execution.orders import NO_ORDER
 from reinforge.execution.schedule import SliceSchedule, next_exposure
 from reinforge.freqai.backtest.follower import SAME_ACTION, PairFollower
 from reinforge.freqai.inputs.signals import read_signals
-from reinforge.freqai.strategy.base import ReinforgeStrategyBase, position_stake
+from reinforge.freqai.strategy.base import has_our_base, position_stake
 from reinforge.freqai.strategy.slices import latest_tags, make_slice
 
 
@@ -47,7 +47,7 @@ class OrderFollower(PairFollower):
             self._write(row, {self._label: wanted})
         self.actions[row], self.wanted[row] = wanted, np.sign(wanted)
         part = make_slice(moment, order.side * order.exposure, wanted, self._tags, row)
-        assert isinstance(self._strategy, ReinforgeStrategyBase)
+        assert has_our_base(self._strategy)
         self._strategy._slices[self.pair], self.signals = part, part.signals()
         return True
 

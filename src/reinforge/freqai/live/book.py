@@ -292,7 +292,8 @@ class LiveBook:
 
     def _adjust(self, original: Callable[[Trade], None], trade: Trade) -> None:
         """Each call would fetch the pair's prices."""
-        if (change := self.orders.change(trade)) and (change > 0) == self._grows:
+        change = self.orders.change(trade)
+        if change and (change > 0) == self._grows and is_trading(self._bot.exchange, trade.pair):
             original(trade)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 from uuid import uuid4
 
 from freqtrade.constants import Config
@@ -266,6 +266,11 @@ class ReinforgeStrategyBase(IStrategy):
         return float(frame[LABEL].iloc[-1]), close
 
 
+def has_our_base(strategy: IStrategy) -> TypeGuard[ReinforgeStrategyBase]:
+    """`isinstance` fails in hyperopt's workers, which are sent a copy of the base class."""
+    return hasattr(strategy, "_stakes") and hasattr(strategy, "_slices")
+
+
 def trade_stake(strategy: IStrategy, trade: LocalTrade, default: float) -> float:
     """Return the stake at which the trade's exposure is 1."""
     stakes = _varying_stakes(strategy)
@@ -281,7 +286,7 @@ def position_stake(strategy: IStrategy, pair: str, default: float) -> float:
 
 
 def _varying_stakes(strategy: IStrategy) -> Stakes | None:
-    if isinstance(strategy, ReinforgeStrategyBase) and strategy._stakes.vary and strategy._rl.sized:
+    if has_our_base(strategy) and strategy._stakes.vary and strategy._rl.sized:
         return strategy._stakes
     return None
 
