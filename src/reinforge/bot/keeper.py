@@ -80,8 +80,7 @@ class ModelKeeper:
             with suppress(ReinforgeError, OSError):  # `serve` meets it again, for the pair
                 self._adopt(name, now)
             self._updates.request_if_due(name, now)
-        patience = 60 * self._settings.rl.model_wait_minutes
-        awaited = {name for name in names if self._updates.is_awaited(name, now, patience)}
+        awaited = self._updates.awaited(names, now, 60 * self._settings.rl.model_wait_minutes)
         return {pair for pair in pairs if model_name(pair, self._settings) in awaited}
 
     def serve(

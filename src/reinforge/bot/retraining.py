@@ -44,6 +44,11 @@ class Retraining:
         """Whether that model is queued or in training, and its last training did not fail."""
         return name in self._queue and name not in self._failures
 
+    def wait(self, seconds: float) -> None:
+        """Wait until the queue is empty, for at most that long."""
+        if self._thread:
+            self._thread.join(seconds)
+
     def join(self) -> None:
         """Wait briefly for the thread, after the stop was signalled."""
         if self._thread:

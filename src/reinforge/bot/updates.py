@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 _LATE_SECONDS = 15 * 60  # and at most half a candle: how long the bot's own frames may take
 _PATIENCE_SECONDS = 3600  # before an update goes on without a pair whose download fails
+_BRIEF_SECONDS = 10.0
 _CATCH_UP_CANDLES = 8192  # at a time, to bound the memory
 
 
@@ -103,17 +104,17 @@ class Updates:
             self._goals[name] = goal
             self._queue.request(name)
 
-    def is_awaited(self, name: str, now: float, patience: float) -> bool:
-        """Whether the latest candle needs an update that began less than `patience` seconds ago."""
-        model = self._learner(name)
-        if (
-            model
-            and (model.updated or 0) < _period_start(model, self._closed(model, now) - 1)
-            and self._queue.is_under_way(name)
-        ):
-            return now - self._awaited_since.setdefault(name, now) < patience
-        self._awaited_since.pop(name, None)
-        return False
+    def awaited(self, names: Collection[str], now: float, patience: float) -> set[str]:
+        """Return the models whose update the latest candle needs, for `patience` seconds at most.
+
+        Most catch up in a moment, so the first loop that needs one waits briefly for it.
+        """
+        behind = {name for name in names if self._is_catching_up(name, now)}
+        if behind and not self._awaited_since:
+            self._queue.wait(min(_BRIEF_SECONDS, patience))
+        since = {name: self._awaited_since.get(name, now) for name in behind}
+        self._awaited_since = {x: since[x] for x in behind if self._is_catching_up(x, now)}
+        return {name for name, first in self._awaited_since.items() if now - first < patience}
 
     def record(self, name: str, model: TrainedModel) -> None:
         """Add the signals' latest weights to the record of the model's training."""
@@ -127,6 +128,11 @@ class Updates:
     def _learner(self, name: str) -> TrainedModel | None:
         model = self._models.get(name)
         return model if model and model.updated is not None else None
+
+    def _is_catching_up(self, name: str, now: float) -> bool:
+        if not (self._queue.is_under_way(name) and (model := self._learner(name))):
+            return False
+        return (model.updated or 0) < _period_start(model, self._closed(model, now) - 1)
 
     def _closed(self, model: TrainedModel, now: float) -> int:
         """Return the number of the first candle that has not closed."""

@@ -3,15 +3,16 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
+from reinforge.data.candles import date_of
 from reinforge.errors import ReinforgeError
 from reinforge.freqai.inputs.config_files import is_pattern, read_config, user_directory
 from reinforge.io.files import checked_identifier, models_folder
 from reinforge.models.deployment import Promoted, deploy, go_back
-from reinforge.models.model import POOLED
+from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.store import ModelFiles, stored_names
+from reinforge.models.updating import learned_until
 from reinforge.records.run import RunInfo
 from reinforge.walkforward.runs import find_backtest, last_models
 
@@ -36,7 +37,7 @@ def promote(
     _check_folders(source, target, identifier, change)
     if change == "back":
         restored = go_back(target, pairs)
-        _show(f"{identifier} goes back to:", restored, _idle(restored), identifier, change)
+        _show(f"{identifier} goes back to:", restored, identifier, change)
         return 0
 
     info = find_backtest(source, run, strategy)
@@ -60,7 +61,7 @@ def promote(
             f"never open a trade with it. {cure}, or give --standing-aside to promote it anyway."
         )
     deploy(chosen, target)
-    _show(f"From the backtest {info.id}:", models, idle, identifier, change)
+    _show(f"From the backtest {info.id}:", models, identifier, change)
     if info.leaks:
         print(f"Warning: these models' features see the future: {', '.join(info.leaks)}.")
     return 0
@@ -100,30 +101,41 @@ def _models_for(whitelist: Sequence[str], root: Path, info: RunInfo) -> list[Pro
 
 
 def _idle(models: Iterable[ModelFiles]) -> list[str]:
-    """Name the models that open no trade. Where an execution agent stands aside, TWAP trades."""
-    return [
-        files.name
-        for files in models
-        if (model := files.load()) and model.stands_aside and not model.agent.executes
-    ]
+    """Name the models that would never open a trade."""
+    return [files.name for files in models if (model := files.load()) and _never_trades(model)]
+
+
+def _never_trades(model: TrainedModel) -> bool:
+    """One that keeps learning may yet find an edge. For an execution agent, TWAP trades."""
+    for_good = model.agent.stands_aside or model.updated is None
+    return model.stands_aside and for_good and not model.agent.executes
+
+
+def _describe(files: ModelFiles) -> str:
+    text, model = f"trained up to {date_of(files.train_end):%F %R}", files.load()
+    if model and model.updated is not None:
+        text += f", and updated up to {date_of(learned_until(model)):%F %R}"
+    if model and _never_trades(model):
+        return f"{text}. It stands aside, and opens no trade."
+    if model and model.stands_aside and not model.agent.executes:
+        return f"{text}. It stands aside until its updates find an edge."
+    return text
 
 
 def _show(
     title: str,
     models: Iterable[ModelFiles],
-    idle: Sequence[str],
     identifier: str,
     change: str | None,
 ) -> None:
     print(title)
     for files in models:
-        end = datetime.fromtimestamp(files.train_end, UTC)
-        remark = ". It stands aside, and opens no trade." if files.name in idle else ""
-        print(f"{files.name}: trained up to {end:%F %R}{remark}")
+        print(f"{files.name}: {_describe(files)}")
     addition = {"freqai": {"identifier": identifier, "rl_config": {"freeze_model": True}}}
     print(
         f"\nTo trade these very models, add to your config:\n  {json.dumps(addition)}\n"
-        "Without freeze_model, they retrain and expire by their age, like any other."
+        "Without freeze_model, they retrain and expire by their age, like any other. Either way, "
+        "a forecast goes on learning from each day's candles."
     )
     if change:
         print("A running bot takes them up at its next start or /reload_config.")

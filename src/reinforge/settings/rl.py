@@ -159,7 +159,8 @@ class RLSettings(Section):
     checkpoints_kept: Count = 2
     """The newest are kept. All are removed when the training ends."""
     freeze_model: bool = False
-    """A dry or live run trades the identifier's newest model, which never retrains or expires."""
+    """A dry or live run trades the identifier's newest model, which never retrains or expires. Its
+    forecast goes on learning from each day's candles, as in a backtest."""
     model_wait_minutes: NonNegative = 30.0
     """How long a bot keeps the open trade of a pair that is set aside, or that has no usable model
     while one is in training."""
