@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import reinforge
-from reinforge.models.store import newest_model
-from reinforge.models.updating import learned_until
+from reinforge.models.state import load_state
 from tests.support.cluster import wait_for
 from tests.support.live import LIKE_A_BACKTEST, promote_and_freeze
 from tests.support.turning import turning_frames
@@ -26,16 +25,17 @@ def test_a_replay_that_is_killed_for_three_days_has_the_backtests_forecasts(user
     user.configure(freqai=freqai | {"rl_config": rl | {"train_cycles": 5}})
     for pair, frame in turning_frames(PAIRS, days=80).items():
         user.store(pair, frame.drop(columns="%-volume"))
-    user.backtest("20240309-20240318").succeeded()
+    user.backtest("20240309-20240318", strategy="Ordinary").succeeded()
     expected = {pair: user.predictions(pair).set_index("date") for pair in PAIRS}
     weights = reinforge.load_run(user.models.name, user.path).signal_weights
     promote_and_freeze(user)  # with the state at the backtest's end, which is the bot's future
 
     def has_updated():
-        model = newest_model(user.live_models, "pooled", FIRST_UPDATE.timestamp() + 86400)
-        return model and learned_until(model) >= FIRST_UPDATE.timestamp()
+        assert process.poll() is None, log.read_text()[-3000:]
+        states = map(load_state, user.live_models.glob("sub-train*/*0_state.npz"))
+        return any(state.until == FIRST_UPDATE.timestamp() for state in states)
 
-    with user.replaying("20240309T2200-20240311", LIKE_A_BACKTEST) as (process, _):
+    with user.replaying("20240309T2200-20240310T2300", LIKE_A_BACKTEST) as (process, log):
         wait_for(has_updated)
         process.kill()
     result = user.replay(f"{BACK:%Y%m%dT%H%M}-20240314T0301", LIKE_A_BACKTEST).succeeded()

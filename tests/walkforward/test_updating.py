@@ -111,9 +111,10 @@ def test_a_new_window_goes_on_as_the_last_model_would_have(tmp_path):
         flat_predictions(core, models)["rl_expected_return"] for models in (short, long)
     )
 
+    # Only each pair's volatility is measured anew.
     assert len(short) == 2 and len(long) == 1 and kept.abs().max() > 0
     np.testing.assert_allclose(
-        retrained.sort_index(), kept.sort_index(), atol=1e-3 * kept.abs().max()
+        retrained.sort_index(), kept.sort_index(), atol=0.01 * kept.abs().max()
     )
 
 
