@@ -68,8 +68,9 @@ def main(folder, n_pairs=100, years=4):
     run, path = large_run(int(n_pairs), int(float(years) * 8760)), Path(folder, "report.html")
     started = time.process_time()
     write_page(run, Verdict.of(run), path)
+    size = path.stat().st_size / 1e6
     print(
-        f"| {len(run.candles)} pairs, {len(run.fills):,} fills: {path.stat().st_size / 1e6:.1f} MB, "
+        f"| {len(run.candles)} pairs, {len(run.fills):,} fills: {size:.1f} MB, "
         f"written in {time.process_time() - started:.0f} CPU seconds |"
     )
     look_at(path)

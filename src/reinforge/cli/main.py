@@ -56,6 +56,17 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("-s", "--strategy", help="take the latest backtest of this strategy")
     report.add_argument("-o", "--output", type=Path, help="default: in the identifier's folder")
 
+    reconcile = commands.add_parser(
+        "reconcile", help="backtest a bot's own models, and say why its result differs"
+    )
+    _add_config(reconcile)
+    reconcile.add_argument("-s", "--strategy", help="default: the bot's")
+    reconcile.add_argument("--freqaimodel", help="default: the config's, or Reinforge")
+    reconcile.add_argument("--datadir", type=Path, help="as for freqtrade")
+    reconcile.add_argument("--timerange", help="like 20240301-20240305; default: the bot's run")
+    reconcile.add_argument("--replay", type=Path, metavar="DIR", help="take the bot of this --keep")
+    reconcile.add_argument("-o", "--output", type=Path, help="default: in the identifier's folder")
+
     promote = commands.add_parser("promote", help="make a backtest's last models the live ones")
     _add_config(promote)
     promote.add_argument("identifier", help="the bot's identifier; a new one, unless it is changed")

@@ -1,12 +1,12 @@
 """`reinforge report`: a verdict on one run or on two, and a page with the evidence."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from reinforge.cli.text import say
 from reinforge.data.features import without_own_name
 from reinforge.errors import ReinforgeError
 from reinforge.freqai.inputs.config_files import read_config, user_directory
@@ -76,11 +76,11 @@ def _with_features(run: Run, root: Path) -> Run:
 
 def _describe(run: Run, verdict: Verdict, output: Path) -> None:
     write_page(run, verdict, output)
-    _say(f"{verdict.headline}. {verdict.reason}", verdict.evidence)
-    _say(*verdict.cautions, *verdict.notes, Attribution.of(run).summary())
+    say(f"{verdict.headline}. {verdict.reason}", verdict.evidence)
+    say(*verdict.cautions, *verdict.notes, Attribution.of(run).summary())
     print(f"Buy and hold made {verdict.buy_and_hold:+.2%}.")
     if summary := forecast_summary(run):
-        _say(summary)
+        say(summary)
     rows = windows(run)
     reasons = Counter(row["note"].split(", after")[0].rstrip(".") for row in rows if row["note"])
     for reason, count in reasons.most_common():
@@ -95,14 +95,9 @@ def _compare(comparison: Comparison, verdicts: Sequence[Verdict], output: Path) 
     write_comparison(comparison, verdicts, output)
     for name, run in (("A", comparison.a), ("B", comparison.b)):
         print(f"{name} is the run {run.info.id} of {run.identifier}.")
-    _say(f"{comparison.headline}. {comparison.reason}", *comparison.cautions)
-    _say(*(f"{row.name}: {row.a} in A, {row.b} in B" for row in comparison.settings()))
+    say(f"{comparison.headline}. {comparison.reason}", *comparison.cautions)
+    say(*(f"{row.name}: {row.a} in A, {row.b} in B" for row in comparison.settings()))
     for name, features in zip("AB", comparison.features(), strict=True):
         if features:
-            _say(f"Only {name} has {', '.join(features)}.")
+            say(f"Only {name} has {', '.join(features)}.")
     print(f"The comparison is {output}")
-
-
-def _say(*paragraphs: str) -> None:
-    for text in filter(None, paragraphs):
-        print(textwrap.fill(text, 100))

@@ -3,7 +3,7 @@
 import json
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -14,6 +14,7 @@ from freqtrade.commands.arguments import NO_CONF_ALLOWED
 from freqtrade.commands.optimize_commands import setup_optimize_configuration
 from freqtrade.enums import CandleType, RunMode
 from freqtrade.exceptions import FreqtradeException
+from freqtrade.exchange import Exchange
 from freqtrade.optimize.backtesting import Backtesting
 from freqtrade.resolvers import ExchangeResolver
 
@@ -35,6 +36,18 @@ _NO_NEW_HANDLERS = {"version": 1, "incremental": True, "formatters": {}, "handle
 @contextmanager
 def offline_backtest(config: dict[str, Any], datadir: Path, timerange: str) -> Iterator[Adapter]:
     """Start a backtest's strategy and model, in a temporary user directory, and run nothing yet."""
+    with offline_backtesting(config, datadir, timerange) as backtesting:
+        yield adapter_of(backtesting.strategy)
+
+
+@contextmanager
+def offline_backtesting(
+    config: dict[str, Any],
+    datadir: Path,
+    timerange: str,
+    set_up: Callable[[Exchange], None] = lambda exchange: None,
+) -> Iterator[Backtesting]:
+    """As `offline_backtest`, for the backtester itself. `set_up` may first change its markets."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         exchange = stack.enter_context(loopback_exchange(all_pairs(config)))
@@ -45,9 +58,10 @@ def offline_backtest(config: dict[str, Any], datadir: Path, timerange: str) -> I
             loaded = _loaded(config | {"exchange": exchange}, folder, datadir, timerange)
             loaded["exchange"] |= exchange  # whatever the loader merged in, nothing else is asked
             client = ExchangeResolver.load_exchange(loaded, load_leverage_tiers=True)
-            backtesting = Backtesting(loaded, stack.enter_context(closing(client)))
+            set_up(stack.enter_context(closing(client)))
+            backtesting = Backtesting(loaded, client)
             backtesting._set_strategy(backtesting.strategylist[0])
-            yield adapter_of(backtesting.strategy)
+            yield backtesting
         except (FreqtradeException, ImportError) as error:  # the latter for a strategy it refuses
             raise ReinforgeError(str(error)) from error
 

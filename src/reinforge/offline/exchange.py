@@ -13,6 +13,7 @@ import ccxt
 
 from reinforge.errors import ReinforgeError
 
+CLOSE_AT_ONCE = {"timeout_on_exit": 0}  # ccxt would wait 250 ms for TLS connections to end
 HOST = "127.0.0.1"
 
 Query = Mapping[str, str]
@@ -126,6 +127,7 @@ def _exchange_config(pairs: Sequence[str], port: int) -> dict[str, Any]:
         "ccxt_config": {
             "urls": {"api": urls},
             "enableRateLimit": False,
+            **CLOSE_AT_ONCE,
             "options": {
                 "fetchMarkets": {"types": ["linear" if is_futures(pairs) else "spot"]},
                 "fetchCurrencies": False,

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from difflib import get_close_matches
 from typing import Any
 
+import ccxt
 from freqtrade.enums import RunMode, TradingMode
 from freqtrade.exceptions import FreqtradeException
 from freqtrade.exchange import Exchange, available_exchanges
@@ -15,6 +16,7 @@ from freqtrade.resolvers import ExchangeResolver
 
 from reinforge.errors import SettingsError
 from reinforge.freqai.inputs.config_files import is_pattern
+from reinforge.offline.exchange import CLOSE_AT_ONCE
 
 logger = logging.getLogger(__name__)
 
@@ -24,9 +26,9 @@ _PAIR = re.compile(r"[\w-]+/(?P<quote>\w+)(?P<settled>:\w+)?")
 def check_account(config: dict[str, Any]) -> None:
     """Check the exchange's name, the pairs' spelling and the API key's place."""
     exchange = config["exchange"]
-    name, known = exchange["name"].lower(), available_exchanges()
-    if name not in known:
-        nearest = get_close_matches(name, known, n=1)
+    name = exchange["name"].lower()
+    if name not in ccxt.exchanges:  # freqtrade's own list takes half a second to make
+        nearest = get_close_matches(name, available_exchanges(), n=1)
         cure = f"Did you mean {nearest[0]}?" if nearest else "See `freqtrade list-exchanges`."
         raise SettingsError(f"exchange.name is {name!r}, which is unknown. {cure}")
     if config.get("trading_mode") == TradingMode.FUTURES and not config.get("margin_mode"):
@@ -48,7 +50,7 @@ def unconnected_exchange(config: dict[str, Any]) -> Iterator[Exchange]:
     """Yield freqtrade's class for the config's exchange. In a dry run it asks nothing by itself."""
     keys = ("trading_mode", "margin_mode", "stake_currency")
     plain = {key: config[key] for key in keys if key in config}
-    plain |= {"exchange": {"name": config["exchange"]["name"]}}
+    plain |= {"exchange": {"name": config["exchange"]["name"], "ccxt_config": CLOSE_AT_ONCE}}
     plain |= {"dry_run": True, "runmode": RunMode.BACKTEST}
     try:
         check_exchange(plain, config.get("experimental", {}).get("block_bad_exchanges", True))

@@ -1,5 +1,7 @@
 """The charts of what was traded."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -66,10 +68,18 @@ def equity(run: Run, agents: RandomAgents) -> go.Figure:
 
 def both_equities(gains: pd.DataFrame) -> go.Figure:
     """`gains` has a column for each of two runs, under its name."""
-    figure = new_figure(360, ".1%")
+    figure = new_figure(360, ".2~%")
     for name, colour in zip(gains, (AMBER, BLUE), strict=True):
         add_line(figure, gains[name].cumsum(), name, colour, width=2)
     return figure
+
+
+def causes(shares: pd.DataFrame) -> go.Figure:
+    """`shares` are candles by causes."""
+    figure = new_figure(320, ".2%")
+    for name, colour in zip(shares, cycle((BLUE, AMBER, GREEN, RED, PURPLE, GREY))):
+        add_line(figure, shares[name].cumsum(), name, colour, width=2)
+    return figure.update_layout(showlegend=True)
 
 
 def lead(gains: pd.DataFrame) -> go.Figure:
@@ -114,8 +124,10 @@ def pairs(run: Run) -> dict[str, go.Figure]:
             weights = averaged(run.weights[pair][rows.index], points)
             style = {"line": {"color": BLUE, "width": 1}, "fill": "tozeroy", "yaxis": "y2"}
             add_series(figure, weights, "weight", **style)
-            axis = {"overlaying": "y", "side": "right", "tickformat": ".1%", "automargin": True}
-            figure.update_layout(yaxis2=axis | {"showgrid": False, "zeroline": False})
+            axis = {"overlaying": "y", "side": "right", "tickformat": ".1%", "tickmode": "auto"}
+            figure.update_layout(
+                yaxis2=axis | {"showgrid": False, "zeroline": False, "automargin": True}
+            )
         else:
             _mark_trades(figure, rows, most=points // 3)
         figures[pair] = figure

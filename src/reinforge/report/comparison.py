@@ -93,9 +93,8 @@ class Comparison:
 
     def settings(self) -> list[Difference]:
         """Return the settings, and the facts of the runs, that are not the same."""
-        a, b = (dict(_facts(run)) for run in (self.a, self.b))
-        rows = (Difference(name, a.get(name, _UNSET), b.get(name, _UNSET)) for name in a | b)
-        return [row for row in rows if row.a != row.b]
+        facts = _differences(*(dict(_facts(run)) for run in (self.a, self.b)))
+        return facts + setting_differences(self.a, self.b)
 
     def features(self) -> tuple[list[str], list[str]]:
         """Return the features that only A had, and those that only B had."""
@@ -133,6 +132,15 @@ class Comparison:
         return f"{winner} did better", f"{made} {spread}, and {won}. That is more than noise."
 
 
+def setting_differences(a: Run, b: Run) -> list[Difference]:
+    return _differences(*(dict(_flattened(run.info.settings)) for run in (a, b)))
+
+
+def _differences(a: dict[str, str], b: dict[str, str]) -> list[Difference]:
+    rows = (Difference(name, a.get(name, _UNSET), b.get(name, _UNSET)) for name in a | b)
+    return [row for row in rows if row.a != row.b]
+
+
 def _listed(features: set[str]) -> list[str]:
     return sorted(map(with_colons, features))
 
@@ -161,7 +169,6 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
     yield "pairs", ", ".join(sorted(run.candles))
     yield "wallet", f"{info.wallet:,.6g} {info.currency}"
     yield "stake", f"{info.stake:,.6g} {info.currency}"
-    yield from _flattened(info.settings)
 
 
 def _flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

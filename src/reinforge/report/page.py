@@ -23,6 +23,7 @@ from reinforge.report import (
 )
 from reinforge.report.attribution import Attribution
 from reinforge.report.comparison import Comparison
+from reinforge.report.reconciliation.result import Reconciliation
 from reinforge.report.risk import Risk
 from reinforge.report.verdict import EDGE, Verdict, works_orders
 
@@ -59,6 +60,10 @@ def write_page(run: Run, verdict: Verdict, path: Path) -> None:
 def write_comparison(comparison: Comparison, verdicts: Sequence[Verdict], path: Path) -> None:
     runs = list(zip("AB", (comparison.a, comparison.b), verdicts, strict=True))
     _write(path, _page("comparison.html", comparison=comparison, runs=runs))
+
+
+def write_reconciliation(result: Reconciliation, path: Path) -> None:
+    _write(path, _page("reconciliation.html", result=result))
 
 
 def render(run: Run, verdict: Verdict) -> str:

@@ -77,6 +77,11 @@ def t_test(days: np.ndarray) -> Test:
     return Test(float(days.sum() / error), float(stdtr(freedom, -days.sum() / error)))
 
 
+def p_in_figures(p_value: float) -> str:
+    """Return "p = 0.03", or a bound where more digits would mean nothing."""
+    return f"p = {p_value:.2g}" if p_value >= 1e-4 else "p < 0.0001"
+
+
 def in_words(p_value: float) -> str:
     """Name the strength of the evidence that a p-value stands for."""
     return next((word for level, word in _STRENGTHS if p_value <= level), "none")

@@ -115,11 +115,12 @@ class Verdict:
         """The two tests in words and figures, or "" where they do not decide the verdict."""
         if self.headline not in (EDGE, NO_EVIDENCE) or not self.n_trades:
             return ""
-        t_statistic, p_value = self.test
+        (t_statistic, p_value), in_figures = self.test, statistics.p_in_figures
         return (
             f"Evidence that it earns at all: {statistics.in_words(p_value)} "
-            f"(t = {t_statistic:.1f}, p = {p_value:.2g}). That it earns more than its exposure to "
-            f"the market does: {statistics.in_words(self.luck)} (p = {self.luck:.2g})."
+            f"(t = {t_statistic:.1f}, {in_figures(p_value)}). That it earns more than its "
+            f"exposure to the market does: {statistics.in_words(self.luck)} "
+            f"({in_figures(self.luck)})."
         )
 
     @property

@@ -1,0 +1,1 @@
+"""A bot against a backtest of its own models: what made their gains differ."""
