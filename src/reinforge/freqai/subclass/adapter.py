@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ from reinforge.settings.root import Settings
 from reinforge.trading import inference
 from reinforge.trading.accounts import actions_of
 from reinforge.trading.inference import CONFIDENCE, INSIGHTS, LABEL, PredictionRequest
+from reinforge.walkforward.walk import WindowModel
 from reinforge.walkforward.windows import train_seconds
 
 _SELF_MODEL = threading.RLock()  # a user's `predict` finds its model in an attribute of the host
@@ -90,6 +91,8 @@ class Adapter:
     trainer: Trainer
     recipe: Recipe
     orders: np.ndarray  # the simulator's order for each of the agent's actions
+    # By name, models such as a bot's. If there are any, a backtest trades them and trains none.
+    given_models: dict[str, list[WindowModel]] = field(default_factory=dict)
 
     @property
     def settings(self) -> Settings:
