@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from datetime import datetime
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -18,6 +19,7 @@ from reinforge.records.live import load_live
 from reinforge.records.tries import count_tries
 from reinforge.report.attribution import Attribution
 from reinforge.report.execution import order_costs
+from reinforge.report.explanation import Explanation
 from reinforge.report.signal_table import weights_table
 from reinforge.report.verdict import Verdict
 from reinforge.walkforward import runs
@@ -104,6 +106,14 @@ class Run:
     def model(self) -> Model:
         """The models of its last window."""
         return self._model()
+
+    def explain(self, pair: str, moment: str | datetime | None = None) -> Explanation:
+        """Say why `pair` was held as it was at `moment`, which is UTC unless it has a zone.
+
+        It has the forecast by feature, the risk, the cost, and the limit or rule that bound. By
+        default it is of the last candle.
+        """
+        return Explanation.of(self._run, pair, moment)
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write the report, one HTML page that needs no network, and return its path."""

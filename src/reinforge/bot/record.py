@@ -1,9 +1,9 @@
 """A running bot's out-of-sample record, from its decisions and its real trades."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from reinforge.records.run import RunInfo
 from reinforge.records.trades import TradeRecord
 from reinforge.records.training import pair_folder
 from reinforge.settings.root import Settings
+from reinforge.trading.reasons import last_reasons
 
 _LONGEST_ORDER = pd.Timedelta(days=7)  # for which one may go on filling
 
@@ -53,6 +54,7 @@ class DecisionRow(NamedTuple):
     risk: float = np.nan
     cost: float = np.nan
     bound: str = ""
+    parts: Mapping[str, Any] = {}  # of the forecast: see `trading.reasons`
     open_funding: float = np.nan
     delay: float = np.nan  # `LiveRecord.note` sets it
 
@@ -90,6 +92,9 @@ class LiveRecord:
         if model:
             name = model_name(data.pair, self._settings)
             self._models.note(name, model, int(row.date.timestamp()))
+            if reasons := last_reasons(model, data):
+                own = {name: reasons.pop(name) for name in ("risk", "cost")}
+                rows[-1] = rows[-1]._replace(parts=reasons, **own)
 
     def resize_entry(self, pair: str, factor: float) -> None:
         """Scale the last row's order, if it opened a trade whose stake was not known before."""
@@ -116,7 +121,8 @@ class LiveRecord:
         for pair, rows in self._unsaved.items():
             if len(rows) > 1:
                 trades = self._booked_trades(pair, rows)
-                ledger = Ledger.of(pair, pd.DataFrame(rows), trades, self._seconds)
+                decisions = pd.DataFrame(rows).join(pd.DataFrame([row.parts for row in rows]))
+                ledger = Ledger.of(pair, decisions, trades, self._seconds)
                 append_live(self._root, pair, ledger, self._info.stake)
                 self._saved.add(pair)
                 del rows[:-1]

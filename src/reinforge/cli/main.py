@@ -56,6 +56,17 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("-s", "--strategy", help="take the latest backtest of this strategy")
     report.add_argument("-o", "--output", type=Path, help="default: in the identifier's folder")
 
+    explain = commands.add_parser("explain", help="say why a pair was held as it was at a moment")
+    _add_config(explain, required=False)
+    explain.add_argument("pair", help="like BTC/USDT")
+    explain.add_argument(
+        "moment", nargs="?", help="like 2024-03-01T14:00, in UTC; default: the last"
+    )
+    explain.add_argument("-i", "--identifier", help="default: the config's")
+    explain.add_argument(
+        "--run", help="backtest, live or a run's id; default: the one recorded last"
+    )
+
     reconcile = commands.add_parser(
         "reconcile", help="backtest a bot's own models, and say why its result differs"
     )

@@ -1,16 +1,14 @@
 """`reinforge report`: a verdict on one run or on two, and a page with the evidence."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from reinforge.cli.locating import find_runs
 from reinforge.cli.text import say
 from reinforge.data.features import without_own_name
 from reinforge.errors import ReinforgeError
-from reinforge.freqai.inputs.config_files import read_config, user_directory
-from reinforge.io.files import models_folder
 from reinforge.models.store import stored_models, stored_names
 from reinforge.records.run import Run
 from reinforge.records.tries import count_tries
@@ -19,7 +17,7 @@ from reinforge.report.comparison import Comparison
 from reinforge.report.page import write_comparison, write_page
 from reinforge.report.tables import forecast_summary, refusals, windows
 from reinforge.report.verdict import Verdict
-from reinforge.walkforward.runs import load_run, run_folder
+from reinforge.walkforward.runs import run_folder
 
 
 def report(
@@ -30,35 +28,16 @@ def report(
     output: Path | None = None,
     strategy: str | None = None,
 ) -> int:
-    if not (config or names):
-        raise ReinforgeError("Give an identifier, or --config.")
     if len(names) > 2:
         raise ReinforgeError(f"It compares two runs, and was given {len(names)}. Name one or two.")
-    given = read_config(config) if config else {"freqai": {}}
-    user_dir = user_directory(given, userdir)
-    places = [_locate(name, given, user_dir) for name in names]
-    places = places or [(models_folder(given, user_dir), None)]
-    runs = [load_run(root, run_id or run, strategy) for root, run_id in places]
-    verdicts = [Verdict.of(each, count_tries(each.info, user_dir / "models")) for each in runs]
-    if len(runs) == 2:
-        runs = [_with_features(each, root) for each, (root, _) in zip(runs, places, strict=True)]
-        _compare(Comparison.of(*runs), verdicts, output or places[1][0] / "comparison.html")
+    found = find_runs(config, userdir, names, run, strategy)
+    verdicts = [Verdict.of(each, count_tries(each.info, root.parent)) for root, each in found]
+    if len(found) == 2:
+        comparison = Comparison.of(*(_with_features(each, root) for root, each in found))
+        _compare(comparison, verdicts, output or found[1][0] / "comparison.html")
     else:
-        _describe(runs[0], verdicts[0], output or places[0][0] / "report.html")
+        _describe(found[0][1], verdicts[0], output or found[0][0] / "report.html")
     return 0
-
-
-def _locate(name: str, config: Mapping[str, Any], user_dir: Path) -> tuple[Path, str | None]:
-    """Return the identifier's folder, and the run's id if `name` is one and not an identifier."""
-    root = models_folder({"freqai": {"identifier": name}}, user_dir)
-    if root.exists():
-        return root, None
-    homes = [path.parents[1] for path in user_dir.glob("models/*/runs/*") if path.name == name]
-    if homes:
-        return homes[0], name
-    if name in ("live", "backtest") and config["freqai"].get("identifier"):
-        return models_folder(config, user_dir), name
-    return root, None  # loading it says that there is no such run
 
 
 def _with_features(run: Run, root: Path) -> Run:

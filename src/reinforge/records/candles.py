@@ -50,10 +50,16 @@ DECISION_COLUMNS = [
     "order_left",  # the value still to buy, or if it is negative, to sell
 ]
 # These are stored only by the runs that have them.
-BOOK_COLUMNS = [  # a portfolio's decision; its `action` is the weight that it asked for
+_PARTS = range(6)  # the largest of the forecast: a feature's name, and what it added
+FEATURE_COLUMNS, EFFECT_COLUMNS = (
+    [f"{name}_{n}" for n in _PARTS] for name in ("feature", "effect")
+)
+REASON_COLUMNS = [  # see `report.explanation`
     "risk",
     "cost",
-    "bound",  # in words, the limit or rule that bound, or ""
+    "bound",  # in a portfolio, whose `action` is the weight that it asked for
+    *FEATURE_COLUMNS,
+    *EFFECT_COLUMNS,
 ]
 _BOT_COLUMNS = [
     "open_funding",  # what the open trade had received by the close
@@ -81,7 +87,7 @@ def load_candles(path: Path, stake: float = 1.0) -> tuple[str, pd.DataFrame] | N
 
 def _stored_columns(candles: pd.DataFrame) -> pd.DataFrame:
     optional = candles.reindex(columns=[*MARKET_COLUMNS, *DECISION_COLUMNS])
-    own = candles.filter([*BOOK_COLUMNS, *_BOT_COLUMNS])
+    own = candles.filter([*REASON_COLUMNS, *_BOT_COLUMNS])
     return pd.concat([candles[COLUMNS], optional, own], axis=1)
 
 

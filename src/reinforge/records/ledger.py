@@ -9,7 +9,7 @@ import pandas as pd
 
 from reinforge.data.candles import timestamps
 from reinforge.data.halts import market_returns
-from reinforge.records.candles import BOOK_COLUMNS, DECISION_COLUMNS
+from reinforge.records.candles import DECISION_COLUMNS, REASON_COLUMNS
 from reinforge.records.fills import FILL_COLUMNS, dates_of
 from reinforge.records.trades import FillArrays, TradeRecord
 
@@ -43,7 +43,7 @@ class Ledger(NamedTuple):
 
         `decisions` has each candle's `date`, `open` and `close`, and what was decided at that
         close: `window`, `usable`, `side`, `action`, the side that it `wanted`, the `obstacle` to it
-        if one is known, and any of DECISION_COLUMNS and BOOK_COLUMNS. `volume` and `impact`
+        if one is known, and any of DECISION_COLUMNS and REASON_COLUMNS. `volume` and `impact`
         are passed on.
 
         Funding accrues by `open_funding` if there is such a column, or else by `funding_rate`. A
@@ -70,7 +70,7 @@ def _candles(decisions: pd.DataFrame, book: "_Book") -> pd.DataFrame:
     changed = (booked["entered"] != 0) | booked["exit_price"].notna()
     is_refused = (before["wanted"] != before["side"]) & ~changed
     refused = before["obstacle"].replace("", "unknown").where(is_refused, "")
-    decided = before.filter([*_DECIDED, *DECISION_COLUMNS, *BOOK_COLUMNS])
+    decided = before.filter([*_DECIDED, *DECISION_COLUMNS, *REASON_COLUMNS])
     return pd.concat([booked.assign(refused=refused), decided], axis=1)
 
 

@@ -5,7 +5,7 @@ import re
 from reinforge.data.features import OWN_PAIR
 from reinforge.records.training import TrainingRecord
 
-# By their names in `portfolio.limits.BOUNDS`.
+# The first are those of `portfolio.limits.BOUNDS`.
 _BOUNDS = {
     "": "nothing: it traded as far as that paid",
     "restricted": "a halt, a lock, a missing feature or the ban on shorts",
@@ -17,6 +17,16 @@ _BOUNDS = {
     "cost": "the cost: a trade would not pay for itself",
     "no_edge": "the evidence: there is no edge to trade",
     "no_history": "the pair's history, which is too short",
+    # The rules that close a portfolio's position.
+    "halt": "a halt of the pair",
+    "strategy": "the strategy's own exit",
+    "liquidation distance": "the distance to liquidation, so it was closed and opened anew",
+    "pairlist": "the pairlist, which the pair has left",
+    # These follow from a run's record.
+    "offline": "the bot's absence: it made no decision",
+    "no_model": "the lack of a model",
+    "agent": "nothing that is known: this agent has no forecast",
+    "stake": "the stake, which is all in the position",
 }
 
 

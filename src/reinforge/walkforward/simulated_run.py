@@ -25,7 +25,7 @@ from reinforge.trading.accounts import ExecutedAccount, actions_of
 from reinforge.trading.alarm import PaperDays
 from reinforge.walkforward.book_walk import walk_book
 from reinforge.walkforward.pair_walk import PairResult, PredictedWindow, walk_pair
-from reinforge.walkforward.reasons import forecasts_of
+from reinforge.walkforward.reasons import forecasts_of, with_reasons
 from reinforge.walkforward.walk import WalkForward, WindowModel
 
 
@@ -59,6 +59,7 @@ def simulate(
         book = walk_book(pairs, own, settings, wallet, slots)
         windows = {data.pair: book.windows(index) for index, data in enumerate(pairs)}
         ledgers = {pair: book.ledger(n) for n, pair in enumerate(windows) if windows[pair]}
+        ledgers = with_reasons(ledgers, pairs, windows)
         return Simulation(windows, {POOLED: book.paper_days()}, ledgers, wallet)
 
     predict = partial(inference.predict, settings=settings)
@@ -75,6 +76,7 @@ def simulate(
     }
     windows = {pair: result.windows for pair, result in results.items()}
     paper_days = {pair: result.paper_days() for pair, result in results.items()}
+    ledgers = with_reasons(ledgers, pairs, windows)
     return Simulation(windows, paper_days, ledgers, wallet=max(len(ledgers), 1))
 
 

@@ -16,7 +16,7 @@ from reinforge.records.ledger import UNDECIDED, Ledger
 from reinforge.records.run import Run, RunInfo
 from reinforge.rewards.forecast import funding_rates
 from reinforge.trading.alarm import alarm_periods
-from reinforge.walkforward.reasons import forecasts_of
+from reinforge.walkforward.reasons import forecasts_of, with_reasons
 from reinforge.walkforward.runs import save_run
 from reinforge.walkforward.simulated_run import last_models_of, records_of
 
@@ -70,6 +70,7 @@ def save_backtest(
 
     windows = {pair: each.plan.windows for pair, each in followers.items() if pair in ledgers}
     records = records_of([window for own in windows.values() for window in own])
+    ledgers = with_reasons(ledgers, [each.plan.data for each in followers.values()], windows)
     run = Run.of(adapter.root.name, info, ledgers, records)
     save_run(adapter.root, run, last_models_of(windows, adapter.settings))
     logger.info("This backtest is the run %s. See it with `reinforge report`.", info.id)
