@@ -92,6 +92,7 @@ class Bot:
         # freqtrade's backtester charges a lone pair's funding twice on a candle with a fill.
         self.store(seed=0, funding=2e-4 * (kind == "portfolio"))
         user.write("strategies/Planted.py", STRATEGY)
+        del user.config["freqai"]["data_split_parameters"]
         user.config["freqai"]["rl_config"] = {"model_type": "Planner", **KINDS[kind]}
         periods = {
             "train_period_days": 60,
@@ -138,7 +139,10 @@ class Bot:
                 "--faults",
                 user.path / "faults.json",
             )
-            self.run(reinforge_main, *user.reinforge("replay", "--timerange", period, *places))
+            self.run(
+                reinforge_main,
+                *user.reinforge("replay", "--timerange", period, "--loops", 2, *places),
+            )
         try:
             return self.reconcile()
         finally:

@@ -11,6 +11,7 @@ from reinforge.data.candles import date_of
 from reinforge.errors import DataError, ReinforgeError
 from reinforge.freqai.model import adapter_of
 from reinforge.models.model import POOLED
+from reinforge.models.recipe import FEATURES, RULES, VERSION
 from reinforge.models.traded import traded_models
 from reinforge.offline.backtest import offline_backtesting
 from reinforge.records.markets import BotMarkets
@@ -70,6 +71,7 @@ def backtest_bot(
         run = load_run(adapter.root, "backtest")
         models = [own[-1].model for own in adapter.given_models.values() if own]
         changes = {name for model in models for name in adapter.recipe.changes_since(model.recipe)}
+    changes -= {FEATURES, RULES, VERSION}  # the first two are known only with the candles
     changes |= {row.name for row in setting_differences(bot, run)} - _BOT_SETTINGS
     if changes:
         cautions.append(

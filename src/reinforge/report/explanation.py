@@ -81,7 +81,7 @@ class Explanation:
             for name, effect in self.by_feature.items():
                 yield f"  {name:<{width}}  {_points(effect):>9}"
         if np.isfinite(self.risk) and self.is_portfolio:
-            yield f"Risk: {_points(self.risk)} basis points a candle for holding more, given the book."
+            yield f"Risk: {_points(self.risk)} basis points a candle for holding more."
         elif np.isfinite(self.risk):
             yield f"Risk: a volatility of {1e4 * self.risk:.1f} basis points a candle."
         if np.isfinite(self.cost):

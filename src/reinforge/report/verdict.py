@@ -261,8 +261,10 @@ def why_no_trades(record: TrainingRecord, candles: pd.DataFrame) -> str:
             return "No feature forecast the returns beyond chance, so it stayed flat."
         if record.stands_aside:
             if record.validation and record.validation.net_return < 0:
-                return "It stood aside, as its forecast lost out of fold."
-            return "It stood aside, as its forecast was not significant and profitable out of fold."
+                return "It stood aside, as its forecast lost in validation."
+            return (
+                "It stood aside, as its forecast was not significant and profitable in validation."
+            )
     elif record.validation and not record.validation.n_trades:
         return "No checkpoint that traded beat staying flat in validation, so it learned to wait."
     if record.stands_aside and record.held_back:

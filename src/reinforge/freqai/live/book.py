@@ -48,6 +48,7 @@ from reinforge.trading.inference import (
     STANDS_ASIDE,
     PredictionRequest,
 )
+from reinforge.trading.reasons import Parts
 from reinforge.trading.trader import Period, Trader
 
 logger = logging.getLogger(__name__)
@@ -194,7 +195,7 @@ class LiveBook:
         except Exception:  # raised, it would cost the real trades their decision
             logger.exception("The edge alarm misses a candle.")
 
-        reasons = reason_columns(decided)
+        reasons, parts = reason_columns(decided), _forecast_parts(trader, model, close)
         for place, pair in enumerate(names):
             if pair in decisions:
                 own = decided[place]
@@ -210,6 +211,7 @@ class LiveBook:
                 )
                 self._outcomes[pair] = known[pair], decision
                 self.reasons[pair] = {name: column[place] for name, column in reasons.items()}
+                self.reasons[pair]["parts"] = parts.at(0, place) if parts else {}
 
     def _before_the_step(
         self, model: TrainedModel, rows: Mapping[str, PairRows]
@@ -302,3 +304,12 @@ def _trades_since(close: int) -> list[Trade]:
     since = date_of(close).to_pydatetime()
     trades = Trade.get_trades_proxy(is_open=False, close_date=since)
     return [*trades, *Trade.get_trades_proxy(is_open=True)]
+
+
+def _forecast_parts(trader: Trader, model: TrainedModel, close: int) -> Parts | None:
+    row = round(close / 60 / trader.panel.candle_minutes) - 1 - trader.panel.origin
+    try:
+        return Parts.of(model, trader.panel, slice(row, row + 1))
+    except Exception:  # raised, it would cost the real trades their decision
+        logger.exception("The forecast's parts are not recorded on this candle.")
+        return None
