@@ -5,7 +5,6 @@ import sys
 import pytest
 from freqtrade.data.btanalysis import load_backtest_data
 
-from reinforge.cli.init import write_templates
 from reinforge.cli.main import main
 from reinforge.offline.datadir import store_candles
 from tests.support.freqtrade_run import REINFORGE, files_in

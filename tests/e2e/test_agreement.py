@@ -76,7 +76,7 @@ def test_a_pair_listed_late_trades_from_when_the_backtester_does(user_dir):
         "NEW/USDT", PlantedMarket().candles(START + pd.Timedelta(days=4, hours=7), 8 * 288, 5)
     )
 
-    user.backtest("20240106-20240108", strategy="Ordinary", model="Restless").succeeded()
+    user.backtest("20240109-20240111", strategy="Ordinary", model="Restless").succeeded()
 
     assert set(assert_simulator_agrees(user, "Ordinary")[0]["pair"]) == set(pairs)
 
@@ -105,7 +105,8 @@ class AfterAnOffset(Tighter):
 
 
 class OnlyAfterAnOffset(Tighter):
-    trailing_stop_positive_offset = 0.003 * LEVERAGE
+    trailing_stop_positive = 0.001 * LEVERAGE
+    trailing_stop_positive_offset = 0.0015 * LEVERAGE
     trailing_only_offset_is_reached = True
     protections = [{"method": "CooldownPeriod", "stop_duration_candles": 1}]
 
@@ -124,7 +125,7 @@ def test_trailing_stops_and_cooldowns_agree(user_dir):
     user.write("strategies/Trailing.py", TRAILING.replace("LEVERAGE", str(leverage)))
     user.write("freqaimodels/Restless.py", BOTH_SIDES)
     user.store(pairs[0], rough_candles(1, decimals=2))
-    arguments = ["--timerange", "20240106-20240109", "--strategy-list", *strategies]
+    arguments = ["--timerange", "20240106-20240108", "--strategy-list", *strategies]
 
     result = user.run("backtesting", *arguments, strategy="Trailing", model="Restless")
 

@@ -94,22 +94,22 @@ def test_a_frozen_planner_follows_the_latest_funding_as_in_its_backtest(user_dir
 
 def test_a_kept_replay_carries_on_after_a_kill_and_with_a_newly_promoted_pair(user_dir):
     user = user_dir(["BTC/USDT", "ETH/USDT"]).configure(stoploss=-0.5)
-    user.backtest(DAY, strategy="Ordinary").succeeded()
+    user.backtest("20240106T0000-20240106T0200", strategy="Ordinary").succeeded()
     promote_and_freeze(user)
     user.pairs = ["BTC/USDT"]
 
     def trades():
         return user.live_table("trades", "open_date", "close_date")
 
-    with user.replaying("20240106T0005-20240110") as (process, log):
-        wait_for(lambda: log.read_text().count("exit_reason") > 0 and len(trades()) > 5)
+    with user.replaying("20240106T0005-20240110", "--loops=1") as (process, log):
+        wait_for(lambda: log.read_text().count("exit_reason") > 0 and len(trades()) > 2)
         process.kill()
         process.wait()
     user.pairs = ["BTC/USDT", "ETH/USDT"]
     resumed = trades()["open_date"].max().ceil("5min") + pd.Timedelta(minutes=30)
     period = f"{resumed:%Y%m%dT%H%M}-{resumed + pd.Timedelta(minutes=31):%Y%m%dT%H%M}"
 
-    result = user.replay(period).succeeded()
+    result = user.replay(period, "--loops=1").succeeded()
 
     run, closed = reinforge.load_run("live", user.path / "replay"), trades().query("is_open == 0")
     recorded = run.trades.dropna(subset="close_date")

@@ -85,7 +85,7 @@ def test_each_order_of_a_sized_position_agrees(user_dir, pair, leverage):
     user.configure(stoploss=-0.008 * leverage, minimal_roi={"0": 0.012 * leverage})
     with_funding(user) if pair == PAIR else user.store(pair, rough_candles(0, decimals=3))
 
-    user.backtest("20240106-20240109", model="Sizing").succeeded()
+    user.backtest("20240106-20240112", model="Sizing").succeeded()
 
     real, run = assert_simulator_agrees(user, "ReinforgeStrategy", ratios=False)
     ours = run.candles[pair].set_index("date")

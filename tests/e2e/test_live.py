@@ -208,8 +208,9 @@ def test_exits_work_without_position_state_after_a_gap_and_after_an_overlap(user
 
 
 RELOADING = """
-    def bot_loop_start(self, **kwargs):
+    def bot_loop_start(self, current_time, **kwargs):
         __import__("threading").Event().wait(0.1)  # so that no whole day passes
+        (self.config["user_data_dir"] / f"{current_time:%H%M}").touch()
         if (flag := self.config["user_data_dir"] / "reload").exists():
             flag.unlink()
             self.dp._DataProvider__rpc._rpc._rpc_reload_config()
@@ -224,7 +225,7 @@ def test_a_reload_and_a_stop_during_a_search_lose_nothing(user_dir, forked_worke
     user.configure(freqai={"rl_config_optuna": search, "rl_config": {"train_cycles": 10**6}})
     journal = user.live_models / "search" / "BTC_USDT" / "studies.journal"
 
-    with user.replaying("20240106T0030-20240112", "--no-wait") as (process, log):
+    with user.replaying("20240106T0030-20240112", "--no-wait", *ONE_LOOP) as (process, log):
 
         def searching(trials):
             wait_for(lambda: journal.exists() and journal.read_text().count('"origin"') == trials)
@@ -232,6 +233,7 @@ def test_a_reload_and_a_stop_during_a_search_lose_nothing(user_dir, forked_worke
             return [*map(psutil.Process, workers(process.pid))]
 
         first = searching(2)
+        wait_for((user.path / "replay" / "0045").exists)
         (user.path / "replay" / "reload").touch()
         second = searching(4)
         assert not alive(first)

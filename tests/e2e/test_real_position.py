@@ -134,14 +134,14 @@ class Confirming"""
 
 
 @pytest.mark.parametrize(
-    ("strategy", "pairs"),
-    [("Filtered", SPOT[:2]), ("OwnEntries", FUTURES[:1]), ("Vetoing", SPOT[:1])],
+    ("strategy", "pairs", "hours"),
+    [("Filtered", SPOT[:2], 2), ("OwnEntries", FUTURES[:1], 3), ("Vetoing", SPOT[:1], 4)],
 )
-def test_a_frozen_bot_makes_the_backtests_trades(ruled, strategy, pairs):
+def test_a_frozen_bot_makes_the_backtests_trades(ruled, strategy, pairs, hours):
     user, _ = ruled(pairs)
     user.configure(stoploss=-0.5)  # no exit within a candle
 
-    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours=2)
+    backtest, bot = replay_beside_backtest(user, strategy, "Restless", hours)
 
     for column in ("side", "action", "entered"):
         assert bot[column].tolist() == backtest[column].tolist()

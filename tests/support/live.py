@@ -71,7 +71,7 @@ def assert_replay_equals_backtest(user, model, candles, loops=TWO_LOOPS):
         )
         np.testing.assert_allclose(real["held"], simulated["held"], atol=1e-2)
         own = result.trades.query("pair == @pair and close_date < @last")
-        until_flat = real.loc[: own["close_date"].max(), "gain"]
+        until_flat = real.loc[real.index <= own["close_date"].max(), "gain"]
         assert until_flat.sum() == pytest.approx(own["close_profit_abs"].sum())
     assert main(["report", "live", "--userdir", str(user.path / "replay")]) == 0
     return closed
