@@ -28,41 +28,48 @@ class Laws(NamedTuple):
 
 
 LAWS = Laws(
-    sizes=np.array([[0.7, 3.6, 1.3], [0.22, 9.0, 5.0], [0.08, 0.0, 120.0]]),
-    hazards=np.array([[0.55, 0.06], [0.2, 0.8], [0.03, 4.0]]),
-    drifts=np.array([[0.13, 4.0, 0.35], [0.04, 7.0, 0.15], [0.04, 10.0, 0.6], [0.01, 30.0, 0.1]]),
+    sizes=np.array([[0.6, 3.8, 1.2], [0.34, 8.0, 3.5], [0.06, 0.0, 120.0]]),
+    hazards=np.array([[0.35, 0.08], [0.25, 1.0], [0.02, 4.0]]),
+    drifts=np.array([[0.22, 5.0, 0.4], [0.1, 7.0, 0.25], [0.05, 12.0, 0.5], [0.01, 30.0, 0.1]]),
     births=0.15,
-    ends=0.5,
+    ends=0.6,
 )
 
 
 @on_matrices
 def weigh(
-    scores: np.ndarray, information: np.ndarray, widths: np.ndarray, laws: Laws, out: np.ndarray
+    history: np.ndarray, signals: np.ndarray, widths: np.ndarray, laws: Laws, out: np.ndarray
 ) -> None:
-    """Fill `out`, (signals, 5), from `scores` and `information`, (signals, bins), oldest first.
+    """Fill `out`, (signals, 5), from the scores and information in `history`, (2, all, bins).
 
     A bin's score is normal, with the mean weight * information and the variance information. The
     Bayes factor is against a weight that was always 0. SIGN is P(positive) - P(negative).
     """
-    for signal in range(len(scores)):
-        first = 0
-        while information[signal, first] <= 0:
-            first += 1
-        own, known, total = scores[signal, first:], information[signal, first:], out[signal]
+    for place, signal in enumerate(signals):
+        first, years, yearly = len(widths), 0.0, 0.0
+        for index in range(len(widths)):
+            if history[1, signal, index] > 0:
+                first = min(first, index)
+                years, yearly = years + widths[index], yearly + history[1, signal, index]
+        yearly, count, total = math.sqrt(yearly / years), len(widths) - first, out[place]
         # Likelihoods are held relative to the best possible one, so that none overflows.
-        best = np.zeros(len(own))
-        for index in range(len(own)):
-            if known[index] > 0:
-                best[index] = 0.5 * own[index] ** 2 / known[index]
-        total[:] = 0.0
+        own, known, best, bound = np.zeros(count), np.zeros(count), np.zeros(count), 0.0
+        for index in range(count):
+            own[index] = history[0, signal, first + index] / yearly
+            known[index] = history[1, signal, first + index] / yearly**2
+            best[index] = 0.5 * own[index] ** 2 / known[index] if known[index] > 0 else 0.0
+            bound += best[index]
+        for column in range(5):
+            total[column] = 0.0
         _add_changes(own, known, widths[first:], best, laws, total)
         for law in laws.drifts:
-            _add_drift(own, known, widths[first:], best.sum(), law, total)
+            _add_drift(own, known, widths[first:], bound, law, total)
         likelihood = max(total[0], 1e-300)
-        for column in range(1, 5):
-            total[column] /= likelihood
-        total[LOG_BAYES_FACTOR] = math.log(likelihood) + best.sum()
+        total[LOG_BAYES_FACTOR] = math.log(likelihood) + bound if total[0] > 0 else -700.0
+        total[ALIVE] /= likelihood
+        total[MEAN] /= likelihood * yearly
+        total[SQUARE] /= likelihood * yearly**2
+        total[SIGN] /= likelihood
 
 
 @on_matrices

@@ -1,5 +1,6 @@
 """The forecast that keeps learning, for one pair, a pool or a portfolio."""
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
@@ -21,9 +22,12 @@ from reinforge.settings.forecast import ForecastSettings
 
 FORMAT = 1
 WHOLE, MARKET, RELATIVE = "return", "market", "relative"
-# The prior odds of an edge in each part, for each unit of `significance`. Measured so that noise
-# is claimed about as often as that setting says: see `benchmarks.fair`.
-_PRIOR_ODDS = {WHOLE: 6.0, MARKET: 2.0, RELATIVE: 4.0}
+# For each unit of `significance`, the prior odds of an edge. The market's are higher, since it is
+# seen only once a candle, and a book that times it is cheap to hold.
+_PRIOR_ODDS = {WHOLE: 33.0, MARKET: 60.0, RELATIVE: 33.0}
+# A claim needs a Bayes factor of this over `significance`. Ville's inequality would ask for 1 to
+# watch for ever, and a year has a part of that risk: see `benchmarks.fair`.
+_CLAIM = 0.4
 
 
 class Forecasts(NamedTuple):
@@ -130,9 +134,7 @@ class OnlineForecast:
         if stop <= first:
             return self
         regressors, tracker, steps = deepcopy(self.regressors), deepcopy(self.tracker), []
-        columns, layouts, days = tracker.columns(panel.pairs), self.layouts, self.minutes / 1440
-        odds = [self.significance * _PRIOR_ODDS[part] for part in self.parts]
-        rules = Rules(length * days / 365, days, 0.0, self.interactions, self.is_strict)
+        columns, layouts = tracker.columns(panel.pairs), self.layouts
         for regressor in regressors:
             regressor.age(first)
         self._meet_new_pairs(tracker, panel, columns, first * length - panel.origin)
@@ -149,10 +151,9 @@ class OnlineForecast:
             else:
                 units = _rows(panel.candles["volatility"], row - DELAY, row + length - DELAY)
                 outcomes = [tracker.whole(returns, units, columns, self.minutes)]
-            for index, regressor in enumerate(regressors):
+            for index, rules in enumerate(self._rules(regressors)):
                 shown = _shown(self.parts[index], features, usable)
-                own = rules._replace(prior_odds=odds[index])
-                regressor.learn(layouts[index], *shown, outcomes[index], own)
+                regressors[index].learn(layouts[index], *shown, outcomes[index], rules)
             scales = np.array([tracker.betas(), tracker.relative_units()], np.float32)
             estimates = tuple(regressor.estimate for regressor in regressors)
             steps.append(Step((period + 1) * length, estimates, tracker.market_unit(), scales))
@@ -324,6 +325,28 @@ class OnlineForecast:
         except KeyError as error:
             raise DamagedFileError(f"The stored forecast lacks {error}. Train again.") from error
         return cls(**plain, regressors=tuple(regressors), tracker=tracker, steps=steps)
+
+    def _rules(self, regressors: Sequence[Regressor]) -> list[Rules]:
+        """A feature bears on the market as far as the pairs share it, and otherwise on their own."""
+        plausible = [np.ones(len(self.feature_names))]
+        if len(regressors) > 1:
+            shared = (regressors[0].estimate.spreads / regressors[1].estimate.spreads) ** 2
+            plausible = [shared.clip(0.02, 1), (1 - shared).clip(0.02, 1)]
+        days = self.minutes / 1440
+        years = update_period(self.minutes) * days / 365
+        claim = math.log(_CLAIM * len(regressors) / self.significance)
+        return [
+            Rules(
+                years,
+                days,
+                self.significance * _PRIOR_ODDS[part],
+                claim,
+                own,
+                self.interactions,
+                self.is_strict,
+            )
+            for part, own in zip(self.parts, plausible, strict=True)
+        ]
 
     def _columns(self, panel: Panel) -> np.ndarray:
         places = {pair: place for place, pair in enumerate(self.tracker.pairs.tolist())}

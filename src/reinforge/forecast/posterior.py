@@ -8,20 +8,31 @@ The odds of an edge are a mixture of likelihood ratios against "none", each a pr
 made before their outcomes. Such a mixture may be looked at every day (Ville's inequality).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from reinforge.compiled import on_matrices, vectorised
 from reinforge.forecast import dynamics
 from reinforge.forecast.dynamics import ALIVE, LOG_BAYES_FACTOR, MEAN, SIGN, SQUARE
 
 _MOST_SIGNALS = 8  # in a model
-_SHORTLIST = 10  # signals that are weighed at each step; the others count as 0, which is cautious
-_FURTHER = 0.7  # the prior odds of one more signal, beside a live one
+_SHORTLIST = 8  # signals that are weighed at each step; the others count as 0, which is cautious
+_FURTHER = 1.0  # the prior odds of one more signal, beside a live one
 _COLLINEAR = 0.02  # a signal with less than this share of its variance left is a copy
-_NEGLIGIBLE = 0.01  # of the posterior
+_UNSTEADY = 0.25  # of what one signal explains of another, this share may fail in a single bin
+_NEGLIGIBLE = math.log(0.02)  # of the posterior
 _WILD = 3.0  # a bin whose scores vary this many times more than usual counts for less
+_FEW_DATES = 30.0  # fewer than this say little of how the scores vary
 _TINY = 1e-30
+
+
+class Prior(NamedTuple):
+    odds: float  # of an edge
+    shares: np.ndarray  # (signals,) they split those odds
+    # This signal changes through time, so its history is comparable with none, and it joins none.
+    lone: int
 
 
 class Posterior(NamedTuple):
@@ -29,13 +40,14 @@ class Posterior(NamedTuple):
     deviations: np.ndarray  # (signals,)
     alive: float  # the probability that some weight is not 0 now
     belief: float  # the same, less the chance that its sign is mistaken
-    log_odds: float  # of `alive`, which rounds to 1
+    log_evidence: float  # the Bayes factor of an edge now, against never having had one
 
 
 class _Step(NamedTuple):
-    signals: np.ndarray  # (shortlist,) the best first
+    signals: np.ndarray  # (shortlist,)
+    best: int  # the place in that list of the one that later steps build on
     log_weights: np.ndarray  # of the model that each one completes
-    moments: np.ndarray  # (shortlist, 5) as `dynamics.weigh` gives them, in the signals' units
+    moments: np.ndarray  # (shortlist, 5) as `dynamics.weigh` gives them
     loadings: np.ndarray  # (all signals,) on what was left of the best one
 
 
@@ -43,100 +55,148 @@ def infer(
     sums: np.ndarray,
     widths: np.ndarray,
     gram: np.ndarray,
-    shares: np.ndarray,
+    dates: np.ndarray,
     lives: np.ndarray,
-    prior_odds: float,
-    lone: int,
+    prior: Prior,
 ) -> Posterior:
     """Return the posterior of the present weights.
 
     `sums` is a history, (3, bins, signals), whose bins last `widths` years. `gram` is the signals'
-    mean products, in units of the noise's variance. `shares` splits the `prior_odds` of an edge
-    among the signals, and `lives` are the candles for which each persists. The signal `lone`
-    changes through time, so its history cannot be compared with another's, and it joins no other.
+    mean products, in units of the noise's variance. Each signal has been seen on so many `dates`,
+    and persists for so many candles as `lives` says.
     """
-    scores, information, squares = sums
-    # Correlated pairs and fat tails make the scores vary more than independent rows would.
-    usual = squares.sum(axis=0) / (information.sum(axis=0) + _TINY)
-    dispersion = np.maximum(usual, squares / (_WILD * information + _TINY)) + _TINY
-    spreads = np.sqrt(gram.diagonal()) + _TINY
-    left = 1.0 * ((usual > 0) & (shares > 0) & (gram.diagonal() > 0))  # of each one's variance
-    log_shares = np.log(shares + _TINY)
+    count, log_shares = len(lives), np.log(prior.shares + _TINY)
+    scaled, usual = np.empty((2, count, len(widths))), np.empty(count)
+    _standardise(sums, dates, scaled, usual)
+    left = 1.0 * ((usual > 0) & (prior.shares > 0) & (gram.diagonal() > 0))  # of each variance
+    factors, promise = np.empty((_MOST_SIGNALS, count)), np.empty(count)
 
     steps: list[_Step] = []
-    factors: list[np.ndarray] = []  # the rows of the correlations' Cholesky factor
     log_path, log_total, dead = 0.0, 0.0, 1.0
-    while len(steps) < _MOST_SIGNALS and log_path > log_total + np.log(_NEGLIGIBLE):
-        free = np.where(left > _COLLINEAR, log_shares, -np.inf)
-        signals, moments = _weigh_best(scores / dispersion, information / dispersion, widths, free)
-        if not len(signals):
+    while len(steps) < _MOST_SIGNALS and log_path > log_total + _NEGLIGIBLE:
+        _scan(scaled, left, log_shares, promise)
+        signals = (-promise).argsort(kind="stable")[:_SHORTLIST]
+        if not len(signals := signals[promise[signals] > -np.inf]):
             break
-        odds = dead * prior_odds + (1 - dead) * _FURTHER
-        log_weights = log_path + np.log(odds) + log_shares[signals] + moments[:, LOG_BAYES_FACTOR]
-        order = np.argsort(np.where(signals == lone, np.inf, -log_weights), kind="stable")
-        signals, moments, log_weights = signals[order], moments[order], log_weights[order]
-        best, log_path, dead = signals[0], log_weights[0], dead * (1 - moments[0, ALIVE])
+        moments = np.empty((len(signals), 5))
+        dynamics.weigh(scaled, signals, widths, dynamics.LAWS, moments)
+        log_odds = math.log(dead * prior.odds + (1 - dead) * _FURTHER)
+        log_weights = log_path + log_odds + log_shares[signals] + moments[:, LOG_BAYES_FACTOR]
+        best = int(np.where(signals == prior.lone, -np.inf, log_weights).argmax())
+        log_path, dead = log_weights[best], dead * (1 - moments[best, ALIVE])
         log_total = np.logaddexp(log_total, np.logaddexp.reduce(log_weights))
 
-        factor = gram[best] / (spreads * spreads[best]) - sum(own * own[best] for own in factors)
-        factors.append(factor := factor / np.sqrt(left[best]))
-        loadings = factor * spreads / (np.sqrt(left[best]) * spreads[best])
-        steps.append(_Step(signals, log_weights, moments, loadings))
+        loadings, own = np.empty(count), factors[: len(steps) + 1]
+        _partial_out(signals[best], gram, lives, scaled, usual, left, own, loadings)
+        left[prior.lone] = 0.0
+        steps.append(_Step(signals, best, log_weights, moments, loadings))
 
-        partial = np.clip(factor / np.sqrt(np.maximum(left, _COLLINEAR)), -1, 1)
-        partial[[best, lone]] = 1.0
-        own = information[:, best, None]
-        scores = scores - partial * np.sqrt(information / (own + _TINY)) * scores[:, best, None]
-        scores *= own > 0
-        information = information * (1 - partial**2) * (own > 0)
-        # In a single bin, two slow signals are correlated by chance.
-        explained = (moments[0, MEAN] * spreads[best]) ** 2 * left[best]
-        dispersion = dispersion * (1 + explained * np.minimum(lives, lives[best]))
-        left = left * (1 - partial**2)
-    return _average(steps, log_total, len(shares))
+    weights, deviations, alive, belief = _average(steps, log_total, count)
+    log_evidence = math.log(max(alive, _TINY)) + log_total - math.log(prior.odds)
+    return Posterior(weights, deviations, min(alive, 1.0), min(belief, 1.0), log_evidence)
 
 
-def _weigh_best(
-    scores: np.ndarray, information: np.ndarray, widths: np.ndarray, log_shares: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Weigh the signals that do best over some stretch from the start, or up to now."""
-    recent, known = np.cumsum(scores[::-1], axis=0), np.cumsum(information[::-1], axis=0)
-    floor = 0.02 * known[-1] + _TINY  # so that luck over a few days does not fill the list
-    earlier = (recent[-1] - recent) ** 2 / (known[-1] - known + floor)
-    promise = 0.5 * np.maximum(recent**2 / (known + floor), earlier).max(axis=0) + log_shares
-    promise[known[-1] <= 0] = -np.inf
-    signals = np.argsort(-promise, kind="stable")[:_SHORTLIST]
-    signals = signals[np.isfinite(promise[signals])]
-
-    scores, information = scores.T[signals], information.T[signals]
-    yearly = np.sqrt(known[-1, signals] / ((information > 0) @ widths))[:, None]
-    moments = np.empty((len(signals), 5))
-    dynamics.weigh(
-        np.ascontiguousarray(scores / yearly),
-        np.ascontiguousarray(information / yearly**2),
-        widths,
-        dynamics.LAWS,
-        moments,
-    )
-    moments[:, [MEAN, SQUARE]] /= yearly ** [1, 2]
-    return signals, moments
-
-
-def _average(steps: list[_Step], log_total: float, count: int) -> Posterior:
-    """Average the models. Each step's signals are coefficients of what earlier steps left."""
+def _average(
+    steps: list[_Step], log_total: float, count: int
+) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """Average the models. Each step's weights are those of what the earlier steps left."""
     weights, variances = np.zeros((2, count))
     deeper = alive = belief = 0.0  # summed over the models of this step and the later ones
-    for step in reversed(steps):
-        chances, best = np.exp(step.log_weights - log_total), step.signals[0]
-        chances[0] += deeper
-        means = chances * step.moments[:, MEAN]
-        variances[step.signals] += chances * step.moments[:, SQUARE] - means**2
-        weights[best] -= step.loadings @ weights
-        weights[step.signals] += means
-        sure = np.abs(step.moments[:, SIGN])
-        alive = chances @ step.moments[:, ALIVE] + (1 - step.moments[0, ALIVE]) * alive
-        belief = chances @ sure + (1 - sure[0]) * belief
+    for signals, best, log_weights, moments, loadings in reversed(steps):
+        chances = np.exp(log_weights - log_total)
+        chances[best] += deeper
+        means, sure = chances * moments[:, MEAN], np.abs(moments[:, SIGN])
+        variances[signals] += chances * moments[:, SQUARE] - means**2
+        weights[signals[best]] -= loadings @ weights
+        weights[signals] += means
+        alive = chances @ moments[:, ALIVE] + (1 - moments[best, ALIVE]) * alive
+        belief = chances @ sure + (1 - sure[best]) * belief
         deeper = chances.sum()
-    log_odds = np.log(max(alive, _TINY)) - np.log(max(1 - alive, 1e-15))
-    deviations = np.sqrt(np.maximum(variances, 0))
-    return Posterior(weights, deviations, min(alive, 1.0), min(belief, 1.0), float(log_odds))
+    return weights, np.sqrt(np.maximum(variances, 0)), alive, belief
+
+
+@vectorised
+def _standardise(
+    sums: np.ndarray, dates: np.ndarray, scaled: np.ndarray, usual: np.ndarray
+) -> None:
+    """Fill `scaled`, (2, signals, bins), with scores whose variance is their information.
+
+    Correlated pairs and fat tails make scores vary more than independent rows would, `usual` times.
+    """
+    for signal in range(sums.shape[2]):
+        information = squares = 0.0
+        for index in range(sums.shape[1]):
+            information, squares = (
+                information + sums[1, index, signal],
+                squares + sums[2, index, signal],
+            )
+        doubt = _FEW_DATES / max(dates[signal], 1.0)
+        usual[signal] = (squares / information) * (1 + doubt) + doubt if squares > 0 else 0.0
+        for index in range(sums.shape[1]):
+            wild = sums[2, index, signal] / (_WILD * sums[1, index, signal] + _TINY)
+            share = 1 / (max(usual[signal], wild) + _TINY)
+            scaled[0, signal, index] = share * sums[0, index, signal]
+            scaled[1, signal, index] = share * sums[1, index, signal]
+
+
+@vectorised
+def _scan(scaled: np.ndarray, left: np.ndarray, log_shares: np.ndarray, out: np.ndarray) -> None:
+    """Rate each signal by its best stretch from the start, or up to now."""
+    for signal in range(len(left)):
+        total = known = best = score = seen = 0.0
+        for index in range(scaled.shape[2]):
+            total, known = total + scaled[0, signal, index], known + scaled[1, signal, index]
+        floor = 0.02 * known + _TINY  # so that luck over a few days does not fill the list
+        for index in range(scaled.shape[2]):
+            since = (total - score) ** 2 / (known - seen + floor)
+            best = max(best, score**2 / (seen + floor), since)
+            score, seen = score + scaled[0, signal, index], seen + scaled[1, signal, index]
+        is_free = left[signal] > _COLLINEAR and known > 0
+        out[signal] = 0.5 * best + log_shares[signal] if is_free else -np.inf
+
+
+@on_matrices
+def _partial_out(
+    best: int,
+    gram: np.ndarray,
+    lives: np.ndarray,
+    scaled: np.ndarray,
+    usual: np.ndarray,
+    left: np.ndarray,
+    factors: np.ndarray,
+    loadings: np.ndarray,
+) -> None:
+    """Take the signal `best` out of the others' histories, and fill in their `loadings` on it.
+
+    `factors` are the rows of the correlations' Cholesky factor, of which the last is filled in.
+    """
+    size = math.sqrt(gram[best, best] * left[best])
+    for signal in range(len(left)):
+        spread = math.sqrt(gram[signal, signal]) + _TINY
+        factor = gram[best, signal] / (spread * math.sqrt(gram[best, best]))
+        for earlier in range(len(factors) - 1):
+            factor -= factors[earlier, signal] * factors[earlier, best]
+        # The Gram sums of a young slot are of other rows, so they may not quite fit the rest.
+        most = 0.999 * math.sqrt(left[signal])
+        factors[-1, signal] = factor = min(max(factor / math.sqrt(left[best]), -most), most)
+        loadings[signal] = factor * spread / size
+        if signal == best or left[signal] <= _COLLINEAR:
+            continue
+        partial = factor / math.sqrt(left[signal])
+        kept = 1 - partial**2
+        wider = 1 + _UNSTEADY * partial**2 / kept
+        wider *= 1 + partial**2 * max(usual[best] / usual[signal] - 1, 0.0)
+        loading = partial * math.sqrt(usual[best] / usual[signal])
+        life = min(lives[signal], lives[best]) * size**2
+        for index in range(scaled.shape[2]):
+            known, own = scaled[1, best, index] + _TINY, scaled[1, signal, index]
+            # Within a short bin, slow signals are correlated by chance, and share its luck.
+            luck = scaled[0, best, index] ** 2 / known * min(life / known, 1.0)
+            # Where the best was not yet seen, only what is unlike it can be judged.
+            share = 1 / (wider * (1 + luck)) if known > _TINY else kept**8
+            taken = loading * math.sqrt(own / known) * scaled[0, best, index]
+            scaled[0, signal, index] = share * (scaled[0, signal, index] - taken)
+            scaled[1, signal, index] = share * kept * own
+        usual[signal] *= wider
+        left[signal] *= kept
+    left[best] = 0.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from reinforge.forecast.history import SCORE, SQUARES, bin_edges, rebinned
 from reinforge.forecast.outcomes import Outcomes
-from reinforge.forecast.posterior import infer
+from reinforge.forecast.posterior import Prior, infer
 from reinforge.forecast.screen import Screen
 from reinforge.forecast.signals import (
     BINS,
@@ -23,8 +23,9 @@ from reinforge.forecast.signals import (
 REACH = LAGS[-1]  # the rows that are read before a period's first
 RECENT_PERIODS = 32  # whose features' moments are kept, to match two scalings
 
-CLAIM, RETRACT = 0.6, 0.2  # the beliefs at which an edge is claimed, and given up
-_LEAST_BELIEF, _FULL_BELIEF = 0.1, 0.6  # between which the forecast grows from 0 to its whole
+# Between these the forecast grows from 0 to its whole. A claim needs the second, and ends at the
+# first.
+_LEAST_BELIEF, _FULL_BELIEF = 0.3, 0.7
 _DISCOUNT = 0.5 ** (1 / 256)  # a period, of all but the history
 _BLOCK_VALUES = 2**18  # signals that are made at a time, which bounds memory
 _GRAM_ROWS = 128  # of a period, at most
@@ -36,6 +37,8 @@ class Rules(NamedTuple):
     years: float  # that a period lasts
     days: float  # that a candle lasts
     prior_odds: float
+    claim: float  # the log of the Bayes factor that a claim needs
+    plausible: np.ndarray  # (F,) from 0 to 1: how far each feature bears on this kind of return
     interactions: bool
     is_strict: bool  # the forecast is 0 unless an edge is claimed
 
@@ -200,24 +203,28 @@ class Regressor:
         recipe, decays = self._recipe(layout), self._decays()
         lives = 1 / (1e-4 - np.expm1(layout.decays(recipe, decays)[0]))
         gram = self.mean_gram()
-        shares = layout.shares(recipe, lives * rules.days)
+        shares = layout.shares(recipe, lives * rules.days, rules.plausible)
         widths = rules.years * np.diff(self.edges)
-        found = infer(self.history, widths, gram, shares, lives, rules.prior_odds, layout.blend)
+        dates = self.record[3] * self.seen / max(self.seen.max(), 1)
+        found = infer(
+            self.history, widths, gram, dates, lives, Prior(rules.prior_odds, shares, layout.blend)
+        )
 
         scales = np.sqrt(gram.diagonal())
         sizes = np.abs(found.weights) * scales
         weights = np.where(sizes >= _SMALL * sizes.max(), found.weights, 0).astype(np.float32)
-        claimed = found.belief >= (RETRACT if self.estimate.claimed else CLAIM)
         size = min(max((found.belief - _LEAST_BELIEF) / (_FULL_BELIEF - _LEAST_BELIEF), 0), 1)
+        claimed = (
+            size > 0 if self.estimate.claimed else size == 1 and found.log_evidence >= rules.claim
+        )
         size *= claimed or not rules.is_strict
         gain = size / max(found.alive, size, 1e-9)
         strength = gain * np.sqrt(max(weights @ gram @ weights, 0))
-        log_evidence = found.log_odds - np.log(rules.prior_odds)
         return Estimate(
             *recipe,
             decays,
             *(weights, found.deviations.astype(np.float32), scales),
-            *np.array([gain, strength, size, found.belief, log_evidence]),
+            *np.array([gain, strength, size, found.belief, found.log_evidence]),
             np.array(claimed),
         )
 

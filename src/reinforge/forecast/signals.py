@@ -19,6 +19,7 @@ NO_FEATURE = -1
 _BIN_WIDTH = 0.4  # in deviations
 _LIMIT = 10.0  # as for scaled features
 _RAMP = 0.7  # the deviations over which a tail sets in
+_ENOUGH = 0.25  # of the features: if so many are plausible, they share the whole prior
 _LONGEST_LIFE = 4.0  # days; a signal that lasts longer is no likelier to pay its costs
 # Autocorrelations are worked out at these lags, and interpolated between them.
 _GRID = np.unique(np.r_[np.arange(9), np.geomspace(8, 2**17, 57).round()])
@@ -121,14 +122,16 @@ class Layout:
         own = [family.power * logs for family in self.families]
         return np.column_stack([*own, np.zeros(len(LAGS)), blend, logs[:, feature] + turned])
 
-    def shares(self, recipe: Recipe, days: np.ndarray) -> np.ndarray:
+    def shares(self, recipe: Recipe, days: np.ndarray, plausible: np.ndarray) -> np.ndarray:
         """Split the prior among the signals, given the `days` for which each one lasts.
 
         Slow features get more of it. A faint edge pays its costs only if it is slow, and a fast one
-        that pays is strong enough to be found with little of the prior.
+        that pays is strong enough to be found with little of the prior. So do `plausible` ones,
+        (F,); where few are, some of the prior is left unspent.
         """
         features = np.minimum(days[: self.width], _LONGEST_LIFE) ** 0.8
-        own = np.outer([family.share for family in self.families], features / features.sum())
+        features *= plausible / max(features @ plausible, _ENOUGH * features.sum())
+        own = np.outer([family.share for family in self.families], features)
         slots = _SLOT_SHARE * (recipe.slots[:, 0] != NO_FEATURE)
         return np.concatenate([own.ravel(), [_DRIFT_SHARE, _BLEND_SHARE], slots])
 
