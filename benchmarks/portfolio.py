@@ -1,7 +1,7 @@
 """The portfolio's Planner on generated markets, in walk forwards of the API.
 
 python -m benchmarks.portfolio RESULTS.jsonl [--markets ...] [--seeds ...] [--law pairs=8 ...]
-    [--portfolio max_net=0 ...]
+    [--portfolio max_net=0 ...] [--window-days 360]
 
 Each walk's result is added to the file, and one that is there already is not run again.
 """
@@ -17,18 +17,17 @@ import pandas as pd
 import reinforge
 from benchmarks.portfolio_markets import MARKETS
 
-WINDOW_DAYS = 90
 GRACE_DAYS = 120  # after an edge ends, before its fees count
-# No limit binds, as none does for the optimum.
-PORTFOLIO = {"target_volatility": 0.15, "max_gross": 4, "max_net": 4, "max_weight": 1}
+# The limits seldom bind, and none does for the optimum.
+PORTFOLIO = {"target_volatility": 0.15, "max_gross": 2, "max_net": 2, "max_weight": 1}
 
 
-def walk(book, portfolio=PORTFOLIO, **rl):
+def walk(book, portfolio=PORTFOLIO, window_days=90, **rl):
     market = book.market
     data = reinforge.Dataset.from_frames(book.frames, market.fee, can_short=True)
     config = {
         "train_period_days": market.train_days,
-        "backtest_period_days": WINDOW_DAYS,
+        "backtest_period_days": window_days,
         "activate_tensorboard": False,
         "rl_config": {"model_type": "Planner", "portfolio": portfolio, "progress_bar": False, **rl},
     }
@@ -46,9 +45,9 @@ def score(book, weights, target):
     return result | {"fees": fees.mean() * market.candles_in(365)}
 
 
-def measure(name, seed, law, changes):
+def measure(name, seed, law, changes, window_days):
     book, portfolio = replace(MARKETS[name], **law).generate(seed), PORTFOLIO | changes
-    run = walk(book, portfolio)
+    run = walk(book, portfolio, window_days)
     orders = len(run.fills) / book.market.pairs / book.market.trade_days
     weights = book.decided(run.weights)
     return score(book, weights, portfolio["target_volatility"]) | {"orders": orders}
@@ -78,8 +77,10 @@ def main():
     parser.add_argument("--seeds", nargs="+", type=int, default=range(700, 705))
     parser.add_argument("--law", nargs="+", default=[], help="fields of PortfolioMarket")
     parser.add_argument("--portfolio", nargs="+", default=[], help="keys of rl_config.portfolio")
+    parser.add_argument("--window-days", type=int, default=90)
     options = parser.parse_args()
     variant = {"law": assignments(options.law), "changes": assignments(options.portfolio)}
+    variant["window_days"] = options.window_days
     options.results.touch()
     rows = [json.loads(line) for line in options.results.read_text().splitlines()]
     rows = [row for row in rows if row["variant"] == variant]

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from freqtrade.data.history import get_datahandler, load_pair_history
-from freqtrade.enums import CandleType
+from freqtrade.enums import CandleType, TradingMode
 
 import reinforge
 from reinforge.cli.init import template, write_templates
@@ -101,7 +101,9 @@ def main():
         options.datadir.resolve(),
         CandleType.FUTURES if options.futures else CandleType.SPOT,
     )
-    pairs = sorted(get_datahandler(datadir).ohlcv_get_pairs(datadir, "1h", kind))
+    mode = TradingMode.FUTURES if options.futures else TradingMode.SPOT
+    stored = get_datahandler(datadir).ohlcv_get_available_data(datadir, mode)
+    pairs = sorted(pair for pair, *own in stored if own == ["1h", kind])
     run = walk_example(
         datadir,
         options.folder.resolve(),
@@ -119,7 +121,7 @@ def main():
         return pd.DataFrame({pair: rows.set_index("date")[column] for pair, rows in frames.items()})
 
     opens = table(kind, "open").reindex(run.weights.index)
-    funding = table(CandleType.FUNDING_RATE, "open") if options.futures else 0 * opens
+    funding = table(CandleType.FUNDING_RATE, "funding_rate") if options.futures else 0 * opens
     funding = funding.reindex(opens.index).fillna(0.0)
     books = {"the portfolio example": run.weights.fillna(0.0)}
     books |= {name: own.shift(freq="1h") for name, own in rules(table(kind, "close")).items()}
