@@ -8,6 +8,7 @@ from freqtrade.persistence import LocalTrade
 from freqtrade.strategy import IStrategy
 
 from reinforge.data.signals import SIGNALS
+from reinforge.freqai.backtest.folding import fold_orders
 from reinforge.freqai.backtest.follower import PairFollower
 from reinforge.freqai.inputs.signals import SignalTable, has_own_signals
 from reinforge.freqai.internals import TAGS
@@ -97,7 +98,8 @@ class BookFollower:
         self._is_decided = np.zeros(shape[0], np.bool_)
         self._row = self._n_closed = 0
         self._reads_actions = any(leg.plan.source.reads_earlier_actions for leg in self._legs)
-        self._is_read = self._reads_actions or _has_callbacks(strategy)
+        self._has_callbacks = _has_callbacks(strategy)
+        self._is_read = self._reads_actions or self._has_callbacks
 
     def decide(self, close: int, listed: Sequence[str]) -> None:
         """Decide at the timestamp `close`, for the pairs that the pairlist has `listed`."""
@@ -105,6 +107,8 @@ class BookFollower:
         if self.orders.has_asked:
             self.orders.note_orders([*trades, *LocalTrade.bt_trades[self._n_closed :]])
         self._n_closed, paused = len(LocalTrade.bt_trades), self.orders.end(close)
+        for trade in () if self._has_callbacks else trades:  # those are shown the real orders
+            fold_orders(trade)
         self._row = row = (close - self._first) // self._seconds
         if not 0 <= row < len(self._prices) - 1:
             return
