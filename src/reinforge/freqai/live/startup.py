@@ -91,7 +91,8 @@ def warm_up() -> None:
     candles = np.zeros(64, dtype=CANDLE)
     for name in ("open", "high", "low", "close", "volatility", "usable"):
         candles[name] = 1
-    markets = (Market(candles, np.ones((64, 1), np.float32), make_rules(fee=0)),)
+    features = np.ones((64, 1), np.float32)
+    markets = (Market(candles, features, make_rules(fee=0), feature_names=("%-one",)),)
     fit(Job(load_settings({"rl_config": {"train_cycles": 1}}), markets, markets, seed=0))
 
 
