@@ -22,9 +22,9 @@ from reinforge.settings.forecast import ForecastSettings
 
 FORMAT = 1
 WHOLE, MARKET, RELATIVE = "return", "market", "relative"
-# For each unit of `significance`, the prior odds of an edge. The market's are higher, since it is
-# seen only once a candle, and a book that times it is cheap to hold.
-_PRIOR_ODDS = {WHOLE: 33.0, MARKET: 60.0, RELATIVE: 33.0}
+# For each unit of `significance`, the prior odds of an edge. They are higher where a book is cheap
+# to hold and evidence is scarce, as for the market, and where only a claim trades.
+_PRIOR_ODDS = {WHOLE: 33.0, MARKET: 60.0, RELATIVE: 18.0}
 # A claim needs a Bayes factor of this over `significance`. Ville's inequality would ask for 1 to
 # watch for ever, and a year has a part of that risk: see `benchmarks.fair`.
 _CLAIM = 0.4

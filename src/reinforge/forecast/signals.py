@@ -129,10 +129,12 @@ class Layout:
         that pays is strong enough to be found with little of the prior. So do `plausible` ones,
         (F,); where few are, some of the prior is left unspent.
         """
-        features = np.minimum(days[: self.width], _LONGEST_LIFE) ** 0.8
+        lasting = np.minimum(days, _LONGEST_LIFE) ** 0.8
+        features = lasting[: self.width].copy()
         features *= plausible / max(features @ plausible, _ENOUGH * features.sum())
         own = np.outer([family.share for family in self.families], features)
         slots = _SLOT_SHARE * (recipe.slots[:, 0] != NO_FEATURE)
+        slots *= lasting[self.slots] / lasting[: self.width].max()
         return np.concatenate([own.ravel(), [_DRIFT_SHARE, _BLEND_SHARE], slots])
 
     def persistence(self, decays: np.ndarray, signals: np.ndarray, lags: np.ndarray) -> np.ndarray:
