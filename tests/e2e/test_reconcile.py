@@ -72,6 +72,6 @@ def test_the_bot_equals_its_backtest_until_each_planted_cause(book):
     found, said = causes_in(said), " ".join(said.split())
     for cause, first in ("refused or unfilled orders", REJECTED), ("your own orders", BY_HAND):
         assert f"{cause} {found.pop(cause):+,.2f} USDT {first:%F %R}" in said
-    assert sum(map(abs, found.values())) < 5 and "no longer the bot's" not in said
+    assert sum(map(abs, found.values())) < 0.05 and "no longer the bot's" not in said
     assert f"the bot made {WALLET * book.bot.total_return:+,.2f} USDT" in said
     assert "your own orders" in (book.user.live_models / "reconciliation.html").read_text("utf-8")

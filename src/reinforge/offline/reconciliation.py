@@ -12,6 +12,7 @@ from reinforge.errors import DataError, ReinforgeError
 from reinforge.freqai.model import adapter_of
 from reinforge.models.model import POOLED
 from reinforge.models.recipe import FEATURES, RULES, VERSION
+from reinforge.models.store import stored_names
 from reinforge.models.traded import traded_models
 from reinforge.offline.backtest import offline_backtesting
 from reinforge.records.markets import BotMarkets
@@ -61,6 +62,8 @@ def backtest_bot(
     with offline_backtesting(config, datadir, f"{start}-{stop}", set_up) as backtesting:
         adapter = adapter_of(backtesting.strategy)
         adapter.given_models.update(_window_models(root, [*bot.candles, POOLED], start, stop))
+        # It would make the strategy's model anew, without those.
+        vars(backtesting)["_set_strategy"] = lambda strategy: None
         try:
             data, timerange = backtesting.load_bt_data()
             backtesting.backtest_one_strategy(backtesting.strategy, data, timerange)
@@ -69,6 +72,8 @@ def backtest_bot(
                 raise
             raise DataError(_download(datadir, "the bot's period and its training")) from error
         run = load_run(adapter.root, "backtest")
+        if stored_names(adapter.root):
+            raise ReinforgeError("The backtest trained models of its own. Please report this.")
         models = [own[-1].model for own in adapter.given_models.values() if own]
         changes = {name for model in models for name in adapter.recipe.changes_since(model.recipe)}
     changes -= {FEATURES, RULES, VERSION}  # the first two are known only with the candles
@@ -104,9 +109,9 @@ def _as_the_bot_began(
     equity = bot.info.wallet * (1 + bot.gains[: date_of(start)].sum())
     if "available_capital" in config:
         funds = {"available_capital": equity, "dry_run_wallet": equity}
-    else:  # a bot's starting balance leaves out the share that it may not trade
-        untradable = bot.info.wallet * (1 / config.get("tradable_balance_ratio", 0.99) - 1)
-        funds = {"dry_run_wallet": equity + untradable}
+    else:  # an earlier release did not note what the bot may not trade
+        usual = bot.info.wallet * (1 / config.get("tradable_balance_ratio", 0.99) - 1)
+        funds = {"dry_run_wallet": equity + (bot.info.untradable or usual)}
     fee = {} if markets.fee is None else {"fee": markets.fee}
     exchange = config["exchange"] | {"pair_whitelist": list(bot.candles), "pair_blacklist": []}
     freqai = config["freqai"]

@@ -34,6 +34,7 @@ class RunInfo(Document):
     source: Literal["freqtrade", "simulator"] = "freqtrade"
     charges_slippage: bool = False  # whether its gains are after `rl_config.slippage`
     wallet: float = 1.0  # at the start, in `currency`
+    untradable: float = 0.0  # what tradable_balance_ratio leaves out of a bot's `wallet`
     stake: float = 1.0
     currency: str = "stakes"
     features: list[str] = []  # without the name of the pair that each belongs to
@@ -186,6 +187,7 @@ class Run:
     def weights(self) -> pd.DataFrame:
         """The signed share of equity in each pair, after the orders at each candle's open."""
         equity = 1 + self.gains.cumsum() - self.gains + self.shares("gain_at_open").sum(axis=1)
+        equity += self.info.untradable / self.info.wallet  # a backtest's wallet includes it
         return self.shares("held").div(equity.where(equity > 0), axis=0)
 
     @cached_property

@@ -326,7 +326,9 @@ class LiveBot:
             self._record.save([period.describe(stood_aside) for period in periods])
 
     def _describe(self) -> RunInfo:
-        strategy = self._strategy
+        strategy, config = self._strategy, self._strategy.config
+        wallet = (strategy.wallets and strategy.wallets.get_starting_balance()) or self._stake
+        tradable = 1 if "available_capital" in config else config["tradable_balance_ratio"]
         return RunInfo(
             id="live",
             kind="live",
@@ -334,7 +336,8 @@ class LiveBot:
             complete=True,
             strategy=strategy.get_strategy_name(),
             settings=self._settings.model_dump(mode="json", exclude_unset=True),
-            wallet=(strategy.wallets and strategy.wallets.get_starting_balance()) or self._stake,
+            wallet=wallet,
+            untradable=wallet / tradable - wallet,
             stake=self._stake,
             currency=strategy.config["stake_currency"],
         )

@@ -12,7 +12,7 @@ from reinforge.records.run import Run
 
 NEARLY_ALL = 0.98  # of an order, since a fee in the coin and the amount's step take a little
 RESTING_SECONDS = 3  # after which an order did not fill at once
-_OTHER_FORECAST = 0.05  # of the forecasts' root mean square
+_SAME_FORECAST, _OTHER_FORECAST = 1e-4, 0.05  # of the forecasts' root mean square
 _ROUNDING = 1e-9
 _BY_THE_EXCHANGE = ["the exchange", "an order that has not filled"]
 _BY_OTHER_TRADES = ["max_open_trades", "the wallet", "a protection or a lock"]
@@ -135,13 +135,22 @@ class Evidence:
     def other_inputs(self) -> np.ndarray:
         """Where the two decided on other candles, or with other forecasts."""
         bot, backtest = self._bot, self._backtest
-        ours, theirs = bot("forecast", np.nan), backtest("forecast", np.nan)
-        typical = np.sqrt(np.mean(np.nan_to_num(theirs) ** 2))
-        differs = np.abs(ours - theirs) > _OTHER_FORECAST * typical
+        differs = self._forecast_gaps > _OTHER_FORECAST
         differs |= _shifted(self.other_candles) | (bot("usable") != backtest("usable"))
         differs &= ~self._is_offline
         # A book's decision for each pair rests on all of them.
         return differs | (self.is_portfolio & differs.any(axis=1, keepdims=True))
+
+    @cached_property
+    def slightly_other_inputs(self) -> np.ndarray:
+        """Where the forecasts differ by more than rounding, as when an indicator is young."""
+        differs = self._forecast_gaps > _SAME_FORECAST
+        return differs | (self.is_portfolio & differs.any(axis=1, keepdims=True))
+
+    @cached_property
+    def _forecast_gaps(self) -> np.ndarray:
+        ours, theirs = self._bot("forecast", np.nan), self._backtest("forecast", np.nan)
+        return np.abs(ours - theirs) / (np.sqrt(np.mean(np.nan_to_num(theirs) ** 2)) or _ROUNDING)
 
     @cached_property
     def other_candles(self) -> np.ndarray:

@@ -155,6 +155,8 @@ class _Gaps:
             return self._latest
         if is_same and not is_small and not self._ours.values[cell]:
             return _ONLY[Cause.UNFILLED]  # by the wallet, a callback or the least order
+        if evidence.slightly_other_inputs[cell]:
+            return _ONLY[Cause.INPUTS]
         if self._has_slipped.any() if is_book else self._has_slipped[pair]:
             return _ONLY[Cause.PRICES]
         return _ONLY[Cause.ROUNDING if is_same or is_book else Cause.INPUTS]
