@@ -3,12 +3,14 @@
 import shutil
 import threading
 
+import numpy as np
 import pandas as pd
 import pytest
 import time_machine
 
 from reinforge.bot import updates
 from reinforge.bot.keeper import ModelKeeper
+from reinforge.bot.paper import PaperTrading
 from reinforge.bot.retraining import THREAD_NAME
 from reinforge.bot.updates import CandlesAwaited
 from reinforge.errors import DataError
@@ -16,7 +18,9 @@ from reinforge.models.store import ModelFiles
 from reinforge.models.training_data import TrainingRequest
 from reinforge.models.updating import learned_until
 from reinforge.records.training import TrainingRecord, record_path
+from reinforge.trading.alarm import Alarm
 from reinforge.trading.inference import PredictionRequest
+from reinforge.walkforward.pair_walk import walk_pair
 from tests.support.learning import COLUMNS, LISTED, PAIRS, core_of, day, flat_predictions, walked
 
 HOUR = 3600
@@ -83,6 +87,8 @@ class Running:
             for pair in sorted(set(exchange.members("pooled")) - awaited - set(absent)):
                 data = exchange.between(pair, close - HELD * HOUR, close)
                 model = self.keeper.serve("pooled", [data], self.core.recipe, now)
+                if self.expected is None:  # a portfolio's decision is not the keeper's
+                    continue
                 last = slice(len(data.frame) - 1, len(data.frame))
                 predictions = self.core.predict(PredictionRequest(model, data, last))
                 self.seen[pair, close] = predictions[COLUMNS].iloc[0]
@@ -197,7 +203,7 @@ def test_it_goes_on_without_a_pair_that_stays_away(backtest, tmp_path, error, ho
     bot.exchange.errors[ETH] = error
 
     for minutes in range(0, 60 * hours + 21, 20):
-        assert bot.learned == day(60) if minutes in (20, 40) else True
+        assert minutes not in (20, 40) or bot.learned == day(60)
         assert not bot.loop(day(61) + 60 * minutes + 1, absent=[ETH])
     assert bot.learned == day(61)
     for minutes in 0, 20:  # it is not waited for again
@@ -218,3 +224,44 @@ def test_in_an_outage_it_trades_on_and_says_so_once_and_loses_no_candle(backtest
     bot.loop(now + 5 * HOUR)
 
     assert bot.differences(now + 5 * HOUR - 1).max() < 1e-5
+
+
+def test_a_portfolio_reaches_the_walks_state_through_a_pause_and_a_listing(tmp_path):
+    rl = {"portfolio": True, "freeze_model": True}
+    source = core_of(tmp_path / "backtest", rl_config=rl)
+    _, models = walked(source, 60, 80)
+    bot = Running((source, models, None), tmp_path / "bot", rl_config=rl)
+
+    for number in 61, 62, 74, 75, 76, 77, 78, 79, 80:
+        bot.loop(day(number) + 1)
+
+    state, expected = (own.latest().state() for own in (bot.keeper.models["pooled"], models[0][1]))
+    assert bot.learned == day(80) and state.keys() == expected.keys()
+    for name, values in expected.items():
+        if values.dtype.kind == "f":
+            np.testing.assert_allclose(state[name], values, rtol=1e-4, atol=1e-7, err_msg=name)
+        else:
+            np.testing.assert_array_equal(state[name], values, name)
+
+
+def test_paper_trades_follow_the_updates_also_over_a_pause(backtest, tmp_path):
+    core, models, _ = backtest
+    walk, _ = walked(core, 60, 90)
+    days = {
+        d.pair: walk_pair(walk, d, models[:1], core.predict).paper_days() for d in core.pairs[:2]
+    }
+
+    for first, last in (1, 50), (24 * 13 + 5, 24 * 14 + 9):  # it is off while the edge turns round
+        bot = Running(backtest, tmp_path)
+        paper = PaperTrading(tmp_path, core.predict, lambda data: data, None)
+        for hour in range(first, last, 2):
+            bot.loop(now := day(60) + HOUR * hour + 1, absent=PAIRS)
+            for pair in days:
+                data = bot.exchange.between(pair, now - HELD * HOUR, now)
+                paper.count_days(data.closes[-1])
+                paper.follow(data, "pooled", bot.keeper.models["pooled"])
+
+    expected = Alarm()
+    for number in range(61, 75):
+        expected = expected.after(day(number), [own[day(number)] for own in days.values()])
+    assert paper.alarm.n_days == 14 and paper.alarm.variance == pytest.approx(expected.variance)

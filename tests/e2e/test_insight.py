@@ -18,6 +18,7 @@ from tests.support.turning import turning_frames
 
 PAIRS = ["BTC/USDT", "ETH/USDT"]
 COLUMNS = ["rl_confidence", "rl_expected_return", "rl_model_age_hours", "rl_stands_aside"]
+COLUMNS += ["rl_belief"]
 BASED = """
 from Ordinary import Ordinary
 from reinforge import ReinforgeStrategyBase
@@ -79,6 +80,8 @@ def turning(user_dir, tmp_path):
 
 
 def test_the_alarm_stops_a_backtests_entries_and_a_bots_on_the_same_day(turning):
+    # A forecast would follow the reversal within days, before the alarm could sound.
+    turning.configure(freqai={"rl_config": {"model_type": "PPO", "train_cycles": 20}})
     result = turning.backtest("20240310-20240508", strategy="Based").succeeded()
 
     run = reinforge.load_run(turning.models.name, turning.path)
@@ -131,6 +134,7 @@ def test_a_bot_tells_of_its_models_once_and_serves_the_columns(turning):
 
     last = pd.DataFrame(served["data"], columns=served["columns"])[COLUMNS].iloc[-1].tolist()
     assert 0.5 <= last[0] <= 1 and 0 < abs(last[1]) < 0.01 and 0 < last[2] < 8 and last[3] == 0
+    assert 0.9 < last[4] <= 1
     assert set(COLUMNS) < {name for plot in plots["subplots"].values() for name in plot}
     events = [" ".join(text.split()[3:5]) for text in received]
     assert events == [

@@ -20,7 +20,8 @@ from tests.support.turning import turning_frames
 
 PAIRS = ["BTC/USDT", "ETH/USDT"]
 FREQAI = {"train_period_days": 60, "backtest_period_days": 100}
-RL = {"model_type": "Planner", "pool_pairs": True}
+# A forecast would follow the reversal within days, before the alarm could sound.
+RL = {"reward": "pnl", "pool_pairs": True, "train_cycles": 20}
 
 
 def periods_of(returns, sharpe=3):

@@ -57,8 +57,9 @@ def promote(
         cure = f"Promote the others with --pairs {' '.join(others)}" if others else "Backtest again"
         raise ReinforgeError(
             f"Nothing was promoted. The last training of {', '.join(idle)} in the backtest "
-            f"{info.id} found no edge, so its model stands aside: with freeze_model, a bot would "
-            f"never open a trade with it. {cure}, or give --standing-aside to promote it anyway."
+            f"{info.id} left a model that sees no edge, and stands aside. With freeze_model, a bot "
+            "would open no trade with it, unless it has a forecast whose updates find one. "
+            f"{cure}, or give --standing-aside to promote it anyway."
         )
     deploy(chosen, target)
     _show(f"From the backtest {info.id}:", models, identifier, change)
@@ -101,24 +102,24 @@ def _models_for(whitelist: Sequence[str], root: Path, info: RunInfo) -> list[Pro
 
 
 def _idle(models: Iterable[ModelFiles]) -> list[str]:
-    """Name the models that would never open a trade."""
-    return [files.name for files in models if (model := files.load()) and _never_trades(model)]
+    return [files.name for files in models if (model := files.load()) and _is_idle(model)]
 
 
-def _never_trades(model: TrainedModel) -> bool:
-    """One that keeps learning may yet find an edge. For an execution agent, TWAP trades."""
-    for_good = model.agent.stands_aside or model.updated is None
-    return model.stands_aside and for_good and not model.agent.executes
+def _is_idle(model: TrainedModel) -> bool:
+    """Whether it opens no trade at present. Where an execution agent stands aside, TWAP trades."""
+    return model.stands_aside and not model.agent.executes
 
 
 def _describe(files: ModelFiles) -> str:
-    text, model = f"trained up to {date_of(files.train_end):%F %R}", files.load()
-    if model and model.updated is not None:
+    text = f"trained up to {date_of(files.train_end):%F %R}"
+    if (model := files.load()) is None:
+        return text
+    if learned_until(model) > files.train_end:
         text += f", and updated up to {date_of(learned_until(model)):%F %R}"
-    if model and _never_trades(model):
-        return f"{text}. It stands aside, and opens no trade."
-    if model and model.stands_aside and not model.agent.executes:
-        return f"{text}. It stands aside until its updates find an edge."
+    if _is_idle(model):
+        may_change = model.updated is not None and not model.agent.stands_aside
+        text += ". It stands aside, and opens no trade"
+        text += " until its updates find an edge." if may_change else "."
     return text
 
 
