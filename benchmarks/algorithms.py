@@ -4,44 +4,53 @@ python -m benchmarks.algorithms
 """
 
 import argparse
-import statistics
 import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
 from benchmarks.experiments import VARIANTS, earnings, planted_data, trained_steps, walk
 
 
 def measure(rl, market, seeds):
-    """Mean return, optimal return and trades, and each walk forward's steps a second."""
-    results, speeds = [], []
+    """Each seed's return, optimal return, trades, and steps a second over its walk forward."""
+    results = []
     for seed in seeds:
         data = planted_data(market, seed)
         with tempfile.TemporaryDirectory() as folder:
             started = time.process_time()
             run = walk(data, {"rl_config": rl, "activate_tensorboard": False}, folder)
-            seconds = time.process_time() - started
-            speeds.append(trained_steps(Path(folder)) / seconds)
-        results.append((*earnings(run, market, data), len(run.trades)))
-    return *np.mean(results, axis=0), speeds
+            speed = trained_steps(Path(folder)) / (time.process_time() - started)
+        results.append((*earnings(run, market, data), len(run.trades), speed))
+    return pd.DataFrame(results, columns=["earned", "optimal", "trades", "speed"])
+
+
+def table_row(name, fast, slow, none):
+    cells = [
+        name,
+        f"{fast['earned'].sum() / fast['optimal'].sum():.0%}",
+        f"{slow['earned'].sum() / slow['optimal'].sum():.0%}",
+        f"{(slow['earned'] / slow['optimal']).min():.0%}",
+        f"{none['trades'].mean():.0f}",
+        f"{round(pd.concat([fast, slow, none])['speed'].median(), -3):,.0f}",
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
+    parser.add_argument("--seeds", type=int, default=3, help="how many, from 0")
+    parser.add_argument("--slow-seeds", type=int, help="the same for the slow market alone")
     parser.add_argument("--only", nargs="+", choices=VARIANTS, default=VARIANTS)
     options = parser.parse_args()
-    print("| algorithm | fast | slow | trades without an edge | steps a second |")
-    print("|---|---|---|---|---|")
+    counts = {"fast": options.seeds, "slow": options.slow_seeds or options.seeds}
+    counts["none"] = options.seeds
+    print("| algorithm | fast | slow | its worst seed | trades without an edge | steps a second |")
+    print("|---|---|---|---|---|---|")
     for name in options.only:
-        fast, slow, none = (
-            measure(VARIANTS[name], market, options.seeds) for market in ("fast", "slow", "none")
-        )
-        speed = round(statistics.median(fast[3] + slow[3] + none[3]), -3)
-        shares = f"{fast[0] / fast[1]:.0%} | {slow[0] / slow[1]:.0%}"
-        print(f"| {name} | {shares} | {none[2]:.0f} | {speed:,.0f} |", flush=True)
+        results = [measure(VARIANTS[name], market, range(n)) for market, n in counts.items()]
+        print(table_row(name, *results), flush=True)
 
 
 if __name__ == "__main__":

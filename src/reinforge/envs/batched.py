@@ -7,6 +7,7 @@ import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from reinforge.compiled import TypedCall
+from reinforge.envs.costs import scale_costs
 from reinforge.envs.spec import EnvSpec
 from reinforge.sim.account import STEP
 from reinforge.sim.actions import N_ACTIONS
@@ -45,7 +46,7 @@ class WholeBatchVecEnv(VecEnv):
 class BatchedVecEnv(WholeBatchVecEnv):
     def __init__(self, spec: EnvSpec, n_envs: int) -> None:
         super().__init__(spec, n_envs)
-        self.simulator = spec.simulator(n_envs)
+        self.simulator, self._markets = spec.simulator(n_envs), spec.markets
         self.reward = spec.reward(n_envs)
         self._actions = np.zeros(n_envs, dtype=np.float64)
         self._steps = np.zeros((1, n_envs), dtype=STEP)
@@ -88,6 +89,11 @@ class BatchedVecEnv(WholeBatchVecEnv):
 
     def action_masks(self) -> np.ndarray:
         return self.simulator.masks(training=True)
+
+    def scale_costs(self, share: float) -> list[None]:
+        """Charge this share of the fees, slippage and impact from now on."""
+        scale_costs(self.simulator, self._markets, share)
+        return [None] * self.num_envs
 
     def pop_metrics(self) -> list[dict[str, float]]:
         """Return the whole batch's metrics, as the first environment's answer."""

@@ -18,6 +18,10 @@ class Capabilities:
     needs_random_starts: bool = False
     sets_n_envs: bool = False  # it has one environment for each candidate, whatever the config says
     rl_defaults: Mapping[str, Any] = field(default_factory=dict)  # its own, for `rl_config`
+    # More of those, for where it learns from realised returns.
+    rl_defaults_on_returns: Mapping[str, Any] = field(default_factory=dict)
+    # Its action spaces in which it misses much of a slow edge in realised returns.
+    misses_slow_edges: tuple[str, ...] = ()
 
     def parameters_for(self, action_space: str) -> type[AlgorithmSettings]:
         """Return the class of its `model_training_parameters`.

@@ -91,6 +91,13 @@ def notices(
         lines.append(
             f"{', '.join(retired)}: the forecast learns its own memory, shrinkage and shapes."
         )
+    if rl.is_set("cost_warmup") and rl.cost_warmup and (user_env or not rl.learns_from_returns):
+        lines.append("cost_warmup: not for a MyRLEnv, a forecast, a portfolio or execution.")
+    if rl.learns_from_returns and rl.action_space in capabilities.misses_slow_edges:
+        lines.append(
+            f"{rl.model_type} misses much of a slow edge in realised returns, and trades on noise. "
+            'Take the reward "forecast", or the model_type "PPO".'
+        )
     return [*lines, *_about_execution(settings)]
 
 

@@ -54,12 +54,16 @@ class RLSettings(Section):
     """Train one model on all the pairs, or on a list of pairs. It trades every pair."""
     portfolio: PortfolioSettings | None = None
     lr_schedule: bool = False
-    """The learning rate falls linearly to 0."""
+    """The learning rate falls linearly to 0. With a forecast it is off by default."""
     cr_schedule: bool = False
     """The clip range falls linearly to 0."""
     feature_shrinkage: NonNegative = 0.25
     """How hard weak features are pushed out of the networks (a group lasso). 0 is off, as it is
     by default with a forecast. It eases with the root of the training rows beyond 8,640."""
+    cost_warmup: Annotated[NonNegative, Field(lt=1)] = 0.0
+    """The share of the budget over which training's fees, slippage and impact rise from 0 to the
+    real ones. Evaluations begin after it. Not for a `MyRLEnv`, a forecast, a portfolio or
+    `execution`."""
     action_masking: bool = True
     """Hide impossible actions in training. Without it they are taken as waiting."""
     inference_masking: bool = True
@@ -209,6 +213,8 @@ class RLSettings(Section):
         if self.portfolio:
             leverage = float(math.ceil(self.portfolio.max_gross))
             gentler |= {"action_space": "target", "dead_band": 0.001, "leverage": leverage}
+        if context and self.learns_from_returns:
+            gentler |= context[self.model_type].rl_defaults_on_returns
         return {**gentler, **(context[self.model_type].rl_defaults if context else {})}
 
     @property
@@ -236,6 +242,11 @@ class RLSettings(Section):
     @property
     def has_forecast(self) -> bool:
         return self.model_type == PLANNER or self.reward == "forecast" or bool(self.portfolio)
+
+    @property
+    def learns_from_returns(self) -> bool:
+        """Whether the agent must find an edge itself, in the noise of realised returns."""
+        return not (self.has_forecast or self.executes)
 
     @property
     def may_trade_a_loss(self) -> bool:

@@ -13,6 +13,7 @@ from reinforge.envs.user_env import UserEnv
 from reinforge.execution.advantage import Advantages
 from reinforge.learners.job import Job
 from reinforge.learners.metrics import Returns
+from reinforge.learners.warmup import warmup_steps
 from reinforge.policy.agent import Agent
 from reinforge.policy.runners import Trajectory, UserEnvRunner, make_runner, rollout
 from reinforge.sim.market import Market
@@ -42,6 +43,8 @@ class MaskableEvalCallback(TrainingCallback):
         learner, interval = training.learner, training.budget.evaluation_interval
         last_steps = self.history[-1].steps if self.history else 0
         is_due = learner.steps // interval > last_steps // interval
+        # Weights that have not met the real costs trade on noise, and could win by luck.
+        is_due &= learner.steps > warmup_steps(training.job, training.budget)
         if is_due and learner.n_updates > self._evaluated_updates:
             self._evaluate(training)
             self.after_evaluation(training)

@@ -48,6 +48,7 @@ class PairRules(NamedTuple):
     least_amount: Tensor
     # CUDA divides by a Python number through its reciprocal, which can move a stop by a tick.
     leverage: Tensor
+    cost_share: Tensor  # of slippage and impact, that is charged. `fee` is scaled already
     roi: Tensor  # (3, steps): minutes, the profit to take, and whether that is at a candle's open
     has_ticks: bool
     shared: Rules
@@ -83,6 +84,7 @@ class TensorMarket:
         self._conditions = to_device(np.array(flags, dtype=np.bool_), device)
         self._pair_rules = to_device(np.array([segments[name] for name in PAIR_RULES]), device)
         self._leverage = torch.tensor(rules.leverage, dtype=torch.float64, device=device)
+        self.cost_share = torch.ones_like(self._leverage)  # a tensor, so a CUDA graph sees changes
         at_an_open = rules.roi[:, 0] % rules.candle_minutes == 0
         self._roi = to_device(np.vstack([rules.roi.T, at_an_open]), device)
         self._has_ticks = bool(candles["tick"].any())
@@ -96,9 +98,11 @@ class TensorMarket:
 
     def rules_of(self, segments: Tensor) -> PairRules:
         own = dict(zip(PAIR_RULES, self._pair_rules.index_select(1, segments), strict=True))
+        own["fee"] = own["fee"] * self.cost_share
         return PairRules(
             **own,
             leverage=self._leverage,
+            cost_share=self.cost_share,
             roi=self._roi,
             has_ticks=self._has_ticks,
             shared=self.rules,

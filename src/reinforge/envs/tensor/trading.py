@@ -74,7 +74,7 @@ def trade_candle(
     account.log_profit = (1 + whole_profit(account, price, rules).clamp(min=WORST_PROFIT)).log()
     slippage = shared.slippage * shared.leverage * turnover
     impact = candle.impact * shared.leverage * turnover * turnover.sqrt()
-    log_return = account.log_profit - log_profit_before - slippage - impact
+    log_return = account.log_profit - log_profit_before - rules.cost_share * (slippage + impact)
 
     closed = by_signal | by_limit
     account.age = account.age + 1

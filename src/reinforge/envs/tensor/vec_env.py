@@ -73,6 +73,11 @@ class TensorVecEnv(WholeBatchVecEnv):
         for name, tensor in self._state().items():
             tensor.copy_(saved[name])
 
+    def scale_costs(self, share: float) -> list[None]:
+        """Charge this share of the fees, slippage and impact from now on."""
+        self.simulator.market.cost_share.fill_(share)
+        return [None] * self.num_envs
+
     def pop_metrics(self) -> list[dict[str, float]]:
         """Return each action's share and each component's mean, since the last call."""
         names = [f"actions/{name}" for name in ACTION_NAMES]

@@ -7,6 +7,7 @@ import torch
 
 from reinforge.learners.sb3.compiled_a2c import CompiledA2C, CompiledA2CLearner
 from reinforge.learners.sb3.on_policy import GAESettings, OnPolicyLearner, PolicyGradientSettings
+from reinforge.learners.warmup import WITH_WARMUP
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.fields import Positive
 from reinforge.settings.root import Settings
@@ -20,7 +21,7 @@ class A2CSettings(PolicyGradientSettings, GAESettings):
 
 
 class A2CLearner(CompiledA2CLearner):
-    capabilities = Capabilities({"discrete": A2CSettings})
+    capabilities = Capabilities({"discrete": A2CSettings}, rl_defaults_on_returns=WITH_WARMUP)
     model_class = CompiledA2C
     longest_rollout, steps_per_env = 512, 8
     not_arguments = OnPolicyLearner.not_arguments | {"use_rms_prop", "rms_prop_eps"}

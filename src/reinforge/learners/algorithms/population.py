@@ -22,6 +22,7 @@ from reinforge.learners.budget import Budget, make_budget
 from reinforge.learners.protocol import log_range
 from reinforge.learners.sb3.learner import PolicyModules, SB3Learner
 from reinforge.learners.sb3.masks import masks_of
+from reinforge.learners.warmup import WITH_WARMUP
 from reinforge.policy.encoders import ACTIVATIONS
 from reinforge.settings.algorithm import AlgorithmSettings
 from reinforge.settings.capabilities import Capabilities
@@ -204,6 +205,8 @@ class ARSLearner(SB3Learner):
             "episode_candles": 24,
             "feature_shrinkage": 0.0,
         },
+        rl_defaults_on_returns=WITH_WARMUP,
+        misses_slow_edges=("discrete", "target"),
     )
     model_class = BatchedARS
     modules = PolicyModules(("action_net",), "", (), ("action_net",), squashes=True)

@@ -18,6 +18,7 @@ from reinforge.learners.sb3.on_policy import (
     PolicyGradientSettings,
 )
 from reinforge.learners.sb3.tensor_ppo import SizedTensorPPO, TensorPPO
+from reinforge.learners.warmup import WITH_WARMUP
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.fields import Count, Positive
 from reinforge.settings.network import RecurrentSettings, SizedPolicySettings
@@ -30,6 +31,8 @@ _TENSOR_STEP_BYTES = 96  # in a rollout, with its advantages and its order, and 
 # What an encoder keeps of each candle for the backward pass: for each unit, and in all.
 _LSTM_FLOATS, _CONVOLUTION_FLOATS = 16, 96
 _SIZES = ("batch_size", "rollout_steps")  # on tensors they follow the budget, and are not searched
+# At a constant rate, decay and shrinkage wear a learned policy down until it hardly trades.
+_ON_RETURNS = WITH_WARMUP | {"lr_schedule": True}
 
 
 class PPOSettings(PolicyGradientSettings, GAESettings):
@@ -48,7 +51,7 @@ class PPOSettings(PolicyGradientSettings, GAESettings):
         """`context` is the `rl_config`. A forecast's rewards have no noise, so look far ahead."""
         if context and context.has_forecast and not context.sized:  # a sized policy would go flat
             return {"gamma": 0.995, "gae_lambda": 0.9}
-        return self.DEFAULTS
+        return super().own_defaults(context)
 
 
 class SizedPPOSettings(PPOSettings):
@@ -82,6 +85,7 @@ class PPOLearner(OnPolicyLearner):
     capabilities = Capabilities(
         {"discrete": PPOSettings, "target": SizedPPOSettings, "execution": ExecutionPPOSettings},
         vec_envs=("auto", "dummy", "subproc", "tensor"),
+        rl_defaults_on_returns=_ON_RETURNS,
     )
     modules = PolicyModules(masked=())  # it has masks of its own
 
@@ -149,6 +153,7 @@ class RecurrentPPOLearner(OnPolicyLearner):
         {"discrete": RecurrentPPOSettings},
         policy_types=("MlpPolicy", "MlpLstmPolicy"),
         is_recurrent=True,
+        rl_defaults_on_returns=_ON_RETURNS,
     )
     model_class = RecurrentPPO
     policy_name = "MlpLstmPolicy"

@@ -13,6 +13,7 @@ from reinforge.learners.kernels.rollout import Rollout, collect_episodes
 from reinforge.learners.kernels.update import ActorCritic
 from reinforge.learners.sb3.compiled_a2c import CompiledA2C, CompiledA2CLearner
 from reinforge.learners.sb3.on_policy import PolicyGradientSettings
+from reinforge.learners.warmup import WITH_WARMUP
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.root import Settings
 
@@ -85,6 +86,7 @@ class ReinforceLearner(CompiledA2CLearner):
         takes_user_env=False,  # whose episodes are so long that it would hardly ever update
         needs_random_starts=True,
         rl_defaults={"episode_candles": 32},
+        rl_defaults_on_returns=WITH_WARMUP,
     )
     model_class = Reinforce
     longest_rollout = 512

@@ -7,6 +7,7 @@ from sb3_contrib import TRPO
 
 from reinforge.learners.protocol import log_range
 from reinforge.learners.sb3.on_policy import BatchSize, GAESettings, OnPolicyLearner
+from reinforge.learners.warmup import WITH_WARMUP
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.fields import Count, Positive
 from reinforge.settings.root import Settings
@@ -36,6 +37,7 @@ class TRPOLearner(OnPolicyLearner):
         {"discrete": TRPOSettings},
         networks=("mlp", "conv1d"),  # it needs second derivatives, which a GPU's LSTM lacks
         rl_defaults={"feature_shrinkage": 0.0},
+        rl_defaults_on_returns=WITH_WARMUP,
     )
     model_class = TRPO
 

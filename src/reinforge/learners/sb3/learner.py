@@ -25,6 +25,7 @@ from reinforge.learners.sb3.callbacks import StopCallback
 from reinforge.learners.sb3.devices import choose_device, count_weights
 from reinforge.learners.sb3.masks import MaskingExtractor, VecAppendMask, mask_outputs
 from reinforge.learners.sb3.shrinkage import FeatureShrinkage, prior_weight
+from reinforge.learners.warmup import cost_share, warmup_steps
 from reinforge.policy.actor import NetworkSpec
 from reinforge.policy.agent import Agent
 from reinforge.policy.encoders import ACTIVATIONS, WindowEncoder
@@ -78,6 +79,7 @@ class SB3Learner(Learner):
             math.sqrt(prior_weight(self.job.n_rows)),
         )
         self._shrunk_updates = 0
+        self._warmup_steps, self._cost_share = warmup_steps(self.job, setup.budget), 1.0
         total = setup.budget.total_steps
         if on_tensors := isinstance(env := setup.env.unwrapped, TensorVecEnv):
             env.begin()
@@ -211,6 +213,9 @@ class SB3Learner(Learner):
         return self.model._n_updates
 
     def update(self) -> bool:
+        if (share := cost_share(self.steps, self._warmup_steps)) != self._cost_share:
+            self.model.env.env_method("scale_costs", share)
+            self._cost_share = share
         try:
             goes_on = self.collect_and_train()
         except ValueError as error:

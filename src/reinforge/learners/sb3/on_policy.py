@@ -41,11 +41,18 @@ class GAESettings(OnPolicySettings):
     n_steps: Count | None = None
     """Steps of each environment in a rollout. By default it follows `n_envs` and the budget."""
     gae_lambda: Share = 0.6
-    """How far advantages look past the value function."""
+    """How far advantages look past the value function. With a forecast the default is 0.6, or
+    for PPO with five actions 0.9."""
     use_sde: Literal[False] = False
     """Only `false`."""
     sde_sample_freq: int = -1
     """Unused, as in SB3 without `use_sde`."""
+
+    def own_defaults(self, context: Any) -> Mapping[str, Any]:
+        """`context` is the `rl_config`. A regularised value function understates what holding
+        earns, while an entry's cost is exact. So more of the real rewards are counted."""
+        on_returns = context and context.learns_from_returns
+        return {**self.DEFAULTS, **({"gae_lambda": 0.8} if on_returns else {})}
 
     def conflicts(self, n_envs: int | None) -> Iterator[str]:
         if n_envs == 1 == self.n_steps:
@@ -162,8 +169,9 @@ class OnPolicyLearner(SB3Learner):
         )
 
     def collect_and_train(self) -> bool:
+        # SB3 does this after the rollout, which leaves a falling rate at 0 for the last update.
+        self.model._update_current_progress_remaining(self.steps, self.model._total_timesteps)
         if not self.collect_rollout():
             return False
-        self.model._update_current_progress_remaining(self.steps, self.model._total_timesteps)
         self.model.train()
         return True
