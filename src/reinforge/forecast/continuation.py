@@ -86,6 +86,10 @@ def continued(
         new.screen.products = earlier.screen.products[np.ix_(source, source)]
         new.screen.spreads = earlier.screen.spreads[:, source]
         new.screen.bins = earlier.screen.bins[:, source]
+    for state in (new, new.screen):  # the kernels are compiled for one layout
+        for name, own in vars(state).items():
+            if isinstance(own, np.ndarray):
+                setattr(state, name, np.ascontiguousarray(own))
     new.estimate = translated(earlier.estimate, new.estimate, layouts, match)
     return new
 

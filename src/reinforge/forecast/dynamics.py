@@ -96,11 +96,13 @@ def _add_changes(
             for size in range(len(laws.sizes)):
                 chance, prior = laws.sizes[size, 0], laws.sizes[size, 2] ** 2
                 variance = prior / (1 + prior * known)
-                for side in (-1.0, 1.0):
-                    centre = side * laws.sizes[size, 1]
+                sides = 2 if laws.sizes[size, 1] else 1
+                scale = chance * math.sqrt(variance / prior) / sides
+                for side in range(sides):
+                    centre = (2 * side - 1) * laws.sizes[size, 1]
                     mean = variance * (score + centre / prior)
                     exponent = 0.5 * (mean**2 / variance - centre**2 / prior) - bound
-                    likelihood = 0.5 * chance * math.sqrt(variance / prior) * math.exp(exponent)
+                    likelihood = scale * math.exp(exponent)
                     stretches[first, last] += likelihood
                     if last == count - 1:
                         _add(present[first], likelihood, mean, variance)

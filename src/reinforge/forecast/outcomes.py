@@ -94,7 +94,7 @@ class Tracker:
         sums = np.array([(weighted * filled).sum(axis=0), (weighted * seen).sum(axis=0)])
         kept = (1 - 1 / memory) ** known.sum(axis=0)
         self.state[_BETA, columns] = kept * self.state[_BETA, columns] + sums
-        exposures = np.broadcast_to(betas / np.where(units > 0, units, np.inf), returns.shape)
+        exposures = known * betas / np.where(units > 0, units, np.inf)
         timing = _outcomes(market, market_deviations, np.array(market_unit))
         return timing, relative._replace(exposures=exposures)
 

@@ -8,6 +8,7 @@ import numpy as np
 from reinforge.forecast.regressor import Estimate
 from reinforge.forecast.signals import NO_FEATURE, Layout, demeaned, standardised
 
+_MOST_SHOWN = 24  # signals in a path
 _BLOCK_VALUES = 2**20  # signals that are made at a time
 
 
@@ -94,9 +95,15 @@ def weight_paths(
 
     That is one which was at some time a quarter as large as the largest, in a forecast that acted.
     """
-    sizes = np.array([(own.weights * own.scales, own.deviations * own.scales) for own in path])
+    sizes = np.array([(own.weights, own.deviations) for own in path])
+    blended = sizes[..., layout.blend, None] * np.array([own.blend for own in path])[:, None]
+    sizes[:, 0, : layout.width] += blended[:, 0]  # the blend is shown as its features
+    sizes[:, 1, : layout.width] = np.hypot(sizes[:, 1, : layout.width], blended[:, 1])
+    sizes[..., layout.blend] = 0
+    sizes *= np.array([own.scales for own in path])[:, None]
     acting = np.abs(sizes[:, 0]) * np.array([own.size for own in path])[:, None]
     matters = acting > 0.25 * acting.max(axis=1, keepdims=True)
+    matters[:, np.argsort(-acting.sum(axis=0), kind="stable")[_MOST_SHOWN:]] = False
     slots = np.array([own.slots for own in path])
     found: dict[str, np.ndarray] = {}
     for signal in np.flatnonzero(matters.any(axis=0)):

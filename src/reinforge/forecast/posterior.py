@@ -19,10 +19,11 @@ from reinforge.forecast.dynamics import ALIVE, LOG_BAYES_FACTOR, MEAN, SIGN, SQU
 
 _MOST_SIGNALS = 8  # in a model
 _SHORTLIST = 8  # signals that are weighed at each step; the others count as 0, which is cautious
+_BEHIND = 5.0  # nor is one weighed whose promise is this far behind the best's, in nats
 _FURTHER = 1.0  # the prior odds of one more signal, beside a live one
 _COLLINEAR = 0.02  # a signal with less than this share of its variance left is a copy
 _UNSTEADY = 0.25  # of what one signal explains of another, this share may fail in a single bin
-_NEGLIGIBLE = math.log(0.02)  # of the posterior
+_NEGLIGIBLE = math.log(0.02)  # of the best model so far
 _WILD = 3.0  # a bin whose scores vary this many times more than usual counts for less
 _FEW_DATES = 30.0  # fewer than this say little of how the scores vary
 _TINY = 1e-30
@@ -72,11 +73,12 @@ def infer(
     factors, promise = np.empty((_MOST_SIGNALS, count)), np.empty(count)
 
     steps: list[_Step] = []
-    log_path, log_total, dead = 0.0, 0.0, 1.0
-    while len(steps) < _MOST_SIGNALS and log_path > log_total + _NEGLIGIBLE:
+    log_path, log_total, log_best, dead = 0.0, 0.0, 0.0, 1.0
+    while len(steps) < _MOST_SIGNALS and log_path > log_best + _NEGLIGIBLE:
         _scan(scaled, left, log_shares, promise)
         signals = (-promise).argsort(kind="stable")[:_SHORTLIST]
-        if not len(signals := signals[promise[signals] > -np.inf]):
+        first = signals[int(signals[0] == prior.lone)]
+        if not len(signals := signals[promise[signals] > promise[first] - _BEHIND]):
             break
         moments = np.empty((len(signals), 5))
         dynamics.weigh(scaled, signals, widths, dynamics.LAWS, moments)
@@ -84,6 +86,7 @@ def infer(
         log_weights = log_path + log_odds + log_shares[signals] + moments[:, LOG_BAYES_FACTOR]
         best = int(np.where(signals == prior.lone, -np.inf, log_weights).argmax())
         log_path, dead = log_weights[best], dead * (1 - moments[best, ALIVE])
+        log_best = max(log_best, log_path)
         log_total = np.logaddexp(log_total, np.logaddexp.reduce(log_weights))
 
         loadings, own = np.empty(count), factors[: len(steps) + 1]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforge.forecast.history import SCORE, SQUARES, bin_edges, rebinned
+from reinforge.forecast import sums
+from reinforge.forecast.history import INFORMATION, bin_edges, rebinned
 from reinforge.forecast.outcomes import Outcomes
 from reinforge.forecast.posterior import Prior, infer
 from reinforge.forecast.screen import Screen
@@ -26,8 +27,9 @@ RECENT_PERIODS = 32  # whose features' moments are kept, to match two scalings
 # Between these the forecast grows from 0 to its whole. A claim needs the second, and ends at the
 # first.
 _LEAST_BELIEF, _FULL_BELIEF = 0.3, 0.7
+_LAGS = np.array(LAGS)
 _DISCOUNT = 0.5 ** (1 / 256)  # a period, of all but the history
-_BLOCK_VALUES = 2**18  # signals that are made at a time, which bounds memory
+_BLOCK_VALUES = 2**20  # signals that are made at a time, which bounds memory
 _GRAM_ROWS = 128  # of a period, at most
 _SCREEN_EVERY, _PROBATION = 4, 60  # periods; a slot is kept for the second at least
 _SMALL = 0.01  # of the largest signal's size; a smaller one is dropped
@@ -116,8 +118,8 @@ class Regressor:
 
     def age(self, period: int) -> None:
         """Let time pass until `period` begins."""
-        edges, passed = bin_edges(period), min(period - self.period, RECENT_PERIODS)
-        self.history, self.edges = rebinned(self.history, self.edges, edges), edges
+        passed = min(period - self.period, RECENT_PERIODS)
+        self.history, self.edges = rebinned(self.history, self.period, period), bin_edges(period)
         self.recent = np.concatenate([self.recent[passed:], np.zeros_like(self.recent[:passed])])
 
     def learn(
@@ -130,19 +132,20 @@ class Regressor:
     ) -> None:
         """Learn the next period. `features`, (rows, pairs, F), begin REACH rows before it."""
         self.age(self.period + 1)
-        for sums in (self.gram, self.seen, self.moments, self.lagged):
-            sums *= _DISCOUNT
+        for each in (self.gram, self.seen, self.moments, self.lagged):
+            each *= _DISCOUNT
         self.screen.discount(_DISCOUNT)
 
         standard = standardised(self.estimate.recipe, features, usable)
+        features, usable = np.require(features, np.float32, "CW"), np.require(usable, None, "CW")
         rows, pairs = outcomes.returns.shape
         step, stride = max(_BLOCK_VALUES // (pairs * layout.count), 1), rows * pairs / _GRAM_ROWS
         samples = []
         for first in range(0, rows, step):
             own, reach = slice(first, first + step), slice(first, first + step + REACH)
             block = Outcomes(*(None if each is None else each[own] for each in outcomes))
-            weighted = self._add_scores(layout, standard[reach], usable[reach], block, rules)
-            samples.append(_sample(weighted, block.precisions > 0, stride, self.period))
+            shown = standard[reach], usable[reach]
+            samples.append(self._add_scores(layout, *shown, block, rules, stride))
         sample = np.concatenate(samples)
         self.gram += sample.T @ sample
         self.seen += len(sample)
@@ -150,58 +153,38 @@ class Regressor:
         self.estimate = self._estimate(layout, rules)
 
     def _add_scores(
-        self, layout: Layout, standard: np.ndarray, usable: np.ndarray, own: Outcomes, rules: Rules
+        self,
+        layout: Layout,
+        standard: np.ndarray,
+        usable: np.ndarray,
+        own: Outcomes,
+        rules: Rules,
+        stride: float,
     ) -> np.ndarray:
-        """Return the signals, (rows, pairs, count), as the regression weighs them."""
-        precisions = own.precisions.astype(np.float32)
-        returns = (own.returns * precisions).astype(np.float32)
+        """Return every `stride`th row of signals, as the regression weighs them."""
+        returns, found = own.returns.copy(), np.zeros((4, layout.count))
         signals = layout.values(self.estimate.recipe, standard, usable, len(returns))
         if own.exposures is not None:
-            signals = demeaned(signals, precisions > 0)
-        signals *= precisions[..., None]
-        if own.exposures is not None:  # what the betas' errors leave of the market is no evidence
-            market = own.exposures * precisions
-            market = market / (np.linalg.norm(market, axis=1, keepdims=True) + 1e-30)
-            market = market.astype(np.float32)
-            signals -= market[..., None] * (market[:, None] @ signals)
-            returns -= market * (market * returns).sum(axis=1, keepdims=True)
-
-        scores = (returns[:, None] @ signals)[:, 0].astype(float)  # each date counts once
-        information = np.einsum("rps,rps->s", signals, signals)
-        is_real = information > 1e-7 * (precisions**2).sum()  # and not a rounding error
-        sums = scores.sum(axis=0), information, (scores**2).sum(axis=0)
-        self.history[:, -1] += is_real * np.array(sums)
-        signals *= is_real
-
-        earned = scores @ self.estimate.weights
-        counts = np.count_nonzero(precisions), np.count_nonzero(precisions.any(axis=1))
-        self.record += earned.sum(), earned @ earned, *counts
-        residuals = (returns - signals @ self.estimate.weights) * precisions
-        self.screen.add(
-            standard[REACH:].reshape(-1, layout.width), residuals.ravel(), rules.interactions
-        )
-        return signals
+            scratch = np.empty((2, layout.count))
+            sums.take_out_market(signals, returns, own.precisions, own.exposures, scratch)
+        sums.add_scores(signals, returns, own.precisions, self.estimate.weights, found, self.record)
+        self.history[:, -1] += found[:3]
+        self.screen.add(standard[REACH:], returns, rules.interactions)
+        rows = _sample(own.precisions > 0, stride, self.period)
+        return signals.reshape(-1, layout.count)[rows] * (found[INFORMATION] > 0)
 
     def _add_moments(
         self, layout: Layout, features: np.ndarray, standard: np.ndarray, usable: np.ndarray
     ) -> None:
-        values = features[usable[REACH:]].astype(float)
-        self.recent[-1, 0], self.recent[-1, 1] = len(values), values.sum(axis=0)
-        self.recent[-1, 2] = np.einsum("rf,rf->f", values, values)
+        sums.add_moments(features, usable[REACH:], self.recent[-1])
         self.moments += self.recent[-1]
-        if layout.is_relative:
-            standard = demeaned(standard, usable) * usable[..., None]
-        now, squares = standard[REACH:], standard**2
-        for index, lag in enumerate(LAGS):
-            before = slice(REACH - lag, -lag)
-            both = (usable[REACH:] & usable[before]).astype(np.float32).ravel()
-            self.lagged[0, index] += np.einsum("rpf,rpf->f", now, standard[before])
-            sums = (squares[REACH:] + squares[before]).reshape(len(both), -1)
-            self.lagged[1, index] += 0.5 * both @ sums
+        own = demeaned(standard, usable) if layout.is_relative else standard
+        sums.add_lagged(own, usable, _LAGS, self.lagged)
 
     def _estimate(self, layout: Layout, rules: Rules) -> Estimate:
-        recipe, decays = self._recipe(layout), self._decays()
-        lives = 1 / (1e-4 - np.expm1(layout.decays(recipe, decays)[0]))
+        recipe, decays = self._recipe(layout), np.empty((len(LAGS), layout.width), np.float32)
+        sums.log_autocorrelations(self.lagged, _LAGS, decays)
+        lives = 1 / (1e-4 - np.expm1(layout.decays(recipe, decays)[0], dtype=float))
         gram = self.mean_gram()
         shares = layout.shares(recipe, lives * rules.days, rules.plausible)
         widths = rules.years * np.diff(self.edges)
@@ -236,10 +219,10 @@ class Regressor:
         early = np.exp(-self.record[3] / 100)
         spreads = np.sqrt((1 - early) * variances + early + 1e-8 * (1 + centres**2))
 
-        sums = self.history[:, :, : layout.width].sum(axis=1)
+        score, _, squares = self.history[:, :, : layout.width].sum(axis=1)
         # Capped, so that it is not just the best feature again.
-        blend = np.clip(sums[SCORE] / np.sqrt(sums[SQUARES] + 1e-30), -2, 2)
-        blend = (blend / (np.linalg.norm(blend) + 1e-30)).astype(np.float32)
+        blend = np.minimum(np.maximum(score / np.sqrt(squares + 1e-30), -2), 2)
+        blend = (blend / (np.sqrt(blend @ blend) + 1e-30)).astype(np.float32)
         slots, shapes = self.estimate.slots, self.estimate.shapes
         if self.period % _SCREEN_EVERY == 0:
             slots, shapes = self._refilled(layout, slots.copy(), shapes.copy())
@@ -263,27 +246,14 @@ class Regressor:
             self.gram[signal] = self.gram[:, signal] = 0
         return slots, shapes
 
-    def _decays(self) -> np.ndarray:
-        products, squares = self.lagged
-        correlations = products / (squares + 1e-30)
-        # What chance could give a fast feature would add up to much over a long horizon.
-        lives = 1 / (1.001 - correlations[0].clip(0, 1))
-        is_clear = correlations > np.minimum(2 * np.sqrt(lives / (squares + 1)), 0.3)
-        logs = np.log(np.where(is_clear, correlations, 1).clip(max=1))
-        for index, lag in enumerate(LAGS):  # where it is not clear, the earlier rate goes on
-            before = logs[index - 1] if index else 0.0
-            usual = before * lag / LAGS[index - 1] if index else -20.0
-            logs[index] = np.minimum(np.where(is_clear[index], logs[index], usual), before)
-        return logs.astype(np.float32)
-
     def mean_gram(self) -> np.ndarray:
         seen = np.maximum(self.seen, 1).astype(np.float32)
         return self.gram / np.minimum.outer(seen, seen)
 
 
-def _sample(signals: np.ndarray, known: np.ndarray, stride: float, period: int) -> np.ndarray:
+def _sample(known: np.ndarray, stride: float, period: int) -> np.ndarray:
     """Return about every `stride`th known row, by the golden ratio so as to follow no cycle."""
     rows = np.flatnonzero(known)
-    if stride > 1:
-        rows = rows[(np.arange(len(rows)) + period) * 0.6180339887 % 1 < 1 / stride]
-    return signals.reshape(-1, signals.shape[2])[rows]
+    if stride <= 1:
+        return rows
+    return rows[np.arange(period, period + len(rows)) * 0.6180339887 % 1 < 1 / stride]

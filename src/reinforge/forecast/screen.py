@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
+from reinforge.compiled import vectorised
 from reinforge.forecast.signals import BINS, NO_FEATURE, bin_of, gate
 
 _LEVEL = 0.03  # the chance that one look proposes noise
@@ -26,17 +27,12 @@ class Screen:
         return cls(np.zeros((width, width)), np.zeros((3, width)), np.zeros((2, width, BINS)))
 
     def add(self, standard: np.ndarray, scores: np.ndarray, with_products: bool) -> None:
-        """Add rows of `standard` features, (rows, F), with their residual `scores`, (rows,)."""
-        width, squares = standard.shape[1], scores**2
-        places = (bin_of(standard) + BINS * np.arange(width)).ravel()
-        for sums, values in zip(self.bins, (scores, squares), strict=True):
-            sums += np.bincount(places, np.repeat(values, width), sums.size).reshape(sums.shape)
+        """Add `standard` features, (rows, pairs, F), and their residual `scores`, (rows, pairs)."""
+        standard, scores = standard.reshape(scores.size, -1), scores.ravel()
+        gates = gate(standard)
+        _add_rows(standard, gates, bin_of(standard), scores, self.spreads, self.bins)
         if with_products:
-            gates = gate(standard)
-            self.products += (standard * scores[:, None]).T @ gates
-            self.spreads[0] += squares.sum()
-            self.spreads[1] += squares @ standard**2
-            self.spreads[2] += squares @ gates**2
+            self.products += (standard * scores.astype(np.float32)[:, None]).T @ gates
 
     def discount(self, factor: float) -> None:
         self.products *= factor
@@ -76,3 +72,21 @@ class Screen:
         shape -= shape @ frequency
         self.bins[:, feature] = 0
         return feature, NO_FEATURE, shape / np.sqrt(shape**2 @ frequency)
+
+
+@vectorised
+def _add_rows(
+    standard: np.ndarray,
+    gates: np.ndarray,
+    places: np.ndarray,
+    scores: np.ndarray,
+    spreads: np.ndarray,
+    bins: np.ndarray,
+) -> None:
+    for row, score in enumerate(scores):
+        for feature in range(standard.shape[1]):
+            spreads[0, feature] += score**2
+            spreads[1, feature] += (score * standard[row, feature]) ** 2
+            spreads[2, feature] += (score * gates[row, feature]) ** 2
+            bins[0, feature, places[row, feature]] += score
+            bins[1, feature, places[row, feature]] += score**2

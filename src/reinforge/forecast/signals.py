@@ -6,10 +6,12 @@ edge that is spread thinly, and a few slots for what `screen` finds.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+
+from reinforge.compiled import vectorised
 
 LAGS = (1, 4, 16, 64)  # at which each feature's autocorrelation is followed
 SLOTS = 6
@@ -41,6 +43,9 @@ FAMILIES = (
     Family("{} over 32 candles", 0.03, window=32),
     Family("{} among the pairs", 0.08),  # only for relative returns
 )
+_SHARES, _POWERS = np.array([(own.share, own.power) for own in FAMILIES]).T
+_TAILS = np.array([own.tail for own in FAMILIES[:-1]])
+_WINDOWS = np.array([own.window for own in FAMILIES[:-1]])
 _DRIFT_SHARE, _BLEND_SHARE, _SLOT_SHARE = 0.04, 0.04, 0.1 / SLOTS
 
 
@@ -61,23 +66,23 @@ class Layout:
     width: int  # the number of features
     is_relative: bool
 
-    @property
+    @cached_property
     def families(self) -> tuple[Family, ...]:
         return FAMILIES if self.is_relative else FAMILIES[:-1]
 
-    @property
+    @cached_property
     def drift(self) -> int:
         return self.width * len(self.families)
 
-    @property
+    @cached_property
     def blend(self) -> int:
         return self.drift + 1
 
-    @property
+    @cached_property
     def slots(self) -> slice:
         return slice(self.blend + 1, self.count)
 
-    @property
+    @cached_property
     def count(self) -> int:
         return self.blend + 1 + SLOTS
 
@@ -91,19 +96,11 @@ class Layout:
         """
         now = standard if rows is None else standard[-rows:]
         values = np.zeros((*now.shape[:2], self.count), np.float32)
-        signs, sizes = np.sign(now), np.abs(now)
-        for index, family in enumerate(self.families):
-            own = values[..., index * self.width : (index + 1) * self.width]
-            if family.tail:
-                own[:] = signs * np.minimum(np.maximum(sizes - family.tail, 0) / _RAMP, 1)
-            elif family.window > 1 and rows is not None:
-                recent = standard[1 - rows - family.window :]
-                means = _averaging(rows, family.window) @ recent.reshape(len(recent), -1)
-                own[:] = means.reshape(now.shape)
-            elif family is FAMILIES[-1]:
-                own[:] = _among_pairs(now, usable[-len(now) :])
-            else:
-                own[:] = now
+        windows = _WINDOWS if rows is not None else np.ones_like(_WINDOWS)
+        _fill_families(standard, _TAILS, windows, np.empty(self.width), values)
+        if self.is_relative:
+            own = _among_pairs(now, usable[-len(now) :])
+            values[..., self.drift - self.width : self.drift] = own
         values[..., self.drift], values[..., self.blend] = 1.0, now @ recipe.blend
         for slot, (feature, other) in enumerate(recipe.slots.tolist(), self.slots.start):
             if other != NO_FEATURE:
@@ -116,11 +113,14 @@ class Layout:
 
     def decays(self, recipe: Recipe, logs: np.ndarray) -> np.ndarray:
         """Return the signals' log autocorrelations, (LAGS, count), from the features' `logs`."""
-        feature, other = recipe.slots.T
-        turned = np.where(other == NO_FEATURE, logs[:, feature], 1.3 * logs[:, other])
-        blend = np.log(np.exp(logs) @ recipe.blend**2 + 1e-9).clip(max=0)
-        own = [family.power * logs for family in self.families]
-        return np.column_stack([*own, np.zeros(len(LAGS)), blend, logs[:, feature] + turned])
+        out, powers = np.zeros((len(LAGS), self.count)), _POWERS[: len(self.families), None]
+        out[:, : self.drift] = (logs[:, None] * powers).reshape(len(LAGS), -1)
+        out[:, self.blend] = np.minimum(np.log(np.exp(logs) @ recipe.blend**2 + 1e-9), 0)
+        for slot, (feature, other) in enumerate(recipe.slots.tolist(), self.slots.start):
+            if feature != NO_FEATURE:
+                turned = logs[:, feature] if other == NO_FEATURE else 1.3 * logs[:, other]
+                out[:, slot] = logs[:, feature] + turned
+        return out
 
     def shares(self, recipe: Recipe, days: np.ndarray, plausible: np.ndarray) -> np.ndarray:
         """Split the prior among the signals, given the `days` for which each one lasts.
@@ -132,7 +132,7 @@ class Layout:
         lasting = np.minimum(days, _LONGEST_LIFE) ** 0.8
         features = lasting[: self.width].copy()
         features *= plausible / max(features @ plausible, _ENOUGH * features.sum())
-        own = np.outer([family.share for family in self.families], features)
+        own = _SHARES[: len(self.families), None] * features
         slots = _SLOT_SHARE * (recipe.slots[:, 0] != NO_FEATURE)
         slots *= lasting[self.slots] / lasting[: self.width].max()
         return np.concatenate([own.ravel(), [_DRIFT_SHARE, _BLEND_SHARE], slots])
@@ -164,6 +164,7 @@ def standardised(recipe: Recipe, features: np.ndarray, usable: np.ndarray) -> np
     that mean only if the price went on to fall, so it would look predictive on pure noise.
     """
     values = (features - recipe.centres.astype(np.float32)) / recipe.spreads.astype(np.float32)
+    values = np.ascontiguousarray(values)
     values[~usable] = 0
     return np.minimum(np.maximum(values, -_LIMIT, out=values), _LIMIT, out=values)
 
@@ -188,7 +189,7 @@ def bin_of(standard: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(standard / _BIN_WIDTH + BINS / 2, 0), BINS - 1).astype(np.intp)
 
 
-@cache
+@lru_cache(maxsize=64)
 def lag_weights(horizons: tuple[int, ...], discounts: tuple[float, ...]) -> np.ndarray:
     """Return (families, grid, K): what sums an autocorrelation over each horizon and discount."""
     reach = max([*horizons, *(min(int(12 / (1 - each)), int(_GRID[-1])) for each in discounts)])
@@ -215,10 +216,31 @@ def _interpolation() -> np.ndarray:
     return matrix
 
 
-@cache
-def _averaging(rows: int, window: int) -> np.ndarray:
-    ages = np.arange(rows)[:, None] + window - 1 - np.arange(rows + window - 1)
-    return (((ages >= 0) & (ages < window)) / window).astype(np.float32)
+@vectorised
+def _fill_families(
+    standard: np.ndarray, tails: np.ndarray, windows: np.ndarray, total: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill the rows of `out` from as many at the end of `standard`. `total`, (F,), is scratch."""
+    lead, width = len(standard) - len(out), standard.shape[2]
+    for pair in range(standard.shape[1]):
+        for family, tail in enumerate(tails):
+            window = windows[family]
+            for feature in range(width):
+                total[feature] = 0.0
+            for row in range(1 - window, 0):
+                for feature in range(width):
+                    total[feature] += standard[lead + row, pair, feature]
+            for row in range(len(out)):
+                now, then = standard[lead + row, pair], standard[lead + row + 1 - window, pair]
+                own = out[row, pair, family * width :]
+                if tail:
+                    for feature in range(width):
+                        beyond = now[feature] - min(max(now[feature], -tail), tail)
+                        own[feature] = min(max(beyond / _RAMP, -1.0), 1.0)
+                else:
+                    for feature in range(width):
+                        own[feature] = (total[feature] + now[feature]) / window
+                        total[feature] += now[feature] - then[feature]
 
 
 def _among_pairs(standard: np.ndarray, usable: np.ndarray) -> np.ndarray:
