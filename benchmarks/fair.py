@@ -77,13 +77,12 @@ class Watched(NamedTuple):
     size: float  # of the forecast, as a mean share of its whole
 
 
-def watch(market, features, seed, split=False, days=730, trained_days=365):
-    """Train, and then look at the forecast on each of `days`."""
+def watch(market, features, seed, split=False, days=730):
+    """Look at the forecast on each of `days`, from its first on."""
     per_day = 1440 // market.minutes
-    frames = replace(market, count=(trained_days + days) * per_day).frames(features, seed)
+    frames = replace(market, count=days * per_day).frames(features, seed)
     values = np.stack([frame.filter(like="%").to_numpy() for frame in frames.values()], axis=1)
-    trained = values[: (trained_days or days) * per_day]
-    scaled = ((values - trained.mean(axis=(0, 1))) / trained.std(axis=(0, 1))).clip(-10, 10)
+    scaled = ((values - values.mean(axis=(0, 1))) / values.std(axis=(0, 1))).clip(-10, 10)
     candles = np.zeros(values.shape[:2], CANDLE)
     candles["open"] = np.column_stack([frame["open"] for frame in frames.values()])
     candles["volatility"], candles["usable"] = market.noise, True

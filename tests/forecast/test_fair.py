@@ -23,7 +23,7 @@ PLANNER = {"model_type": "Planner", "pool_pairs": True}
 def test_half_the_variance_and_clipped_squeezes_are_no_reason_to_go_short(law):
     market = replace(LAWS[law], noise=0.05, squeezes=5 * LAWS[law].squeezes)
 
-    found = [watch(market, "volatility", seed, days=150, trained_days=0) for seed in range(4)]
+    found = [watch(market, "volatility", seed, days=150) for seed in range(4)]
 
     assert sum(own.claimed for own in found) <= 1
 

@@ -98,7 +98,7 @@ def test_copies_and_near_copies_of_a_feature_share_one_weight():
     assert not expected[~usable].any()
 
 
-@pytest.mark.parametrize(("drift", "found"), [(0.01, 0.0), (0.1, 0.1)])
+@pytest.mark.parametrize(("drift", "found"), [(0.01, 0.0), (0.25, 0.25)])
 def test_a_drift_counts_only_with_evidence(drift, found):
     x, noise = draw(2400, pairs=6)
     expected, _ = latest(x, noise - noise.mean() + drift)

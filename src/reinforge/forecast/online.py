@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,16 +11,17 @@ import numpy as np
 from reinforge.data.panel import LOOKBACK, Panel, update_period
 from reinforge.errors import DamagedFileError, DataError
 from reinforge.forecast import path as paths
+from reinforge.forecast import storage
 from reinforge.forecast.continuation import continued, match_features, translated
 from reinforge.forecast.evidence import Evidence, describe
 from reinforge.forecast.outcomes import DELAY, Tracker
-from reinforge.forecast.path import SignalPath
-from reinforge.forecast.regressor import REACH, Estimate, Regressor, Rules
-from reinforge.forecast.screen import Screen
+from reinforge.forecast.path import SignalPath, Step
+from reinforge.forecast.reading import by_pair, returns_of, rows_of, usable_of
+from reinforge.forecast.regressor import REACH, Regressor, Rules
 from reinforge.forecast.signals import NO_FEATURE, Layout, lag_weights, pairs_mean
 from reinforge.settings.forecast import ForecastSettings
 
-FORMAT = 1
+_PLAIN = ("feature_names", "minutes", "horizons", "significance", "interactions", "is_strict")
 WHOLE, MARKET, RELATIVE = "return", "market", "relative"
 # For each unit of `significance`, the prior odds of an edge. They are higher where a book is cheap
 # to hold and evidence is scarce, as for the market, and where only a claim trades.
@@ -44,15 +45,6 @@ class Forecasts(NamedTuple):
     @property
     def expected(self) -> np.ndarray:
         return self.relative + self.betas[..., None] * self.market[:, None]
-
-
-class Step(NamedTuple):
-    """What acts from one candle on."""
-
-    start: int
-    estimates: tuple[Estimate, ...]  # for each part
-    market_unit: float
-    scales: np.ndarray  # (2, pairs): the betas and relative units of the pairs that were known
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,15 +133,15 @@ class OnlineForecast:
 
         for period in range(first, stop):
             row = period * length - panel.origin
-            returns = _returns(panel, row, row + length)
+            returns = returns_of(panel, row, row + length)
             decided = row - DELAY - REACH, row + length - DELAY
-            features, usable = _rows(panel.features, *decided), _usable(panel, *decided)
+            features, usable = rows_of(panel.features, *decided), usable_of(panel, *decided)
             if not np.isfinite(features[REACH:].sum()):
                 raise DataError("A feature is not finite. Set it to 0, and mark its row unusable.")
             if len(regressors) > 1:
                 outcomes: Sequence[Any] = tracker.split(returns, columns, self.minutes)
             else:
-                units = _rows(panel.candles["volatility"], row - DELAY, row + length - DELAY)
+                units = rows_of(panel.candles["volatility"], row - DELAY, row + length - DELAY)
                 outcomes = [tracker.whole(returns, units, columns, self.minutes)]
             for index, rules in enumerate(self._rules(regressors)):
                 shown = _shown(self.parts[index], features, usable)
@@ -212,7 +204,7 @@ class OnlineForecast:
         columns = self._columns(panel)
         for index, rows in paths.stretches(self.starts, panel.origin, panel.n_rows):
             step = self.steps[index]
-            betas[rows] = _by_pair(step.scales[0], columns, 1.0) * panel.candles["usable"][rows]
+            betas[rows] = by_pair(step.scales[0], columns, 1.0) * panel.candles["usable"][rows]
             for part, (layout, own) in enumerate(zip(self.layouts, step.estimates, strict=True)):
                 states[:3, rows, part] = np.array([[own.belief], [own.claimed], [own.size]])
                 if not own.size:
@@ -253,7 +245,7 @@ class OnlineForecast:
                     continue
                 features, usable, units = self._inputs(panel, own, step, part, columns)
                 if self.parts[part] == MARKET and betas is None:
-                    units = units * _by_pair(step.scales[0], columns, 1.0)
+                    units = units * by_pair(step.scales[0], columns, 1.0)
                     units = units * panel.candles["usable"][own]
                 elif self.parts[part] == MARKET and betas is not None:
                     units = units * np.broadcast_to(betas, panel.candles.shape)[own]
@@ -281,53 +273,22 @@ class OnlineForecast:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return its stored form, which needs no pickle."""
-        arrays = {"format": np.array(FORMAT), **_arrays_of(self.tracker, "tracker.")}
-        arrays |= {name: np.array(getattr(self, name)) for name in _PLAIN}
-        count = len(self.tracker.pairs)
-        arrays["starts"] = self.starts
-        arrays["market_units"] = np.array([step.market_unit for step in self.steps])
-        arrays["scales"] = np.array(
-            [
-                [
-                    _by_pair(own, np.arange(count), new)
-                    for own, new in zip(s.scales, (1, 0), strict=True)
-                ]
-                for s in self.steps
-            ]
-        )
-        for index, (part, own) in enumerate(zip(self.parts, self.regressors, strict=True)):
-            arrays |= _arrays_of(own, f"{part}.") | _arrays_of(own.screen, f"{part}.screen.")
-            for place, name in enumerate(Estimate._fields):
-                values = [step.estimates[index][place] for step in self.steps]
-                arrays[f"{part}.path.{name}"] = np.array(values)
-        return arrays
+        plain = {name: np.array(getattr(self, name)) for name in _PLAIN}
+        return plain | storage.to_arrays(self.parts, self.regressors, self.tracker, self.steps)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        parts = (MARKET, RELATIVE) if f"{MARKET}.edges" in arrays else (WHOLE,)
         try:
-            if arrays["format"] > FORMAT:
-                raise DamagedFileError(
-                    "A newer Reinforge stored this forecast. Upgrade to read it."
-                )
-            regressors, by_part = [], []
-            for part in (MARKET, RELATIVE) if f"{MARKET}.edges" in arrays else (WHOLE,):
-                columns = [arrays[f"{part}.path.{name}"] for name in Estimate._fields]
-                by_part.append(path := [Estimate(*own) for own in zip(*columns, strict=True)])
-                screen = _built(Screen, arrays, f"{part}.screen.")
-                regressors.append(
-                    _built(Regressor, arrays, f"{part}.", screen=screen, estimate=path[-1])
-                )
-            starts, units = arrays["starts"].tolist(), arrays["market_units"].tolist()
-            steps = tuple(map(Step, starts, zip(*by_part, strict=True), units, arrays["scales"]))
+            regressors, tracker, steps = storage.from_arrays(parts, arrays)
             plain: Any = {name: arrays[name].tolist() for name in _PLAIN}
-            plain |= {name: tuple(plain[name]) for name in ("feature_names", "horizons")}
-            tracker = _built(Tracker, arrays, "tracker.")
         except KeyError as error:
             raise DamagedFileError(f"The stored forecast lacks {error}. Train again.") from error
-        return cls(**plain, regressors=tuple(regressors), tracker=tracker, steps=steps)
+        plain |= {name: tuple(plain[name]) for name in ("feature_names", "horizons")}
+        return cls(**plain, regressors=regressors, tracker=tracker, steps=steps)
 
     def _rules(self, regressors: Sequence[Regressor]) -> list[Rules]:
-        """A feature bears on the market as far as the pairs share it, and otherwise on their own."""
+        """A feature bears on the market as far as the pairs share it, and else on their own."""
         plausible = [np.ones(len(self.feature_names))]
         if len(regressors) > 1:
             shared = (regressors[0].estimate.spreads / regressors[1].estimate.spreads) ** 2
@@ -362,7 +323,7 @@ class OnlineForecast:
             return features, usable, candles["volatility"]
         if name == MARKET:
             return features, usable, np.full(usable.shape, step.market_unit)
-        units = _by_pair(step.scales[1], columns, 0.0)
+        units = by_pair(step.scales[1], columns, 0.0)
         return features, usable & (units > 0), np.broadcast_to(units, usable.shape)
 
     def _meet_new_pairs(
@@ -371,7 +332,7 @@ class OnlineForecast:
         """Take the volatility and beta of a pair that joins from the rows before `row`."""
         if not (is_new := tracker.is_new(columns)).any() or row <= DELAY:
             return
-        trial, returns = deepcopy(tracker), _returns(panel, row - LOOKBACK + DELAY, row)
+        trial, returns = deepcopy(tracker), returns_of(panel, row - LOOKBACK + DELAY, row)
         for own in np.array_split(returns, 4):  # the betas of each quarter serve the next
             trial.split(own, columns, self.minutes)
         tracker.state[:, columns[is_new]] = trial.state[:, columns[is_new]]
@@ -386,46 +347,7 @@ class OnlineForecast:
             )
 
 
-_PLAIN = ("feature_names", "minutes", "horizons", "significance", "interactions", "is_strict")
-
-
 def _shown(part: str, features: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if part == MARKET:
         return pairs_mean(features, usable), usable.any(axis=1, keepdims=True)
     return features, usable
-
-
-def _by_pair(values: np.ndarray, columns: np.ndarray, unknown: float) -> np.ndarray:
-    return np.append(values, np.float32(unknown))[np.minimum(columns, len(values))]
-
-
-def _rows(values: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """Return the rows from `start` up to `stop`, with zeros for those before the first."""
-    if start >= 0:
-        return values[start:stop]
-    missing = np.zeros((min(stop, 0) - start, *values.shape[1:]), values.dtype)
-    return np.concatenate([missing, values[: max(stop, 0)]])
-
-
-def _usable(panel: Panel, start: int, stop: int) -> np.ndarray:
-    return np.ascontiguousarray(_rows(panel.candles["usable"], start, stop))
-
-
-def _returns(panel: Panel, start: int, stop: int) -> np.ndarray:
-    """Return the simple returns that end at these rows' opens, and NaN where none was decided on.
-
-    The mean log return is lower by half the variance, which is a false reason to go short.
-    """
-    opens = _rows(panel.candles["open"], start - 1, stop)
-    known = _usable(panel, start - DELAY, stop - DELAY) & (opens[:-1] > 0) & (opens[1:] > 0)
-    return np.divide(opens[1:], opens[:-1], out=np.full(known.shape, np.nan), where=known) - 1
-
-
-def _arrays_of(state: Any, prefix: str) -> dict[str, np.ndarray]:
-    values = {prefix + field.name: getattr(state, field.name) for field in fields(state)}
-    return {name: own for name, own in values.items() if isinstance(own, np.ndarray)}
-
-
-def _built(kind: Any, arrays: Mapping[str, np.ndarray], prefix: str, **given: Any) -> Any:
-    names = [field.name for field in fields(kind) if field.name not in given]
-    return kind(**{name: arrays[prefix + name] for name in names}, **given)

@@ -12,6 +12,15 @@ _MOST_SHOWN = 24  # signals in a path
 _BLOCK_VALUES = 2**20  # signals that are made at a time
 
 
+class Step(NamedTuple):
+    """What acts from one candle on."""
+
+    start: int
+    estimates: tuple[Estimate, ...]  # for each part
+    market_unit: float
+    scales: np.ndarray  # (2, pairs): the betas and relative units of the pairs that were known
+
+
 class SignalPath(NamedTuple):
     """Each signal's weight through time, for the signals that ever mattered."""
 
