@@ -2,7 +2,7 @@
 
 python -m benchmarks.reconciliation [pairs] [portfolio] [slippage]
 
-A frozen Planner trades three generated 1h perpetuals for two days. Except where it is the planted
+A frozen Planner trades three generated 1h perpetuals for 36 hours. Except where it is the planted
 cause, the stand-in exchange has no spread or steps to speak of.
 """
 
@@ -30,7 +30,7 @@ from reinforge.offline.exchange import loopback_exchange
 
 PAIRS = [f"{coin}/USDT:USDT" for coin in ("ADA", "DOT", "LINK")]
 START, FIRST = pd.Timestamp("2024-01-01", tz="UTC"), pd.Timestamp("2024-03-11", tz="UTC")
-HOUR, HOURS, SPREAD = pd.Timedelta(hours=1), 48, 0.1
+HOUR, HOURS, SPREAD = pd.Timedelta(hours=1), 36, 0.1
 FINE = {"price_step": 1e-8, "amount_step": 1e-6, "min_amount": 1e-6}
 KINDS = {
     "pairs": {"pool_pairs": True, "action_space": "target"},
@@ -92,7 +92,7 @@ class Bot:
         # freqtrade's backtester charges a lone pair's funding twice on a candle with a fill.
         self.store(seed=0, funding=2e-4 * (kind == "portfolio"))
         user.write("strategies/Planted.py", STRATEGY)
-        del user.config["freqai"]["data_split_parameters"]
+        user.config["freqai"]["data_split_parameters"] = {}
         user.config["freqai"]["rl_config"] = {"model_type": "Planner", **KINDS[kind]}
         periods = {
             "train_period_days": 60,

@@ -55,7 +55,13 @@ def test_the_page_shows_freqtrades_result_and_needs_no_network(user_dir, page, c
     assert len(requests) == 1 and requests[0] == page.url and not errors
 
     charts = page.locator(".js-plotly-plot").all()
-    assert len(charts) == 9 and all(chart.locator(".trace path").count() for chart in charts)
+    assert len(charts) == 10 and all(chart.locator(".trace path").count() for chart in charts)
+    assert page.inner_text("#attribution .total").split() == ["Total", page.inner_text("#return")]
+    page.select_option("#section-trades select", pairs[1])
+    drawn = page.eval_on_selector("#section-trades .chart", "box => box._fullData[0].y[0]")
+    assert drawn == pytest.approx(load_run(user.models).candles[pairs[1]]["close"].iloc[0])
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
     assert page.inner_text("#trades") == str(len(trades))
     assert page.inner_text("#return") == f"{trades['profit_abs'].sum() / 30_000:+.2%}"
     assert page.inner_text("#mean") == f"{trades['profit_ratio'].mean():+.2%}"

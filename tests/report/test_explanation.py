@@ -59,7 +59,7 @@ def test_the_forecast_is_split_by_the_features_of_the_close_before(user_dir, kin
 def test_it_names_the_limit_that_bound(user_dir):
     book, pairs = (reinforge.load_run(kind, user_dir) for kind in KINDS)
     traded = book.candles.query("fees > 0")
-    capped = traded[np.isclose(traded["action"].abs(), 0.02)].head(10)
+    capped = traded[traded["action"].abs() > 0.0195].head(10)
 
     assert {book.explain(*row).bound for row in capped[["pair", "date"]].to_numpy()} == {
         "max_weight"

@@ -10,8 +10,9 @@ import reinforge
 from benchmarks.ladder_markets import LadderMarket
 from reinforge.data.candles import DAY
 from reinforge.learners.metrics import Returns
-from reinforge.records.ledger import candle_ledger
-from reinforge.records.trades import Fill, TradeRecord, trade_table
+from reinforge.records.fills import Fill
+from reinforge.records.ledger import Ledger
+from reinforge.records.trades import TradeRecord
 from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import Simulator
 from reinforge.trading.alarm import add_paper_days, alarm_periods
@@ -128,11 +129,11 @@ def test_fills_count_at_their_own_prices_and_a_position_at_its_present_value():
     made = [Fill(hour[row] + 60, price, amount) for row, price, amount in fills]
     trade = TradeRecord(1, 1.0, FEE, made, closed=hour[6] + 60, profit=wallet.cash)
 
-    lived = candle_ledger(market.assign(**decided), [trade], 3600)
+    lived, trades, _ = Ledger.of("A/B", market.assign(**decided), [trade], 3600)
 
     np.testing.assert_allclose(lived["gain"].cumsum(), worths[1:])
     assert lived["held"].tolist() == [200, 200, 600, 200, 210, 0]
-    assert trade_table("A/B", [trade])["open_rate"].item() == (98 + 96 + 2 * 160) / 4
+    assert trades["open_rate"].item() == (98 + 96 + 2 * 160) / 4
 
 
 @pytest.mark.parametrize("entry", [1, 3])

@@ -29,10 +29,13 @@ def find_runs(
 
 
 def _locate(name: str, config: Mapping[str, Any], user_dir: Path) -> tuple[Path, str | None]:
-    """Return the identifier's folder, and the run's id if `name` is one and not an identifier."""
+    """Return the identifier's folder, and the run's id if `name` has one."""
     root = models_folder({"freqai": {"identifier": name}}, user_dir)
     if root.exists():
         return root, None
+    if "@" in name:
+        identifier, _, run = name.rpartition("@")
+        return models_folder({"freqai": {"identifier": identifier}}, user_dir), run
     homes = [path.parents[1] for path in user_dir.glob("models/*/runs/*") if path.name == name]
     if homes:
         return homes[0], name

@@ -54,13 +54,6 @@ class Ledger(NamedTuple):
         return cls(_candles(decisions, book), fills.trade_table(pair), book.fill_table(pair))
 
 
-def candle_ledger(
-    decisions: pd.DataFrame, trades: Sequence[TradeRecord], seconds: float
-) -> pd.DataFrame:
-    """Return only the `candles` of `Ledger.of`."""
-    return _candles(decisions, _Book(decisions, FillArrays(trades), seconds))
-
-
 def _candles(decisions: pd.DataFrame, book: "_Book") -> pd.DataFrame:
     booked = decisions.filter(_PASSED_ON).assign(
         market_return=market_returns(decisions), **book.columns()

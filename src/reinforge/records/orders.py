@@ -27,7 +27,7 @@ class SentOrder(NamedTuple):
 
 def append_order(root: Path, order: SentOrder) -> None:
     """It is written at once, so that a kill loses none."""
-    path = root / "records" / f"orders-{pd.Timestamp(order.time, unit='s'):%Y-%m}.jsonl"
+    path = root / "records" / f"sent-orders-{pd.Timestamp(order.time, unit='s'):%Y-%m}.jsonl"
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:  # the line break comes first, and so ends a torn line
         file.write("\n" + json.dumps({"format": FORMAT_VERSION, **order._asdict()}))
@@ -36,7 +36,7 @@ def append_order(root: Path, order: SentOrder) -> None:
 def load_orders(root: Path) -> pd.DataFrame:
     """Return a row for each order, with its `date` in place of its time."""
     rows = []
-    for path in sorted(root.glob("records/orders-*.jsonl")):
+    for path in sorted(root.glob("records/sent-orders-*.jsonl")):
         for line in filter(None, path.read_text().splitlines()):
             try:
                 rows.append(json.loads(line))

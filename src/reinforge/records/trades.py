@@ -158,10 +158,6 @@ class FillArrays:
         return pd.DataFrame(columns).astype(TRADE_COLUMNS)
 
 
-def trade_table(pair: str, trades: Sequence[TradeRecord]) -> pd.DataFrame:
-    return FillArrays(trades).trade_table(pair)
-
-
 def trades_in_candles(pair: str, candles: pd.DataFrame) -> pd.DataFrame:
     """Return the trades of a format 1 run, which stored only its candles."""
     entries, exits = candles[candles["entered"] != 0], candles.dropna(subset="exit_price")
@@ -189,7 +185,7 @@ def trades_in_candles(pair: str, candles: pd.DataFrame) -> pd.DataFrame:
 
 
 def join_trades(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    joined = pd.concat([trade_table("", []), *tables], ignore_index=True)
+    joined = pd.concat([FillArrays([]).trade_table(""), *tables], ignore_index=True)
     return joined.sort_values(["open_date", "pair"], kind="stable", ignore_index=True)
 
 

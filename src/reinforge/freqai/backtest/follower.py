@@ -174,7 +174,7 @@ class PairFollower:
         return self.side == 0 and self.row + 2 == len(self._opens)
 
     def decisions(self) -> dict[str, np.ndarray]:
-        """Return the columns that `candle_ledger` wants, for every row."""
+        """Return the columns that `Ledger.of` wants, for every row."""
         ends = np.array([*(window.model.train_end for window in self.plan.windows), 0])
         return {
             "window": ends[self._window_of],
