@@ -3,7 +3,8 @@
 python -m benchmarks.reconciliation [pairs] [portfolio] [slippage]
 
 A frozen Planner trades three generated 1h perpetuals for 36 hours. Except where it is the planted
-cause, the stand-in exchange has no spread or steps to speak of.
+cause, the stand-in exchange has no spread or steps to speak of. The seeds of `slippage` take
+the stand-in's fills of random orders, without a replay.
 """
 
 import argparse
@@ -16,17 +17,30 @@ import sys
 import tempfile
 from contextlib import redirect_stdout
 from copy import deepcopy
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import time_machine
+from freqtrade.enums import CandleType
 from freqtrade.main import main as freqtrade
 
 import reinforge.cli.reconcile
 import reinforge.cli.replay  # noqa: F401  (imported once, for all the forks)
 from benchmarks.user_dir import UserDir
 from reinforge.cli.main import main as reinforge_main
+from reinforge.data.candles import PRICES
 from reinforge.data.generated_portfolio import CorrelatedMarket, autoregressions
-from reinforge.offline.exchange import loopback_exchange
+from reinforge.offline.binance.api import Binance
+from reinforge.offline.binance.faults import Script
+from reinforge.offline.exchange import loopback_exchange, symbol_of
+from reinforge.offline.feed import Feed
+from reinforge.records.fills import dates_of
+from reinforge.records.orders import SentOrder
+from reinforge.records.run import Run, RunInfo
+from reinforge.report.reconciliation.evidence import Grid
+from reinforge.report.reconciliation.slippage import Slippage
 
 PAIRS = [f"{coin}/USDT:USDT" for coin in ("ADA", "DOT", "LINK")]
 START, FIRST = pd.Timestamp("2024-01-01", tz="UTC"), pd.Timestamp("2024-03-11", tz="UTC")
@@ -80,8 +94,7 @@ def candles(seed, funding):
     returns = 0.3 * law.noise * signals + law.draw_noise(count, seed).returns
     frames = law.frames(START, returns, signals, rates)
     scale = [100 / frame.set_index("date").loc[FIRST, "open"] for frame in frames]
-    prices = ["open", "high", "low", "close"]
-    return [f.assign(**(f[prices] * s).round(4)) for f, s in zip(frames, scale, strict=True)]
+    return [f.assign(**(f[PRICES] * s).round(4)) for f, s in zip(frames, scale, strict=True)]
 
 
 class Bot:
@@ -90,7 +103,9 @@ class Bot:
     def __init__(self, folder, kind):
         self.user = user = UserDir(folder, PAIRS, "1h")
         # freqtrade's backtester charges a lone pair's funding twice on a candle with a fill.
-        self.store(seed=0, funding=2e-4 * (kind == "portfolio"))
+        self.frames = candles(seed=0, funding=2e-4 * (kind == "portfolio"))
+        for pair, frame in zip(PAIRS, self.frames, strict=True):
+            user.store(pair, frame)
         user.write("strategies/Planted.py", STRATEGY)
         user.config["freqai"]["data_split_parameters"] = {}
         user.config["freqai"]["rl_config"] = {"model_type": "Planner", **KINDS[kind]}
@@ -106,11 +121,6 @@ class Bot:
             self.run(freqtrade, *arguments, "--timerange", timerange(FIRST, FIRST + 4 * HOUR))
         self.run(reinforge_main, *user.reinforge("promote", "live"))
         user.configure(freqai={"identifier": "live", "rl_config": {"freeze_model": True}})
-
-    def store(self, seed, funding=0.0):
-        self.frames = candles(seed, funding)
-        for pair, frame in zip(PAIRS, self.frames, strict=True):
-            self.user.store(pair, frame)
 
     @staticmethod
     def orders(kind, side):
@@ -199,20 +209,43 @@ def show_causes(folder, kind):
         shutil.copy(folder / "replay/models/live/reconciliation.html", folder / f"{name}.html")
 
 
+def slippage_of_random_orders(folder, seed, count=40):
+    """Send market orders to the stand-in at each open, with no bot. A purchase pays the spread."""
+    frames, rng = dict(zip(PAIRS, candles(seed, 0.0), strict=True)), np.random.default_rng(seed)
+    dates, sent = pd.date_range(FIRST, periods=count, freq="h"), []
+
+    def source(pair, timeframe, kind):
+        is_funding = kind == CandleType.FUNDING_RATE
+        return frames[pair][["date", *(["funding_rate"] if is_funding else [*PRICES, "volume"])]]
+
+    folder.mkdir(parents=True)
+    script = Script(markets=dict.fromkeys(PAIRS, FINE | {"price_step": SPREAD}))
+    with time_machine.travel(FIRST.timestamp(), tick=False) as clock:
+        funds = {"USDT": 1e9}, (0.0, 0.0)
+        exchange = Binance(Feed(source, PAIRS, "1h"), PAIRS, script, folder, *funds, print)
+        for date, pair in product(dates, PAIRS):
+            clock.move_to(moment := date.timestamp() + 1)
+            amount = rng.choice([-1, 1]) * round(rng.uniform(1, 30), 2)
+            order = {"side": "BUY" if amount > 0 else "SELL", "type": "MARKET"}
+            order |= {"symbol": symbol_of(pair), "quantity": str(abs(amount))}
+            reply = exchange.serve("POST", "order", order)
+            price, number = float(reply["avgPrice"]), str(reply["orderId"])
+            sent.append(SentOrder(moment, pair, amount, price, False, False, number))
+
+    orders = pd.DataFrame(sent).assign(date=lambda table: dates_of(table["time"].to_numpy()))
+    fills = orders.assign(order_date=orders["date"], fee=0.0, is_stop=False)
+    run = Run("bot", RunInfo.starting(), frames, pd.DataFrame(), [], fills)
+    grid = Grid(run, dates.as_unit("ms"), PAIRS, 3600)
+    return Slippage.of(grid, orders), np.mean(SPREAD / 2 / grid("open"))
+
+
 def show_slippage(folder, n_seeds=20):
-    """A purchase pays the spread and a sale nothing, so half of it is planted."""
-    bot, covered, widths = Bot(folder, "pairs"), 0, []
-    for seed in range(1, n_seeds + 1):
-        bot.store(seed)
-        printed = " ".join(
-            bot.replay(limits=FINE | {"price_step": SPREAD}, hours=((1, 16),)).split()
-        )
-        low, high = map(float, re.search(r"interval (\S+) to (\S+)\)", printed).groups())
-        covered += low <= 1e4 * SPREAD / 2 / 100 <= high
-        widths.append(high - low)
+    found = [slippage_of_random_orders(folder / str(seed), seed) for seed in range(n_seeds)]
+    covered = sum(each.low <= planted <= each.high for each, planted in found)
+    width = 1e4 * np.mean([each.high - each.low for each, _ in found])
     print(
-        f"| a slippage of 5 basis points lies in the interval in {covered} of {n_seeds} seeds; "
-        f"its mean width is {sum(widths) / n_seeds:.1f} |"
+        f"| half the spread, about 5 basis points, lies in the interval in {covered} of {n_seeds} "
+        f"seeds; its mean width is {width:.1f} |"
     )
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from freqtrade.exceptions import OperationalException
 from freqtrade.exchange import Exchange, timeframe_to_seconds
 
 from reinforge.data.candles import date_of
@@ -67,7 +68,7 @@ def backtest_bot(
         try:
             data, timerange = backtesting.load_bt_data()
             backtesting.backtest_one_strategy(backtesting.strategy, data, timerange)
-        except Exception as error:
+        except OperationalException as error:
             if "No data" not in str(error):
                 raise
             raise DataError(_download(datadir, "the bot's period and its training")) from error

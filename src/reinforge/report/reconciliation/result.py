@@ -51,8 +51,10 @@ class Reconciliation:
         least = _ROUNDING * max(np.abs(each("held")).max() for each in (ours, theirs))
         shares = []
         for name, money in causes.items():
-            differing = dates[money.cumsum().abs() > least]
-            shares.append(Share(name, float(money.sum()), differing[0] if len(differing) else None))
+            # What is only booked on another candle, as funding may be, makes no difference.
+            differs = money.cumsum().abs() > least
+            first = differs.idxmax() if differs.iloc[-1] else None
+            shares.append(Share(name, float(money.sum()), first))
         shares.sort(key=lambda share: -abs(share.money) * (share.first is not None))
         fee = theirs("fees").sum() / (theirs("traded").sum() or np.nan)
         return cls(bot, backtest, gains, causes, shares, Slippage.of(ours, orders), fee, cautions)
@@ -80,7 +82,7 @@ class Reconciliation:
             f"backtest of its models {self.money(made['backtest'])}."
         )
         if not self.found:
-            return f"{text} They earned the same on every candle."
+            return text
         share = self.difference / self.bot.info.wallet
         return (
             f"{text} The difference is {self.money(self.difference)}, {share:+.2%} of the wallet."
