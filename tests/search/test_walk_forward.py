@@ -1,8 +1,12 @@
 """The search within a walk forward, which names and stores the studies."""
 
+import pytest
+
 import reinforge
 from tests.support.markets import frames
 from tests.support.searches import QUICK, stored_trials
+
+pytestmark = pytest.mark.slow
 
 
 def walk(folder, pairs=("BTC/USDT",), **search):

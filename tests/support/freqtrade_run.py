@@ -47,7 +47,8 @@ def files_in(folder):
 
 def _model_files(folder):
     """Each with the time of its writing."""
-    return {(path, path.stat().st_mtime_ns) for path in folder.glob("sub-train*/*_model.zip")}
+    paths = folder.glob("sub-train*[0-9]/*_model.zip")  # and none that is set aside as damaged
+    return {(path, path.stat().st_mtime_ns) for path in paths}
 
 
 def _pairs_of(model_files):

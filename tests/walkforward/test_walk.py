@@ -93,6 +93,7 @@ def pooled_actions(given, **rl):
     [{}, {"model_type": "Planner", "require_edge": True}, {"reward": "forecast"}],
     ids=["PPO", "Planner", "forecast"],
 )
+@pytest.mark.slow
 def test_later_candles_of_one_pair_change_no_earlier_action_of_any(rl):
     given, cut = frames(PAIRS, days=6), START + pd.Timedelta(days=4, hours=7)
     other = EASY.candles(START, 6 * 288, seed=99)
@@ -107,6 +108,7 @@ def test_later_candles_of_one_pair_change_no_earlier_action_of_any(rl):
     assert (before["BTC/USDT"] != after["BTC/USDT"]).any()  # the next model learned from them
 
 
+@pytest.mark.slow
 def test_a_list_names_the_pairs_to_train_on_and_the_others_are_traded_too():
     given = frames(PAIRS, days=5)
 
