@@ -182,7 +182,7 @@ def test_it_is_stored_and_gives_the_same_again(tmp_path):
 @pytest.mark.parametrize(
     ("model_type", "portfolio", "options", "cure"),
     [
-        ("PPO", True, {}, 'model_type to "Planner"'),
+        ("A2C", True, {}, 'model_type to "Planner"'),
         ("Reckless", False, {}, "Set freqai.rl_config.portfolio"),
         ("Reckless", {"max_gross": 2}, {"can_short": False}, "spot has no leverage"),
         ("Reckless", {"max_net": 0}, {"can_short": False}, "without shorts holds nothing"),

@@ -10,9 +10,11 @@ from reinforge.api.arguments import Experiment
 from reinforge.api.training import latest_request
 from reinforge.data.dataset import Dataset
 from reinforge.envs.batched import BatchedVecEnv
+from reinforge.envs.book_envs import BookEnv, BookVecEnv
 from reinforge.envs.single import TradingEnv
 from reinforge.envs.spec import EnvSpec
 from reinforge.errors import SettingsError
+from reinforge.learners.book_plan import with_plan
 from reinforge.models.training_data import prepare
 from reinforge.rewards.custom import RewardFunction
 
@@ -29,9 +31,12 @@ def make_env(
 
     With `validation`, it plays the validation split instead, in one episode for each pair. It has
     sb3-contrib's `action_masks`. Several pairs are always pooled.
+
+    With `rl_config.portfolio` it is the whole book, and an action is a weight for each pair.
     """
     experiment = Experiment.of(data, freqai_config, reward, reward_columns, user_learner=True)
-    return TradingEnv(_spec(experiment, validation))
+    spec = _spec(experiment, validation)
+    return BookEnv(spec) if spec.book else TradingEnv(spec)
 
 
 def make_vec_env(
@@ -44,7 +49,7 @@ def make_vec_env(
     reward: RewardFunction | None = None,
     reward_columns: Mapping[str, str] | None = None,
 ) -> VecEnv:
-    """As `make_env`, for `n_envs` environments that step in one compiled call, in a VecMonitor.
+    """As `make_env`, for `n_envs` environments that step as one batch, in a VecMonitor.
 
     Environment i has the seed `seed + i`. By default `seed` is the config's.
     """
@@ -52,7 +57,7 @@ def make_vec_env(
         raise SettingsError(f"n_envs is {n_envs!r}. Give a whole number from 1.")
     experiment = Experiment.of(data, freqai_config, reward, reward_columns, user_learner=True)
     spec = _spec(experiment, validation)
-    env = BatchedVecEnv(spec, n_envs)
+    env = (BookVecEnv if spec.book else BatchedVecEnv)(spec, n_envs)
     env.seed(spec.settings.algo.seed if seed is None else seed)
     return VecMonitor(env)
 
@@ -66,7 +71,7 @@ def _spec(experiment: Experiment, validation: bool) -> EnvSpec:
     data = prepare(
         latest_request(experiment, name, pairs), experiment.settings, experiment.user_code
     )
-    job = data.job(experiment.settings, experiment.user_code)
+    job = with_plan(data.job(experiment.settings, experiment.user_code), always=True)
     if not (spec := job.validation_spec() if validation else job.train_spec()):
         raise SettingsError("There is no validation split. Raise data_split_parameters.test_size.")
     return spec

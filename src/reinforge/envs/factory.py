@@ -11,6 +11,7 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from reinforge.envs.batched import BatchedVecEnv
+from reinforge.envs.book_envs import BookEnv, PairwiseVecEnv
 from reinforge.envs.single import TradingEnv
 from reinforge.envs.spec import EnvSpec
 from reinforge.envs.tensor.vec_env import TensorVecEnv
@@ -24,7 +25,7 @@ EVALUATION_SEED_OFFSET = 10_000
 @dataclass(frozen=True)
 class Environments:
     train: VecEnv
-    evaluation: list[VecEnv]  # one for each pair; none without a validation split
+    evaluation: list[VecEnv]  # one for each pair, or for the book; none without a validation split
 
 
 @contextmanager
@@ -61,6 +62,8 @@ def open_environments(
 
 def make_env(spec: EnvSpec, start_share: float = 0.0, one_pass: bool = False) -> gymnasium.Env:
     """Build one Gymnasium environment: the simulator's, or the user's `MyRLEnv`."""
+    if spec.book:
+        return BookEnv(spec)
     if spec.user_env is None:
         return TradingEnv(spec, start_share)
     envs = [UserEnv(spec.user_env, market, spec.settings, one_pass) for market in spec.markets]
@@ -71,6 +74,8 @@ def _for_training(
     spec: EnvSpec, n_envs: int, workers: EnvWorkers, device: torch.device | str
 ) -> AbstractContextManager[VecEnv]:
     rl = spec.settings.rl
+    if spec.book:
+        return closing(PairwiseVecEnv(spec, max(n_envs // len(spec.markets), 1)))
     if rl.vec_env == "tensor":
         return closing(TensorVecEnv(spec, n_envs, device))
     if spec.is_batched:
@@ -83,6 +88,8 @@ def _for_training(
 
 def _for_evaluation(spec: EnvSpec) -> VecEnv:
     """One environment, which would gain nothing from a process of its own."""
+    if spec.book:
+        return PairwiseVecEnv(spec, 1)
     if spec.is_batched:
         return BatchedVecEnv(spec, 1)
     return DummyVecEnv([partial(make_env, spec, one_pass=True)])

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from reinforge.envs.spec import EnvSpec
+from reinforge.envs.spec import BookRows, EnvSpec
 from reinforge.envs.user_env import UserEnvClass
 from reinforge.errors import DataError
 from reinforge.forecast import Evidence
 from reinforge.policy.agent import Agent
 from reinforge.policy.forecasts import ForecastModel
+from reinforge.policy.portfolio import PortfolioPlanner
+from reinforge.portfolio.terms import HOLDING_INPUTS, INPUTS
 from reinforge.rewards.custom import RewardFunction
 from reinforge.settings.forecast import ForecastSettings
 from reinforge.settings.root import Settings
@@ -32,6 +34,15 @@ class JobForecast:
 
 
 @dataclass(frozen=True, eq=False)
+class JobPlan:
+    """The Planner that was fitted to a portfolio's rows, for an agent to build on."""
+
+    made_from: tuple[object, ...]  # the settings
+    planner: PortfolioPlanner
+    book: BookRows
+
+
+@dataclass(frozen=True, eq=False)
 class Job:
     settings: Settings
     train: tuple[Market, ...]  # one for each pair
@@ -45,10 +56,19 @@ class Job:
     user_reward: RewardFunction | None = None
     user_env: UserEnvClass | None = None
     forecast: JobForecast | None = None  # see `learners.forecasting`
+    plan: JobPlan | None = None  # see `learners.book_plan`
+
+    @property
+    def follows_forecast(self) -> bool:
+        """Whether its agent is paid the forecast, and so is shown no feature."""
+        return self.settings.reward == "forecast" and not self.user_reward
 
     @cached_property
     def layout(self) -> ObservationSpec:
         rl = self.settings.rl
+        if self.plan:
+            n_features = 0 if self.follows_forecast else self.train[0].features.shape[1]
+            return ObservationSpec(n_features, state_size=len(INPUTS) + len(HOLDING_INPUTS))
         return ObservationSpec(
             n_features=self.train[0].features.shape[1] * (2 if rl.executes else 1),
             conv_width=self.settings.conv_width,
@@ -70,14 +90,27 @@ class Job:
             least_log_equity=math.log(kept) if kept else -math.inf,
             ends_on_liquidation=True,
         )
-        return EnvSpec(
-            self.train, self.layout, self.settings, plan, self.user_reward, self.user_env
-        )
+        user_code = self.user_reward, self.user_env
+        return EnvSpec(self.train, self.layout, self.settings, plan, *user_code, self._book(False))
 
     def validation_spec(self) -> EnvSpec | None:
         if not self.validation:
             return None
-        return replace(self.train_spec(), markets=self.validation, plan=ONE_PASS)
+        spec = replace(self.train_spec(), markets=self.validation, plan=ONE_PASS)
+        return replace(spec, book=self._book(validation=True))
+
+    def _book(self, validation: bool) -> BookRows | None:
+        """The last rows validate. An agent that is paid the forecast trains on them too."""
+        if not self.plan:
+            return None
+        book, split = self.plan.book, self.settings.data_split_parameters
+        stop, terms = book.rows.stop, book.terms
+        counts = terms.tradable.any(axis=1) & (terms.has_edge | (not self.follows_forecast))
+        start = int(counts[:stop].argmax())
+        held_out = min(split.validation_rows(stop), stop - start - 1)
+        if validation:
+            return replace(book, rows=range(stop - held_out if held_out else start, stop))
+        return replace(book, rows=range(start, stop if self.follows_forecast else stop - held_out))
 
     def without_forecast(self) -> "Job":
         """Return the job on the features from which its forecast, if it has one, was made."""

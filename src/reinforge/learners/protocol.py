@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from reinforge.learners.budget import Budget
 from reinforge.learners.job import Job
+from reinforge.learners.metrics import Returns
 from reinforge.parallel.stopping import Stop
 from reinforge.policy.actor import Weights
 from reinforge.policy.agent import Agent
@@ -89,6 +90,10 @@ class Learner(Protocol):
     def experience(self) -> Weights:
         """Return what continual learning keeps besides the weights, such as a replay buffer."""
         return {}
+
+    def held_out(self) -> Returns | None:
+        """Return its gains on rows that it had not learned, if it tests itself as it trains."""
+        return None
 
     def state_dict(self) -> dict[str, Any]:
         """Return all that an exact resumption needs, as tensors and plain values."""

@@ -13,6 +13,7 @@ from rich.console import Console
 
 from reinforge.execution.advantage import require_advantage
 from reinforge.io.files import pair_slug
+from reinforge.learners.book_plan import with_plan
 from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
 from reinforge.learners.metrics import Metrics, Returns
@@ -112,7 +113,7 @@ class Trainer:
     def _with_forecast_and_hold_back(
         self, job: Job, request: TrainingRequest
     ) -> tuple[Job, tuple[Market, ...]]:
-        job = with_forecast(job)
+        job = with_plan(with_forecast(job))
         if self.settings.activate_tensorboard:
             files = ModelFiles(self._root, request.name, request.train_end)
             job = replace(job, tensorboard_folder=files.tensorboard)

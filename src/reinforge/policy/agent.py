@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from reinforge.policy.book_networks import BookNetwork
 from reinforge.policy.forecasts import ForecastModel
 from reinforge.policy.network import NetworkPolicy, SchedulePolicy
 from reinforge.policy.protocol import Adaptive, Arrays, Chooser, PairPolicy, Policy
@@ -48,7 +49,7 @@ class Agent:
     @property
     def weights(self) -> Arrays:
         """What training changes step by step: a network's weights, or else nothing."""
-        return self.policy.weights if isinstance(self.policy, NetworkPolicy) else {}
+        return self.policy.weights if isinstance(self.policy, NetworkPolicy | BookNetwork) else {}
 
     @property
     def adaptive(self) -> Adaptive:
@@ -69,13 +70,13 @@ class Agent:
         return self.forecast.observed(market) if self.forecast else market
 
     def with_weights(self, weights: Arrays, other_members: Sequence[Arrays] = ()) -> "Agent":
-        if not isinstance(self.policy, NetworkPolicy):
+        if not isinstance(self.policy, NetworkPolicy | BookNetwork):
             return self
         policy = replace(self.policy, weights=weights, other_members=other_members)
         return replace(self, policy=policy)
 
     def members(self) -> list["Agent"]:
         """Return each member of the ensemble as an agent of its own."""
-        if not isinstance(self.policy, NetworkPolicy):
+        if not isinstance(self.policy, NetworkPolicy | BookNetwork):
             return [self]
         return [replace(self, policy=member) for member in self.policy.members()]

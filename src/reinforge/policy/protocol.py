@@ -103,6 +103,7 @@ class BookPolicy(Policy):
     """It sees all pairs at once. With `rl_config.portfolio`, its `kind` is a `model_type`."""
 
     parameters: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings  # model_training_parameters
+    has_learner: ClassVar[bool] = False  # if so, that has the `model_type`, and `fit` is not used
 
     @classmethod
     @abstractmethod

@@ -1,5 +1,6 @@
 """Every kind of policy. To add one, write its file in this package and list it."""
 
+from reinforge.policy.book_networks import BookActor, DirectPolicy
 from reinforge.policy.network import NetworkPolicy, SchedulePolicy
 from reinforge.policy.pickled import PickledPolicy
 from reinforge.policy.plan import PlanPolicy
@@ -12,6 +13,8 @@ POLICIES: list[type[Policy]] = [
     PlanPolicy,
     PickledPolicy,
     PortfolioPlanner,
+    DirectPolicy,
+    BookActor,
 ]
 
 
@@ -20,5 +23,6 @@ def policy_kinds() -> dict[str, type[Policy]]:
 
 
 def book_policies() -> dict[str, type[BookPolicy]]:
-    """Return the policies of the whole book, by their `model_type`."""
-    return {policy.kind: policy for policy in POLICIES if issubclass(policy, BookPolicy)}
+    """Return the policies of the whole book that fit themselves, by their `model_type`."""
+    books = [policy for policy in POLICIES if issubclass(policy, BookPolicy)]
+    return {policy.kind: policy for policy in books if not policy.has_learner}

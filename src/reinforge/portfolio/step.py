@@ -14,8 +14,8 @@ from reinforge.portfolio.risk import Covariance
 
 _MOST_VOLATILITY = 2.5  # of the target, however large the forecasts of a moment are
 _VISITS = 4  # the least number of routine rebalancings in a holding period
-_OUT_OF_TURN = 2.0  # between those, a trade must earn this many times its cost
-_HEADROOM = 0.98  # of each limit, so that not every small move of a price breaches it
+OUT_OF_TURN = 2.0  # between those, a trade must earn this many times its cost
+HEADROOM = 0.98  # of each limit, so that not every small move of a price breaches it
 _MOST_CUTS = 40  # a limit that binds can hide how far the volatility is over
 _LEAST_SHARE = 0.3  # that few slots are made up for
 _NO_LIMITS = Limits(math.inf, math.inf, math.inf)
@@ -76,9 +76,9 @@ def decide(
     upper = np.where(terms.is_known, moment.upper, nothing)
     if moment.slots < len(held):
         aversion *= _share_in_slots(expected, terms.covariance, lower, upper, moment)
-    share = (1.0 if is_routine else _OUT_OF_TURN) / terms.holding
+    share = (1.0 if is_routine else OUT_OF_TURN) / terms.holding
     if is_routine:
-        limits = Limits(*(_HEADROOM * limit for limit in limits))
+        limits = Limits(*(HEADROOM * limit for limit in limits))
 
     def solve() -> tuple[np.ndarray, float, float]:
         costs = share * cost, share * impact

@@ -5,7 +5,7 @@ from typing import Any
 
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.reward import PNL_PENALTIES
-from reinforge.settings.rl import PLANNER, PORTFOLIO, RLSettings
+from reinforge.settings.rl import BOOK_ACTORS, DIRECT_RL, PLANNER, PORTFOLIO, RLSettings
 from reinforge.settings.root import Settings
 
 _RL = "freqai.rl_config"
@@ -31,6 +31,7 @@ def conflicts(settings: Settings, capabilities: Capabilities) -> Iterator[str]:
     yield from settings.algo.conflicts(rl.n_envs)
     yield from _beyond_the_planner(rl) if rl.model_type == PLANNER else ()
     yield from _beyond_the_portfolio(rl) if rl.portfolio else ()
+    yield from _beyond_a_books_agent(settings) if rl.portfolio else ()
     yield from _beyond_execution(settings) if rl.executes else ()
     if not (settings.data_split_parameters.has_validation or rl.has_forecast):
         for key, is_on in {
@@ -73,11 +74,14 @@ def user_env_conflicts(settings: Settings, capabilities: Capabilities) -> Iterat
             yield f'A MyRLEnv has its own observations and actions. Set {_RL}.{key} to "{needed}".'
 
 
-def user_reward_conflicts(settings: Settings) -> Iterator[str]:
+def user_reward_conflicts(settings: Settings, user_learner: bool) -> Iterator[str]:
     if settings.rl.executes:
         yield f"{_EXECUTION} is paid its advantage over TWAP. Remove your reward function."
-    if settings.rl.portfolio:
-        yield f"A portfolio is paid its net return. Remove your reward function or {_RL}.portfolio."
+    if settings.rl.portfolio and not (user_learner or settings.rl.model_type in BOOK_ACTORS):
+        yield (
+            f"{settings.rl.model_type} seeks the net risk-adjusted return. Remove your reward "
+            f"function, or set {_RL}.model_type to PPO, SAC or TD3."
+        )
 
 
 def _beyond_execution(settings: Settings) -> Iterator[str]:
@@ -115,6 +119,33 @@ def _beyond_the_portfolio(rl: RLSettings) -> Iterator[str]:
         )
 
 
+def _beyond_a_books_agent(settings: Settings) -> Iterator[str]:
+    rl = settings.rl
+    if rl.model_type not in (*BOOK_ACTORS, DIRECT_RL):
+        return
+    for is_wrong, cause, cure in (
+        (settings.lookback, "sees one candle", "Remove freqai.conv_width and frame_stacking"),
+        (not rl.add_state_info, "must see its weights", f"Turn {_RL}.add_state_info on"),
+        (
+            settings.reward == "differential_sharpe",
+            'has no reward "differential_sharpe"',
+            f'Set {_RL}.reward to "forecast" or "pnl", or write a reward function',
+        ),
+        (
+            rl.model_type in BOOK_ACTORS and rl.vec_env in ("subproc", "tensor"),
+            "is simulated in this process",
+            f'Set {_RL}.vec_env to "auto"',
+        ),
+        (
+            rl.model_type in BOOK_ACTORS and rl.network != "mlp",
+            "reads no window",
+            f'Set {_RL}.network to "mlp"',
+        ),
+    ):
+        if is_wrong:
+            yield f"A portfolio's agent {cause}. {cure}."
+
+
 def _beyond_the_planner(rl: RLSettings) -> Iterator[str]:
     if rl.ensemble > 1:
         yield f"The Planner's members would all be the same. Remove {_RL}.ensemble."
@@ -131,8 +162,8 @@ def _beyond_the_algorithm(settings: Settings, capabilities: Capabilities) -> Ite
     spaces = tuple(space for space in capabilities.parameters if space != PORTFOLIO)
     if rl.portfolio and PORTFOLIO not in capabilities.parameters:
         yield (
-            f'{rl.model_type} decides each pair alone. Set {_RL}.model_type to "{PLANNER}", or '
-            f"remove {_RL}.portfolio."
+            f'{rl.model_type} decides each pair alone. Set {_RL}.model_type to "{PLANNER}", '
+            f"{DIRECT_RL}, PPO, SAC or TD3, or remove {_RL}.portfolio."
         )
     elif not (rl.portfolio or spaces):
         yield f"{rl.model_type} decides for all pairs at once. Set {_RL}.portfolio to true."

@@ -18,7 +18,7 @@ from reinforge.settings.conflicts import (
     user_reward_conflicts,
 )
 from reinforge.settings.notices import ignored_freqai_keys
-from reinforge.settings.rl import PLANNER, asks_for_portfolio
+from reinforge.settings.rl import BOOK_ACTORS, PLANNER, asks_for_portfolio
 from reinforge.settings.root import Settings
 from reinforge.settings.spelling import check_keys, dotted, written_at
 
@@ -49,7 +49,7 @@ def parse_settings(
     capabilities = algorithms[settings.rl.model_type]
     errors += conflicts(settings, capabilities)
     errors += user_env_conflicts(settings, capabilities) if user_env else []
-    errors += user_reward_conflicts(settings) if user_reward else []
+    errors += user_reward_conflicts(settings, user_learner) if user_reward else []
     errors += [] if user_env or user_reward else negative_penalties(settings)
     if errors:
         raise _refusal(errors)
@@ -78,6 +78,8 @@ def _suits_a_forecast(settings: Settings) -> bool:
     chosen = rl.is_set("reward") or "reward" in searched or settings.reward == "shaped"
     # Such networks are chosen to read the features of earlier candles, which a forecast hides.
     reads_sequences = rl.network != "mlp" or rl.model_type == "RecurrentPPO"
+    if rl.portfolio:
+        return rl.model_type in BOOK_ACTORS and not chosen
     return not (chosen or reads_sequences or rl.executes or rl.has_forecast)
 
 

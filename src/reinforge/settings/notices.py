@@ -6,6 +6,7 @@ from typing import Any
 from reinforge.settings.capabilities import Capabilities
 from reinforge.settings.forecast import RETIRED
 from reinforge.settings.reward import PNL_PENALTIES, ShapedParameters
+from reinforge.settings.rl import BOOK_ACTORS
 from reinforge.settings.root import Settings
 from reinforge.settings.spelling import written_at
 
@@ -76,7 +77,7 @@ def notices(
     if rl.n_envs and capabilities.sets_n_envs:
         lines.append(f"n_envs: {rl.model_type} has one environment for each of its candidates.")
     split = settings.data_split_parameters
-    if rl.has_forecast:
+    if rl.has_forecast and not (rl.portfolio and rl.model_type in BOOK_ACTORS):
         keys = [*sorted(split.model_fields_set), *["edge_share"] * rl.is_set("edge_share")]
         if keys:
             lines.append(

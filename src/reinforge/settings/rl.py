@@ -28,6 +28,8 @@ CheckpointChoice = Literal["net_return", "reward", "final"]
 EdgeAlarm = Literal["warn", "stand_aside", "off"]
 
 PLANNER = "Planner"
+DIRECT_RL = "DirectRL"
+BOOK_ACTORS = ("PPO", "MaskablePPO", "SAC", "TD3")  # which train on the portfolio environment
 PORTFOLIO = "portfolio"  # stands in for the action space of a whole book
 
 
@@ -215,6 +217,10 @@ class RLSettings(Section):
             gentler |= {"action_space": "target", "dead_band": 0.001, "leverage": leverage}
         if context and self.learns_from_returns:
             gentler |= context[self.model_type].rl_defaults_on_returns
+        if self.portfolio and self.model_type in BOOK_ACTORS:  # a step is one pair on one candle
+            gentler |= {"train_cycles": 3, "lr_schedule": True}
+            is_noisy = self.reward != "forecast"
+            gentler |= {"feature_shrinkage": 0.05} if is_noisy else {"best_checkpoint": "final"}
         return {**gentler, **(context[self.model_type].rl_defaults if context else {})}
 
     @property

@@ -1,12 +1,17 @@
 """What a policy of the whole book earns on a job's rows."""
 
+from typing import Any, cast
+
 import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
 
 from reinforge.data.panel import Panel
 from reinforge.envs.book import Book
+from reinforge.envs.book_envs import PairwiseVecEnv
 from reinforge.learners.job import Job
 from reinforge.learners.metrics import Returns
 from reinforge.policy.agent import Agent
+from reinforge.policy.book_networks import BookActor
 from reinforge.policy.protocol import BookPolicy
 from reinforge.portfolio.costs import Costs
 from reinforge.portfolio.rebalancing import Rebalancer
@@ -31,3 +36,20 @@ def book_returns(agent: Agent, job: Job) -> Returns:
         gains[row] = (book.equity - impact) / before.equity - 1
         n_trades += int(((amounts * before.amounts <= 0) & (amounts != 0)).sum())
     return Returns(gains, n_trades)
+
+
+def book_episode(policy: BookActor, env: VecEnv) -> tuple[Returns, float]:
+    """Play one book's evaluation environment once. Return its gains and its total reward."""
+    act, books = policy.actor(), cast(PairwiseVecEnv, env.unwrapped).books
+    observations: Any = env.reset()
+    gains, reward, n_trades, is_done = [], 0.0, 0, False
+    while not is_done:
+        weights = policy.moved(books.terms, books.held, act(observations.reshape(env.num_envs, -1)))
+        observations, rewards, (is_done,), _ = books.step(weights)
+        steps = books.steps
+        gains.append(steps.net_return[0])
+        reward += float(rewards[0])
+        n_trades += int(
+            ((steps.weights * steps.previous_weights <= 0) & (steps.weights != 0)).sum()
+        )
+    return Returns(np.array(gains), n_trades), reward

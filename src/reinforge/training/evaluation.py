@@ -15,9 +15,10 @@ from reinforge.learners.job import Job
 from reinforge.learners.metrics import Returns
 from reinforge.learners.warmup import warmup_steps
 from reinforge.policy.agent import Agent
+from reinforge.policy.book_networks import BookActor
 from reinforge.policy.runners import Trajectory, UserEnvRunner, make_runner, rollout
 from reinforge.sim.market import Market
-from reinforge.training.books import book_returns
+from reinforge.training.books import book_episode, book_returns
 from reinforge.training.callbacks import Training, TrainingCallback
 from reinforge.training.picture import plot_trajectory
 from reinforge.training.result import Evaluation
@@ -121,7 +122,9 @@ def _validate(agent: Agent, training: Training) -> tuple[Returns, float, Sequenc
         advantages = Advantages.measure(agent, job, job.validation)
         return advantages, advantages.reward, ()
     if agent.holds_a_book:
-        returns = book_returns(agent, job)
+        if isinstance(agent.policy, BookActor) and agent.weights:
+            return *book_episode(agent.policy, training.eval_envs[0]), ()
+        returns = training.learner.held_out() or book_returns(agent, job)
         return returns, returns.net_return, ()
     specs = cast(EnvSpec, job.validation_spec()).by_pair()
     episodes = [_episode(agent, *each) for each in zip(training.eval_envs, specs, strict=True)]

@@ -11,6 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from reinforge.envs.factory import open_environments
 from reinforge.envs.workers import EnvWorkers
+from reinforge.learners.book_plan import with_plan
 from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
 from reinforge.learners.protocol import LearnerSetup
@@ -41,7 +42,7 @@ def fit(
 ) -> FitResult:
     """Train one agent, and return the weights that did best on the validation split."""
     started, stop = time.perf_counter(), stop or Stop()
-    job = with_forecast(job)
+    job = with_plan(with_forecast(job))
     plan = plan_training(job, sb3_callbacks)
     if plan.simulation.notice:
         logger.info("Training %s: %s.", job.name, plan.simulation.notice)

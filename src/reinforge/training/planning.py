@@ -9,6 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from reinforge.envs.tensor.rewards import TENSOR_REWARDS
 from reinforge.errors import SettingsError
+from reinforge.learners.algorithms.direct import DirectRLLearner
 from reinforge.learners.budget import Budget
 from reinforge.learners.job import Job
 from reinforge.learners.registry import budget_of, learner_for, learner_of
@@ -58,7 +59,7 @@ def choose_simulation(
     per_step_callback: bool = False,
 ) -> Simulation:
     """Choose the tensor simulator where it is asked for, or on CUDA wherever it applies."""
-    if not issubclass(learner_for(settings), SB3Learner):
+    if not issubclass(learner_for(settings), SB3Learner | DirectRLLearner):
         return Simulation(settings, _CPU)
     device, asked = choose_device(settings, observation_size), settings.rl.vec_env
     if asked != "tensor" and (asked, device.type) != ("auto", "cuda"):
@@ -83,6 +84,7 @@ def _obstacle(
     obstacles = {
         settings.rl.model_type: "tensor" not in learner_for(settings).capabilities.vec_envs,
         f'the action space "{space}"': space not in ("discrete", "target"),
+        "a portfolio": bool(settings.rl.portfolio),
         "a MyRLEnv": user_env,
         "your reward function": user_reward,
         f'the reward "{settings.reward}"': settings.reward not in TENSOR_REWARDS,

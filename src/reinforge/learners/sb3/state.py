@@ -9,7 +9,7 @@ import torch
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.vec_env import VecMonitor, unwrap_vec_wrapper
 
-from reinforge.envs.batched import BatchedVecEnv, WholeBatchVecEnv
+from reinforge.envs.batched import BatchedVecEnv
 from reinforge.envs.tensor.vec_env import TensorVecEnv
 from reinforge.learners.sb3.replay_buffer import BUFFER_ARRAYS
 
@@ -65,7 +65,7 @@ def restore(model: Any, state: dict[str, Any]) -> None:
         model.log_ent_coef.data.copy_(state["log_ent_coef"])
     if state["buffer"]:
         model.replay_buffer.pos, model.replay_buffer.full = state["buffer"]
-    if not isinstance(model.env.unwrapped, WholeBatchVecEnv):
+    if not isinstance(model.env.unwrapped, BatchedVecEnv | TensorVecEnv):
         # Their episodes are not saved, and must not be the first ones over again.
         model.env.seed(int(np.random.randint(2**31)))
         model._last_obs = model.env.reset()
