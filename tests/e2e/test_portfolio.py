@@ -79,9 +79,7 @@ def test_the_strategys_conditions_and_callbacks_hold(ruled):
 
 
 def test_the_book_is_hedged_around_what_it_may_not_hold(ruled):
-    run = ruled.run
-    equity = WALLET / 2 + run.candles.groupby("date")["gain"].sum().cumsum().shift(fill_value=0)
-    weights = run.candles.pivot(index="date", columns="pair", values="held").div(equity, axis=0)
+    run, weights = ruled.run, ruled.run.weights
     decided = run.candles.pivot(index="date", columns="pair", values="action")
     stops = ruled.trades.loc[ruled.trades["exit_reason"].str.contains("stop_loss"), "close_date"]
     # The lock that an exit brings, and a veto, are known only once the order is tried.
@@ -90,7 +88,7 @@ def test_the_book_is_hedged_around_what_it_may_not_hold(ruled):
     assert len(stops) > 3 and surprises.mean() < 0.4
     assert weights[~surprises].sum(axis=1).abs().max() < 0.004
     assert (weights != 0).sum(axis=1).max() == 3
-    assert 0.7 < weights.abs().sum(axis=1).max() < 1.001
+    assert 0.7 < weights.abs().sum(axis=1).max() <= 1
 
 
 def test_hyperopts_workers_trade_the_same_book(ruled):

@@ -62,7 +62,7 @@ def levered(tmp_path_factory):
     frames[PAIRS[0]] = squeezed.round(dict.fromkeys(["open", "high", "low", "close"], 4))
     frames[PAIRS[1]] = frames[PAIRS[1]].query("date < '2024-02-04 07:00Z'")
     limits = {"max_gross": 2, "max_net": 0.1, "max_weight": 0.7}
-    user = book_user(tmp_path_factory.mktemp("levered"), frames, **limits)
+    user = book_user(tmp_path_factory.mktemp("levered"), frames, "Contrarian", **limits)
     trades, run = backtested(user, DAYS)
     return SimpleNamespace(
         user=user, frames=frames, trades=trades, run=run, api=through_the_api(user, DAYS)
@@ -74,10 +74,13 @@ def test_the_api_places_the_backtests_orders(levered):
 
     assert trades_of(ours.trades) == trades_of(levered.trades)
     assert levered.trades["orders"].map(len).max() > 6 and set(levered.trades["leverage"]) == {2}
-    np.testing.assert_allclose(ours.weights, real.weights, atol=1e-5)
+    # Where the cash binds, freqtrade cannot yet stake the funding that an open trade has received.
+    np.testing.assert_allclose(ours.weights, real.weights, atol=5e-4)
+    assert np.median(abs(ours.weights - real.weights)) < 1e-6
     assert real.total_return == pytest.approx(levered.trades["profit_abs"].sum() / WALLET)
-    assert ours.total_return == pytest.approx(real.total_return, abs=1e-5)
-    assert ours.fills["reason"].value_counts().equals(real.fills["reason"].value_counts())
+    assert ours.total_return == pytest.approx(real.total_return, abs=1e-4)
+    reasons = [run.fills["reason"].value_counts() for run in (ours, real)]
+    assert reasons[0].sub(reasons[1], fill_value=0).abs().sum() < 0.01 * len(real.fills)
 
 
 def test_freqtrade_fills_every_weight_that_was_decided(levered):
@@ -90,6 +93,15 @@ def test_freqtrade_fills_every_weight_that_was_decided(levered):
     assert 1.9 < weights.abs().sum(axis=1).max() <= 2
     assert ((weights * weights.shift()) < 0).sum().sum() > 20
     assert (weights.loc["2024-02-04 07:00Z":, PAIRS[1]] == 0).all()
+
+
+def test_a_squeezed_short_is_closed_well_before_its_liquidation(levered):
+    trades = levered.trades
+    closed = trades[trades["exit_reason"] == "liquidation distance"]
+
+    assert set(closed["pair"]) == {PAIRS[0]} and closed["is_short"].all()
+    assert (closed["close_rate"] / closed["open_rate"]).between(1.2, 1.27).all()
+    assert not trades["exit_reason"].isin(["liquidation", "stop_loss", "trailing_stop_loss"]).any()
 
 
 def test_each_funding_payment_counts_once(levered):
@@ -116,4 +128,5 @@ def test_a_bot_that_restarts_within_a_candle_places_the_backtests_orders(levered
     expected = orders_of(backtest).loc[: last - HOUR]
     pd.testing.assert_frame_equal(orders_of(bot), expected, rtol=2e-3)
     assert (expected.loc[pause.floor("h")] != 0).any() and len(expected) > 15
+    np.testing.assert_allclose(bot.weights, backtest.weights.loc[bot.weights.index], atol=2e-3)
     assert " - ERROR - " not in result.log

@@ -47,6 +47,7 @@ class Momentum(BookPolicy):
     """It holds each pair by its features, and so adds, reduces and reverses all the time."""
 
     kind = "Momentum"
+    slope = 4
 
     @classmethod
     def fit(cls, panel, settings):
@@ -56,13 +57,18 @@ class Momentum(BookPolicy):
         def step(moment):
             scores = panel.features[moment.row].astype(np.float64).sum(axis=1)
             listed = panel.listed[moment.row]
-            wanted = np.tanh(4 * (scores - scores[listed].mean())) * listed
+            wanted = np.tanh(self.slope * (scores - scores[listed].mean())) * listed
             return Targets(np.where(abs(wanted - moment.weights) > 0.1, wanted, moment.weights))
 
         return step
 
 
-POLICIES.append(Momentum)
+class Contrarian(Momentum):
+    kind = "Contrarian"
+    slope = -4
+
+
+POLICIES.extend([Momentum, Contrarian])
 
 
 def market(pairs, seed=0, days=45):

@@ -7,7 +7,6 @@ from os import PathLike
 from pathlib import Path
 
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
-from freqtrade.util import get_dry_run_wallet
 
 from reinforge.data.dataset import Dataset
 from reinforge.data.lookahead import Findings, LookaheadCheck
@@ -16,6 +15,7 @@ from reinforge.errors import DataError
 from reinforge.freqai.backtest.backtest import read_backtest_pair
 from reinforge.freqai.inputs.config_files import read_config, user_directory
 from reinforge.freqai.inputs.feature_check import check_features
+from reinforge.freqai.inputs.rules import starting_wallet
 from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.offline.backtest import offline_backtest
 from reinforge.offline.config import data_directory, offline_config, with_stored_pairs
@@ -52,7 +52,7 @@ def load_dataset(
         for data in pairs:
             check_features(adapter.strategy, data, check=check)
         wallet, slots = (
-            get_dry_run_wallet(adapter.strategy.config),
+            starting_wallet(adapter.strategy.config, adapter.settings.rl),
             adapter.strategy.max_open_trades,
         )
     findings = partial(Findings, *check.findings)

@@ -14,7 +14,6 @@ from freqtrade.enums import RunMode
 from freqtrade.freqai.data_kitchen import FreqaiDataKitchen
 from freqtrade.loggers import error_console
 from freqtrade.optimize.backtesting import Backtesting
-from freqtrade.util import get_dry_run_wallet
 
 from reinforge.data.lookahead import LookaheadCheck
 from reinforge.data.pair import PairData
@@ -35,7 +34,7 @@ from reinforge.freqai.inputs.frames import (
     without_features,
 )
 from reinforge.freqai.inputs.pair_data import StrategyData, read_pair
-from reinforge.freqai.inputs.rules import warn_of_another_fee
+from reinforge.freqai.inputs.rules import starting_wallet, warn_of_another_fee
 from reinforge.freqai.inputs.signals import indicators_given
 from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.io.files import locked, pair_slug
@@ -158,7 +157,7 @@ class Backtest:
                 halts.append(halted)
         if not sources:
             return {}
-        wallet = self._config.get("available_capital") or get_dry_run_wallet(self._config)
+        wallet = starting_wallet(self._config, settings.rl)
         most = self._strategy.max_open_trades
         slots = int(most) if 0 < most < len(sources) else None
         book = walk_book([source.data for source in sources], models, settings, wallet, slots)

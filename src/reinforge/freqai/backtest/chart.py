@@ -71,8 +71,8 @@ def _stored_columns(adapter: Adapter, pair: str, label: str) -> pd.DataFrame:
     backtests = [info for info in list_backtests(root) if info.complete]
     latest = max(backtests, key=lambda info: (info.strategy == name, info.started), default=None)
     tables = _of_backtest(adapter, latest, pair, label) if latest else []
-    if lived := load_live_candles(pair_folder(root, pair), stake=1.0):
-        tables.append(_decisions(adapter, lived[1], label).join(_of_bot(root, pair), on="date"))
+    if recorded := load_live_candles(pair_folder(root, pair), stake=1.0):
+        tables.append(_decisions(adapter, recorded[1], label).join(_of_bot(root, pair), on="date"))
     if not tables:
         return pd.DataFrame(columns=["date", label, "do_predict"])
     return pd.concat(tables).dropna(subset=label)

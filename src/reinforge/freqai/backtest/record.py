@@ -5,11 +5,10 @@ from collections.abc import Mapping
 
 import pandas as pd
 from freqtrade.persistence import Trade
-from freqtrade.util import get_dry_run_wallet
 
 from reinforge.data.impact import traded_values
 from reinforge.freqai.backtest.follower import PairFollower
-from reinforge.freqai.inputs.rules import full_stake
+from reinforge.freqai.inputs.rules import full_stake, starting_wallet
 from reinforge.freqai.strategy.trades import trade_record
 from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.records.ledger import UNDECIDED, Ledger
@@ -30,7 +29,7 @@ def describe_backtest(adapter: Adapter) -> RunInfo:
         timerange=config["timerange"],
         settings=adapter.settings.model_dump(mode="json", exclude_unset=True),
         pairs=strategy.dp.current_whitelist(),
-        wallet=get_dry_run_wallet(config),  # as in freqtrade's total profit
+        wallet=starting_wallet(config, adapter.settings.rl),
         stake=full_stake(config),
         currency=config["stake_currency"],
     )

@@ -128,6 +128,11 @@ def full_stake(config: Config) -> float:
     return wallet / min(max(config.get("max_open_trades", 1), 1), 100)
 
 
+def starting_wallet(config: Config, rl: RLSettings) -> float:
+    """Return a backtest's. A portfolio's weights are shares of any `available_capital`."""
+    return (rl.portfolio and config.get("available_capital")) or get_dry_run_wallet(config)
+
+
 def note_real_wallet(strategy: IStrategy) -> None:
     """Have `full_stake` count with it, since `dry_run_wallet` says nothing of a live bot's."""
     config = strategy.config

@@ -33,7 +33,7 @@ from reinforge.data.pair import PairData
 from reinforge.errors import ReinforgeError, SettingsError
 from reinforge.freqai.inputs.limits import is_trading
 from reinforge.freqai.internals import find_caller
-from reinforge.freqai.live.gate import PairGate
+from reinforge.freqai.live.readiness import PairReadiness
 from reinforge.freqai.strategy.base import ReinforgeStrategyBase
 from reinforge.freqai.strategy.book import BookOrders
 from reinforge.freqai.strategy.holdings import Account, funding_once
@@ -68,7 +68,7 @@ class LiveBook:
         self,
         adapter: Adapter,
         keeper: ModelKeeper,
-        gate: PairGate,
+        readiness: PairReadiness,
         read: Callable[[str], PairRows],
         notify: Callable[[str], None],
     ) -> None:
@@ -76,7 +76,7 @@ class LiveBook:
         strategy, bot = adapter.strategy, find_caller(FreqtradeBot)
         assert isinstance(strategy, ReinforgeStrategyBase) and bot is not None
         self._adapter, self._strategy, self._bot = adapter, strategy, bot
-        self._keeper, self._gate, self._read, self._notify = keeper, gate, read, notify
+        self._keeper, self._readiness, self._read, self._notify = keeper, readiness, read, notify
         self._settings, rl = adapter.settings, adapter.settings.rl
         self._seconds = timeframe_to_seconds(strategy.config["timeframe"])
         self.paper = None if rl.edge_alarm == "off" else PaperBook(adapter.root)
@@ -185,7 +185,7 @@ class LiveBook:
         note_decision(decided, orders, trader.candles(close)[0]["usable"])
         self.orders.begin(names, prices, holdings, orders)
         self.orders.note_orders(trades)
-        # The trades of pairs without a candle have no signals, so the gate closes those.
+        # The trades of pairs without a candle have no signals, so the guard closes those.
         for pair in known.keys() - rows.keys():
             self.orders.targets.pop(pair, None)
 
@@ -231,8 +231,10 @@ class LiveBook:
         return decisions
 
     def _restrictions(self, pair: str, rows: PairRows | None, is_short: bool) -> int:
-        guard = self._gate.guard
-        if not guard.is_free(pair, "exit") or (rows is None and not self._gate.needs_exit(pair)):
+        guard = self._readiness.guard
+        if not guard.is_free(pair, "exit") or (
+            rows is None and not self._readiness.needs_exit(pair)
+        ):
             return FROZEN
         if rows is None or pair not in self._listed:
             return LEAVING

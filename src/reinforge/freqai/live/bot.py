@@ -39,11 +39,11 @@ from reinforge.freqai.inputs.signals import (
 )
 from reinforge.freqai.live.book import LiveBook, PairRows
 from reinforge.freqai.live.candles import CandleWatch
-from reinforge.freqai.live.gate import PairGate
 from reinforge.freqai.live.history import UpdateHistory
 from reinforge.freqai.live.journal import Journal
 from reinforge.freqai.live.order_log import log_orders
 from reinforge.freqai.live.rates import FundingRates
+from reinforge.freqai.live.readiness import PairReadiness
 from reinforge.freqai.live.startup import check_history, check_young_pair, prepare_to_trade, warm_up
 from reinforge.freqai.live.training import LiveTraining
 from reinforge.freqai.strategy.base import (
@@ -98,11 +98,13 @@ class LiveBot:
         is_futures = strategy.config["trading_mode"] == TradingMode.FUTURES
         self._rates = FundingRates(strategy) if is_futures and rl.has_forecast else None
         self._candles = CandleWatch(strategy, self._needed_candles, self._rates)
-        self._gate = PairGate(strategy, rl, self._candles, notify)
+        self._readiness = PairReadiness(strategy, rl, self._candles, notify)
         log_orders(strategy, adapter.root)
         self._book: LiveBook | None = None
         if rl.portfolio:
-            self._book = LiveBook(adapter, self._bot.keeper, self._gate, self._book_rows, notify)
+            self._book = LiveBook(
+                adapter, self._bot.keeper, self._readiness, self._book_rows, notify
+            )
         self._journal = Journal(self._host)
         self._stake = full_stake(strategy.config)
         self._record = LiveRecord(adapter.root, adapter.settings, self._describe(), trades_since)
@@ -125,19 +127,19 @@ class LiveBot:
                 data = self._read(frame, candles, dk)
                 decision = Decision(0, NO_ORDER) if self._book else self._decide(data, candles)
             self._keep(data, decision, dk)
-            self._gate.note_decision(pair, decision)
+            self._readiness.note_decision(pair, decision)
         except Exception as error:  # whatever it is, it may concern only this pair or this candle
-            self._gate.note_failure(pair, error)
+            self._readiness.note_failure(pair, error)
             self._slices.pop(pair, None)  # so that the strategy's own exits apply, at once
             status = np.zeros(len(frame), dtype=np.int_)
-            status[-1] = NO_MODEL if self._gate.needs_exit(pair) else NO_ORDER
+            status[-1] = NO_MODEL if self._readiness.needs_exit(pair) else NO_ORDER
             label = dk.label_list[0] if dk.label_list else LABEL
             dk.return_dataframe = with_predictions(frame, label, 0.0, status, self._strategy.config)
 
     def stop(self) -> None:
         stop_downloads(self._strategy)
         self._bot.stop()
-        self._gate.guard.stop()
+        self._readiness.guard.stop()
         self._save()
 
     def _analyze(self, original: Callable[[list[str]], None], pairs: list[str]) -> None:
@@ -149,7 +151,7 @@ class LiveBot:
         awaited = self._bot.keeper.begin_loop(pairs, time.time())
         with _only_logged("A pair's record cannot be ended"):
             self._record.keep_only(pairs)
-        self._gate.analyze(original, pairs, awaited, self._book)
+        self._readiness.analyze(original, pairs, awaited, self._book)
         self._strengths = {
             pair: strength for pair, strength in self._strengths.items() if pair in pairs
         }
@@ -282,7 +284,7 @@ class LiveBot:
         if executes or (request and decision.do_predict == ACTED):
             wanted = wanted_side(decision.action, side, data.rules, self._adapter.orders)
             if wanted != side:
-                hindrance = self._gate.guard.obstacle(pair, "exit" if side else "entry")
+                hindrance = self._readiness.guard.obstacle(pair, "exit" if side else "entry")
                 now = datetime.now(UTC)
                 hindrance = hindrance or obstacle(self._strategy, pair, side, wanted, now)
             if (

@@ -70,7 +70,7 @@ class BookOrders:
 
     @property
     def has_asked(self) -> bool:
-        return bool(self._asked)
+        return bool(self._asked or self._refusals)
 
     def note_orders(self, trades: Iterable[LocalTrade]) -> None:
         """Remember the pairs that have had an entry since the close, whose trade may yet go."""
@@ -85,7 +85,10 @@ class BookOrders:
         seconds = timeframe_to_seconds(self._strategy.timeframe)
         for pair in self._placed:
             self._refusals.pop(pair, None)
-        for pair in self._asked - self._placed:
+        retried = {
+            pair for pair in self._refusals.keys() & self.targets if self.targets[pair].grows
+        }
+        for pair in (self._asked | retried) - self._placed:
             count = self._refusals.get(pair, (0, 0.0))[0]
             self._refusals[pair] = count + 1, close + min(seconds * 2**count, _LONGEST_PAUSE)
         self.close, self.targets, self._prices = close, {}, {}
@@ -141,6 +144,8 @@ class BookOrders:
         is_long = target.amount > 0
         enters = target.opens and not (exit_long if is_long else exit_short)
         enters = enters and (own is None or bool(own[0 if is_long else 2]))
+        if target.opens and not enters:  # a refusal like any other
+            self._asked.add(pair)
         return [
             int(enters and is_long),
             exit_long,

@@ -35,7 +35,7 @@ class Book(Protocol):
     def decide(self, ready: Collection[str], pairs: Collection[str], close: int) -> None: ...
 
 
-class PairGate:
+class PairReadiness:
     def __init__(
         self,
         strategy: IStrategy,
