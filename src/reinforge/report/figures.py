@@ -29,7 +29,7 @@ def new_figure(height: int, tick_format: str = "") -> go.Figure:
     )
 
 
-def add_series(figure: go.Figure, series: pd.Series, name: str = "", **trace: Any) -> None:
+def add_series(figure: go.Figure, series: pd.Series, name: str = "", /, **trace: Any) -> None:
     """Add all of a series by date. Its numbers are stored in binary, which keeps the page small."""
     dates = pd.DatetimeIndex(series.index).as_unit("ms").asi8.astype(np.float64)
     figure.layout.xaxis.type = "date"

@@ -102,7 +102,7 @@ class _Gaps:
 
     def advance(self, row: int) -> dict[int, np.ndarray]:
         """Go through the row's fills. Return each pair's shares of what they cost, by cause."""
-        if not len(pairs := np.flatnonzero(self._is_busy[row])):
+        if not (pairs := np.flatnonzero(self._is_busy[row]).tolist()):
             return {}
         values = self._prices[row] @ np.abs(self.amounts)
         of_book = values / values.sum() if values.any() else None
@@ -124,7 +124,7 @@ class _Gaps:
 
         kept = min(after / before, 1.0) if before * after > 0 else 0.0
         closed, opened = abs(before) * (1 - kept), after - before * kept
-        old = own / before if before else 0.0
+        old = own / before if before else np.zeros_like(own)
         new = self._shares(row, pair, of_book, is_small=abs(opened) < _SMALL * size)
         self.amounts[pair] = own * kept + opened * new
         is_off_time = abs(ours.later[cell] - theirs.later[cell]) > _SAME * ours.values[cell]
@@ -138,7 +138,7 @@ class _Gaps:
     ) -> np.ndarray:
         """Return the causes of whatever is newly different about the pair's fills on this row."""
         evidence, cell, blamed = self._evidence, (row, pair), self._blamed.get(pair)
-        is_book = self._evidence.is_portfolio
+        is_book = evidence.is_portfolio
         if (event := evidence.events[cell]) != NO_CAUSE:
             return _ONLY[event]
         # Another entry has other stops, and a pair's agent sees its own trade.
