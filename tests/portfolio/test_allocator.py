@@ -38,7 +38,7 @@ def panel_of(book, can_short=True, impact=0.0):
 def told(panel, share=1.0, persistence=0.99):
     def forecast(start, stop, discounts):
         sums = share * panel.features[start:stop] / (1 - persistence * discounts)
-        is_common = np.abs(sums.mean(axis=1)) > 1e-9
+        is_common = np.abs(sums.mean(axis=1)) > 0.1 * np.abs(sums).mean(axis=1)
         return sums.mean(axis=1), sums * ~is_common[:, None]
 
     return forecast
@@ -98,6 +98,15 @@ def test_the_book_is_closed_when_the_forecast_ends_and_outlives_a_wild_one():
     held = weights(fitted(panel), panel, 1500)
     assert np.abs(held[:300]).mean() > 0.6 * np.abs(usual[:300]).mean()
     assert np.abs(held[300 + 300 :]).max() < 0.05 * np.abs(held[:300]).max()
+
+
+def test_a_wild_forecast_takes_the_volatility_to_its_cap_and_no_further():
+    panel = panel_of(drawn("relative", strength=0.02)).take(0, 900)
+    allocator = fitted(panel)
+    covariance = allocator.estimates(panel, 890)[0].covariance
+    for share in (10, 1e4):
+        held = weights(allocator, panel, 890, share=share)[0]
+        assert np.sqrt(held @ covariance.times(held) * 8760) == pytest.approx(2.5 * 0.2, rel=0.25)
 
 
 def test_a_slow_signal_gets_a_position_and_a_fast_one_of_its_size_none():

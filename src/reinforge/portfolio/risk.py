@@ -60,8 +60,8 @@ class RiskModel(NamedTuple):
 
     @classmethod
     def empty(cls, pairs: int) -> "RiskModel":
-        shapes = pairs, pairs, (pairs, pairs), (pairs, pairs), pairs, (pairs, MOST_FACTORS)
-        return cls(*map(np.zeros, shapes))
+        shapes = (pairs,), (pairs,), (pairs, pairs), (pairs, pairs), (pairs,), (pairs, MOST_FACTORS)
+        return cls._make(np.zeros(shape) for shape in shapes)
 
     def for_pairs(self, index: np.ndarray) -> "RiskModel":
         """Return the model of the pairs at `index`, where -1 is a new one."""

@@ -89,19 +89,20 @@ def decide(
     if np.count_nonzero(weights) > moment.slots:
         kept, _ = enforce(weights, held, lower, upper, 0 * held, moment.slots, _NO_LIMITS)
         has_slot = kept != 0
-        lower, upper = lower * has_slot, upper * has_slot
+        lower, upper = np.where(has_slot, lower, 0.0), np.where(has_slot, upper, 0.0)
         weights, *prices = solve()
     risk = terms.covariance.times(weights)
-    for _ in range(_MOST_CUTS):
-        if (excess := weights @ risk / (_MOST_VOLATILITY**2 * terms.target_variance)) <= 1:
+    for cuts in range(_MOST_CUTS):
+        excess = weights @ risk / (_MOST_VOLATILITY**2 * terms.target_variance)
+        if excess <= (1.1 if cuts else 1.0):  # the first cut is exact, but for costs and limits
             break
-        aversion *= excess
+        aversion *= excess if cuts else math.sqrt(excess)
         weights, *prices = solve()
         risk = terms.covariance.times(weights)
 
     bound = np.zeros(len(held), np.uint8)
     given = np.array([weights, held, expected, lower, upper, terms.is_known, has_slot])
-    _name_bounds(given, limits.max_weight, *prices, bound)
+    _name_bounds(given, limits.max_weight, prices[0], prices[1], bound)
     fill = cost + impact * np.sqrt(np.abs(weights - held))
     return Targets(weights, expected, aversion * risk, fill, bound)
 
@@ -118,11 +119,11 @@ def _share_in_slots(
     limits = _NO_LIMITS if moment.limits.max_net else _NO_LIMITS._replace(max_net=0.0)
 
     def best(allowed: np.ndarray | bool) -> np.ndarray:
-        sides = (
+        low, high = (
             np.where(allowed & (side != 0), np.copysign(np.inf, side), 0.0)
             for side in (np.minimum(lower, 0), np.maximum(upper, 0))
         )
-        return optimise(expected, covariance, 1.0, zeros, zeros, zeros, *sides, limits)[0]
+        return optimise(expected, covariance, 1.0, zeros, zeros, zeros, low, high, limits)[0]
 
     whole = best(True)
     part = best(np.argsort(np.argsort(-np.abs(whole))) < moment.slots)
