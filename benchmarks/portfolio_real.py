@@ -1,6 +1,7 @@
 """The portfolio example on real 1h candles, beside holding, a trend rule and a momentum rule.
 
 python -m benchmarks.portfolio_real DATADIR FOLDER TIMERANGE [--futures] [--train-days N]
+    [--model-type DirectRL]
 
 It trades every pair in DATADIR. Without --futures, spot candles stand in for perpetuals that pay no
 funding. The walk forward's models are kept in FOLDER. All four books are valued alike from their
@@ -26,10 +27,12 @@ LOOKBACK_CANDLES = 720  # of both rules
 LATER = pd.Timestamp("2025-01-01", tz="UTC")  # nothing was chosen on candles from here on
 
 
-def walk_example(datadir, folder, timerange, pairs, is_futures, train_days):
+def walk_example(datadir, folder, timerange, pairs, is_futures, train_days, model_type):
     config = EXAMPLE | {"fee": FEE, "max_open_trades": len(pairs)}
     config["exchange"] = EXAMPLE["exchange"] | {"pair_whitelist": pairs}
-    config["freqai"] = freqai = EXAMPLE["freqai"] | {"train_period_days": train_days}
+    rl = EXAMPLE["freqai"]["rl_config"] | {"model_type": model_type}
+    freqai = EXAMPLE["freqai"] | {"train_period_days": train_days, "rl_config": rl}
+    config["freqai"] = freqai
     if not is_futures:
         config |= {"trading_mode": "spot", "margin_mode": ""}
     write_templates(folder)
@@ -96,6 +99,7 @@ def main():
     parser.add_argument("timerange")
     parser.add_argument("--futures", action="store_true")
     parser.add_argument("--train-days", type=int, default=EXAMPLE["freqai"]["train_period_days"])
+    parser.add_argument("--model-type", default="Planner")
     options = parser.parse_args()
     datadir, kind = (
         options.datadir.resolve(),
@@ -111,6 +115,7 @@ def main():
         pairs,
         options.futures,
         options.train_days,
+        options.model_type,
     )
     print(f"{run.verdict}\nIts own return is {run.total_return:+.1%}, from:")
     print(run.attribution.sum().map("{:+.1%}".format).to_string())

@@ -94,9 +94,9 @@ def decide(
     risk = terms.covariance.times(weights)
     for cuts in range(_MOST_CUTS):
         excess = weights @ risk / (_MOST_VOLATILITY**2 * terms.target_variance)
-        if excess <= (1.1 if cuts else 1.0):  # the first cut is exact, but for costs and limits
+        if excess <= (1.1 if cuts else 1.0):  # a cut is exact, but for costs and limits
             break
-        aversion *= excess if cuts else math.sqrt(excess)
+        aversion *= math.sqrt(excess)
         weights, *prices = solve()
         risk = terms.covariance.times(weights)
 
