@@ -153,7 +153,7 @@ class RecurrentPPOLearner(OnPolicyLearner):
         {"discrete": RecurrentPPOSettings},
         policy_types=("MlpPolicy", "MlpLstmPolicy"),
         is_recurrent=True,
-        rl_defaults_on_returns=_ON_RETURNS,
+        rl_defaults_on_returns=WITH_WARMUP,
     )
     model_class = RecurrentPPO
     policy_name = "MlpLstmPolicy"
