@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 
@@ -25,6 +26,7 @@ from reinforge.config import load_settings
 from reinforge.data.generated import PlantedMarket
 from reinforge.data.panel import LOOKBACK, update_period
 from reinforge.models.recipe import Recipe
+from reinforge.walkforward.walk import WalkForward
 
 START = pd.Timestamp("2020-12-01", tz="UTC")
 POOL = {"model_type": "Planner", "pool_pairs": True, "progress_bar": False}
@@ -57,7 +59,27 @@ class Timed(Reinforge):
 """
 
 
+def walk(days):
+    """Return the seconds of a walk forward in the API, and of its updates."""
+    candles = (PlantedMarket().candles(START, days * 24, seed, 60) for seed in range(len(PAIRS)))
+    frames = {pair: own.join(features(own, 64)) for pair, own in zip(PAIRS, candles, strict=True)}
+    data, spent = reinforge.Dataset.from_frames(frames, FEE), []
+    followed = WalkForward._followed
+
+    def timed(*args):
+        started = time.process_time()
+        result = followed(*args)
+        spent.append(time.process_time() - started)
+        return result
+
+    started = time.process_time()
+    with mock.patch.object(WalkForward, "_followed", timed):
+        reinforge.walk_forward(data, PERIODS | {"rl_config": POOL})
+    return time.process_time() - started, sum(spent)
+
+
 def backtest():
+    """As `walk`, for the whole of `freqtrade backtesting`."""
     with tempfile.TemporaryDirectory() as folder:
         user = UserDir(folder, PAIRS, "1h").configure(fee=FEE, freqai=PERIODS)
         user.config["freqai"] |= {"rl_config": POOL, "model_training_parameters": {}}
@@ -67,8 +89,7 @@ def backtest():
             user.store(pair, PlantedMarket().candles(START, 1500 * 24, seed, minutes=60))
         before = cpu_seconds()
         log = user.backtest(TIMERANGE, strategy="Wide", model="Timed").succeeded().log
-        whole, updates = cpu_seconds() - before, sum(map(float, re.findall(r"UPDATES (\S+)", log)))
-    print(f"Of {whole:.1f} s, the updates take {updates:.1f}: {updates / (whole - updates):+.1%}.")
+        return cpu_seconds() - before, sum(map(float, re.findall(r"UPDATES (\S+)", log)))
 
 
 class HeldFrames:
@@ -130,7 +151,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["backtest", "bot"])
     if parser.parse_args().what == "backtest":
-        return backtest()
+        walk(days=370)  # it compiles the kernels
+        for name, (whole, own) in {"walk_forward": walk(1476), "freqtrade": backtest()}.items():
+            print(f"{name}: {whole:.1f} s, of which {own:.1f} update: {own / (whole - own):+.1%}")
+        return
     print("| model | timeframe | features, s | update, s | ratio |\n|---|---|---|---|---|")
     for name, rl_config in ("pool", POOL), ("portfolio", BOOK):
         for minutes in 60, 5:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from reinforge.data.pair import PairData
 from reinforge.data.panel import LOOKBACK
 from reinforge.models.model import TrainedModel
+from reinforge.parallel.threads import threads
 from reinforge.records.signal_weights import SignalWeights
 from reinforge.records.training import TrainingRecord
 
@@ -39,8 +40,9 @@ def updated_until(model: TrainedModel, pairs: Sequence[PairData], end: float) ->
         model = replace(model, first_state=model.state())
     seconds = candle_seconds(model)
     step = seconds * max(_MOST_VALUES // (len(pairs) * len(model.features)), _LEAST_CANDLES)
-    for stop in [*range(learned_until(model) + step, int(end), step), end]:
-        model = model.partial_fit([data.take(data.rows_between(0, stop)) for data in pairs])
+    with threads(1):  # as in training, so that the result does not depend on the machine's cores
+        for stop in [*range(learned_until(model) + step, int(end), step), end]:
+            model = model.partial_fit([data.take(data.rows_between(0, stop)) for data in pairs])
     return model
 
 
