@@ -48,10 +48,9 @@ def main():
     # An alarm from before the turn is a false one, and does not count as finding it.
     alarms = [[date for date in walk(seed, turns=True)[0] if date > TURN] for seed in seeds]
     delays = [(dates[0] - TURN).days for dates in alarms if dates]
-    print(
-        f"It sounded within 120 days of a reversal in {len(delays) / len(seeds):.0%} of markets, "
-        f"after a median of {np.median(delays):.0f} days."
-    )
+    print(f"It sounded within 120 days of a reversal in {len(delays) / len(seeds):.0%} of markets.")
+    if delays:  # the forecast may have followed every reversal by itself
+        print(f"That took a median of {np.median(delays):.0f} days.")
 
 
 if __name__ == "__main__":
