@@ -59,11 +59,14 @@ def test_the_forecast_is_split_by_the_features_of_the_close_before(user_dir, kin
 def test_it_names_the_limit_that_bound(user_dir):
     book, pairs = (reinforge.load_run(kind, user_dir) for kind in KINDS)
     traded = book.candles.query("fees > 0")
-    capped = traded[traded["action"].abs() > 0.0195].head(10)
+    sizes = traded["action"].abs()
 
-    assert {book.explain(*row).bound for row in capped[["pair", "date"]].to_numpy()} == {
-        "max_weight"
-    }
+    capped, free = (
+        {book.explain(*row).bound for row in own[["pair", "date"]].head(10).to_numpy()}
+        for own in (traded[sizes > 0.0195], traded[sizes < 0.015])
+    )
+
+    assert "max_weight" in capped - free
     agreeing = pairs.candles.query("held * forecast > 0").iloc[0]
     assert pairs.explain(agreeing["pair"], agreeing["date"]).bound == "stake"
 

@@ -1,5 +1,6 @@
 """A bot against its backtest: each planted cause is found, and all add up to the difference."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate
 from operator import or_
@@ -93,6 +94,20 @@ def test_a_planted_slippage_lies_in_its_interval_though_the_market_moves_all_fil
 
     assert ((found["low"] <= 3e-4) & (found["high"] >= 3e-4)).sum() >= 17
     assert (found["high"] - found["low"]).max() < 6e-4
+
+
+def test_a_books_orders_that_wait_for_others_count_in_its_slippage():
+    bot, orders = traded(0, Conditions(late=range(200)), is_book=True)
+    on_time = {pair: rows.assign(delay=1.0) for pair, rows in bot.candles.items()}
+    late, waiting = (
+        Slippage.of(Grid(run, bot.gains.index, list(bot.candles), HOUR), orders)
+        for run in (bot, replace(bot, candles=on_time))
+    )
+
+    fills, table = bot.fills, bot.by_pair("open").stack()
+    opens = table[list(zip(fills["date"].dt.floor("h"), fills["pair"], strict=True))].to_numpy()
+    paid = fills["amount"] @ (fills["price"] - opens) / (fills["amount"].abs() @ opens)
+    assert late is None and waiting.value == pytest.approx(paid)
 
 
 def test_the_setting_to_use_is_named():

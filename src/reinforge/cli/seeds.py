@@ -86,7 +86,7 @@ def _figures(root: Path) -> dict[str, Any]:
     run = load_backtest(root, list_backtests(root)[-1])
     return {
         "return": run.gains.sum(),
-        "Sharpe": float(sharpe(daily_returns(run, run.gains))),
+        "Sharpe": float(sharpe(daily_returns(run.gains, run.is_portfolio))),
         "trades": len(run.trades),
         "verdict": Verdict.of(run).headline,
     }

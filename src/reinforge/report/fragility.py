@@ -6,7 +6,7 @@ import pandas as pd
 
 from reinforge.records.run import Run
 from reinforge.report import statistics
-from reinforge.report.verdict import uncharged_names
+from reinforge.report.verdict import daily_returns, uncharged_names
 
 TREND_DAYS = 20
 _USUAL_FEE = 0.001  # for the trend rule, beside a run that opened no trade
@@ -18,9 +18,8 @@ class Scenario(NamedTuple):
     sharpe: float
 
     @classmethod
-    def of(cls, name: str, gains: pd.Series, capital: pd.Series | float = 1.0) -> "Scenario":
-        """`gains` were made on `capital`, as in `Run.capital`."""
-        days = statistics.daily((gains / capital).dropna()).to_numpy()
+    def of(cls, name: str, gains: pd.Series, compounds: bool = False) -> "Scenario":
+        days = daily_returns(gains, compounds)
         return cls(name, float(gains.sum()), float(statistics.sharpe(days)))
 
 
@@ -36,7 +35,7 @@ def scenarios(run: Run) -> list[Scenario]:
     if len(run.candles) > 1:
         best = run.net_shares.sum().idxmax()
         cases[f"Without its best pair, {best}"] = gains - run.net_shares[best]
-    found = [Scenario.of(name, own, run.capital) for name, own in cases.items()]
+    found = [Scenario.of(name, own, run.is_portfolio) for name, own in cases.items()]
     return [*found, Scenario.of("A plain trend rule instead", trend_rule(run))]
 
 
@@ -47,8 +46,8 @@ def years(run: Run) -> list[Scenario]:
     parts = [(year, part) for year, part in gains.groupby(gains.index.year) if len(part) > 1]
     found = []
     for year, part in parts if len(parts) > 1 else ():
-        capital = run.capital[part.index]  # a portfolio's year is measured on its own start
-        found.append(Scenario.of(str(year), part / capital.iloc[0], capital / capital.iloc[0]))
+        capital = run.capital[part.index[0]]  # a portfolio's year is measured on its own start
+        found.append(Scenario.of(str(year), part / capital, run.is_portfolio))
     return found
 
 

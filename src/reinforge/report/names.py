@@ -13,7 +13,7 @@ _BOUNDS = {
     "max_gross": "max_gross, the limit for all positions together",
     "max_net": "max_net, the limit for longs less shorts",
     "slots": "max_open_trades",
-    "least_order": "the exchange's least order",
+    "least_order": "the least order: the exchange's, or dead_band",
     "cost": "the cost: a trade would not pay for itself",
     "no_edge": "the evidence: there is no edge to trade",
     "no_history": "the pair's history, which is too short",

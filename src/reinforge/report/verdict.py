@@ -57,7 +57,7 @@ class Verdict:
 
     @classmethod
     def of(cls, run: Run, n_tried: int = 1) -> "Verdict":
-        gross, net = daily_returns(run, run.gains), daily_returns(run, run.net_gains)
+        gross, net = (daily_returns(own, run.is_portfolio) for own in (run.gains, run.net_gains))
         total = statistics.compounded if run.is_portfolio else statistics.total
         fees = statistics.daily(run.shares("fees").sum(axis=1)).to_numpy()
         slippage = run.slippage if run.info.kind == "live" else run.charged_slippage
@@ -202,10 +202,10 @@ def _listed(names: list[str]) -> str:
     return f"{'; '.join(names[:-1])}; and {names[-1]}" if len(names) > 1 else names[0]
 
 
-def daily_returns(run: Run, gains: pd.Series) -> np.ndarray:
-    """Sum `gains` by day. A portfolio's are then shares of what they left it at the day's start."""
+def daily_returns(gains: pd.Series, compounds: bool) -> np.ndarray:
+    """Sum `gains` by day. If they compound, they are shares of the equity at the day's start."""
     days = statistics.daily(gains)
-    if run.is_portfolio:
+    if compounds:
         days = days / (1 + days.cumsum()).shift(fill_value=1.0).clip(lower=LEAST_CAPITAL)
     return days.to_numpy()
 

@@ -24,7 +24,7 @@ class LimitOrders(NamedTuple):
 
 
 class Slippage(NamedTuple):
-    """The implementation shortfall of the orders that were sent at an open, as a ratio.
+    """The implementation shortfall of the orders that were decided at an open, as a ratio.
 
     The part of a limit order that its candle left unfilled counts as bought at the close, so the
     price that limit orders save is set against the moves that they miss.
@@ -58,10 +58,15 @@ def _first_orders(bot: Grid, orders: pd.DataFrame) -> pd.DataFrame:
     """Return each candle's and pair's orders at the open as one, with what that `paid`."""
     delays = (orders["date"] - orders["candle"]).dt.total_seconds()
     taken = orders[(orders["order_id"] != "") & ~orders["is_forced"]]
-    first = taken[delays[taken.index] <= AT_THE_OPEN * bot.seconds]
+    taken = taken[~taken["order_id"].isin(bot.fills["order_id"][bot.fills["is_stop"]])]
+    is_counted = delays[taken.index] <= AT_THE_OPEN * bot.seconds
+    if bot.run.is_portfolio:  # an addition waits for the reductions, which may rest
+        is_prompt = bot("delay")[taken["row"], taken["column"]] <= AT_THE_OPEN * bot.seconds
+        is_counted |= is_prompt & ~taken["row"].isin(orders["row"][orders["order_id"] == ""])
+    first = taken[is_counted]
     # An order that is sent again in the same direction is for what the first one left.
     first = first.assign(side=np.sign(first["amount"])).drop_duplicates(["row", "column", "side"])
-    fills = bot.fills[bot.fills["order_id"].isin(taken["order_id"]) & ~bot.fills["is_stop"]]
+    fills = bot.fills[bot.fills["order_id"].isin(taken["order_id"])]
     fills = fills[fills["order_date"] >= fills["candle"]]
     keys = ["row", "column", "side"]
     sums = (
