@@ -38,6 +38,7 @@ class TRPOLearner(OnPolicyLearner):
         networks=("mlp", "conv1d"),  # it needs second derivatives, which a GPU's LSTM lacks
         rl_defaults={"feature_shrinkage": 0.0},
         rl_defaults_on_returns=WITH_WARMUP,
+        misses_slow_edges=("discrete",),
     )
     model_class = TRPO
 
