@@ -25,7 +25,7 @@ from reinforge.settings.root import Settings
 from reinforge.sim.actions import ACTION_NAMES, FLAT, LONG, SHORT
 from reinforge.sim.observations import Position
 from reinforge.trading import inference
-from reinforge.trading.accounts import SimulatedAccount
+from reinforge.trading.accounts import ExecutedAccount, SimulatedAccount
 from reinforge.trading.inference import PredictionRequest, Predictor
 from reinforge.walkforward.book_walk import walk_book
 from reinforge.walkforward.walk import WindowModel, pool_members
@@ -241,7 +241,7 @@ def _followed(
     settings: Settings,
 ) -> Iterator[tuple[PredictionRequest, pd.DataFrame]]:
     """Predict from a fixed `position`, or else from the one that the last stretch has left."""
-    account = SimulatedAccount(data, 0)
+    account = (ExecutedAccount if settings.rl.executes else SimulatedAccount)(data, 0)
     for start, stop, model in stretches:
         if (rows := data.rows_between(start, stop)).start == rows.stop:
             continue

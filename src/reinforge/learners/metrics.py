@@ -72,13 +72,3 @@ class Returns:
             deviations = gains - gains.mean() if objective == "sharpe" else gains.clip(max=0)
             risk = np.sqrt(np.mean(deviations**2) * candles_a_year)
         return float(gains.mean() * candles_a_year / max(risk, _LEAST_RISK))
-
-
-def passive_return(steps: Sequence[np.ndarray], markets: Sequence[Market]) -> float:
-    """Return what the same wallet gains by holding each pair at its mean exposure throughout."""
-    gains = []
-    for own, market in zip(steps, markets, strict=True):
-        closes = market.candles["close"][market.first_row :][: len(own) + 1]
-        moves = closes[1:] / closes[:-1] - 1
-        gains.append(market.rules.leverage * own["exposure"].mean() * moves.sum())
-    return float(np.mean(gains))
