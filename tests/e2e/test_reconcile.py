@@ -73,5 +73,5 @@ def test_the_bot_equals_its_backtest_until_each_planted_cause(book):
     for cause, first in ("refused or unfilled orders", REJECTED), ("your own orders", BY_HAND):
         assert f"{cause} {found.pop(cause):+,.2f} USDT {first:%F %R}" in said
     assert sum(map(abs, found.values())) < 0.05 and "no longer the bot's" not in said
-    assert f"the bot made {WALLET * book.bot.total_return:+,.2f} USDT" in said
+    assert f"the bot made {book.bot.candles['gain'].sum():+,.2f} USDT" in said
     assert "your own orders" in (book.user.live_models / "reconciliation.html").read_text("utf-8")
