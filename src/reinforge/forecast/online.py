@@ -85,7 +85,9 @@ class OnlineForecast:
             *(tuple(panel.feature_names), panel.candle_minutes, settings.horizons),
             *(settings.significance, settings.interactions),
             not split if is_strict is None else is_strict,
-            *(regressors, Tracker.empty(), (first,)),
+            regressors=regressors,
+            tracker=Tracker.empty(),
+            steps=(first,),
         ).partial_fit(panel)
 
     @property
@@ -349,5 +351,5 @@ class OnlineForecast:
 
 def _shown(part: str, features: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if part == MARKET:
-        return pairs_mean(features, usable), usable.any(axis=1, keepdims=True)
+        return pairs_mean(features, usable), usable.sum(axis=1, keepdims=True) > 0
     return features, usable

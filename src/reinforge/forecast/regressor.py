@@ -46,7 +46,7 @@ class Rules(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """A forecast for one period. In a path, each field has one more axis in front."""
+    """A forecast for one period."""
 
     centres: np.ndarray  # the first five are a `Recipe`
     spreads: np.ndarray
@@ -57,16 +57,16 @@ class Estimate(NamedTuple):
     weights: np.ndarray  # (signals,) the posterior means
     deviations: np.ndarray  # (signals,) of the weights
     scales: np.ndarray  # (signals,) the root mean square of each
-    gain: np.ndarray  # the forecast is this times the weighted signals
-    strength: np.ndarray  # its root mean square
-    size: np.ndarray  # the share of its whole that the evidence earns
-    belief: np.ndarray
-    log_evidence: np.ndarray  # the log of the odds of an edge, over their prior
-    claimed: np.ndarray
+    gain: float = 0.0  # the forecast is this times the weighted signals
+    strength: float = 0.0  # its root mean square
+    size: float = 0.0  # the share of its whole that the evidence earns
+    belief: float = 0.0
+    log_evidence: float = 0.0  # the log of the odds of an edge, over their prior
+    claimed: bool = False
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(*self[: len(Recipe._fields)])
+        return Recipe(self.centres, self.spreads, self.blend, self.slots, self.shapes)
 
 
 @dataclass(eq=False)
@@ -89,13 +89,14 @@ class Regressor:
     def empty(cls, layout: Layout, period: int) -> "Regressor":
         width, count, edges = layout.width, layout.count, bin_edges(period)
         slots = np.full((SLOTS, 2), NO_FEATURE)
-        blend = np.zeros(width, np.float32)
+        blend, shapes = np.zeros(width, np.float32), np.zeros((SLOTS, BINS), np.float32)
+        decays, nothing = np.zeros((len(LAGS), width), np.float32), np.zeros(count, np.float32)
         estimate = Estimate(
-            *(np.zeros(width), np.ones(width), blend, slots, np.zeros((SLOTS, BINS), np.float32)),
-            np.zeros((len(LAGS), width), np.float32),
-            *np.zeros((3, count), np.float32),
-            *np.zeros(5),
-            np.array(False),
+            *Recipe(np.zeros(width), np.ones(width), blend, slots, shapes),
+            decays,
+            weights=nothing,
+            deviations=nothing,
+            scales=nothing,
         )
         return cls(
             edges,
@@ -137,13 +138,16 @@ class Regressor:
         self.screen.discount(_DISCOUNT)
 
         standard = standardised(self.estimate.recipe, features, usable)
-        features, usable = np.require(features, np.float32, "CW"), np.require(usable, None, "CW")
+        features, usable = (
+            np.require(features, np.float32, ["C", "W"]),
+            np.require(usable, None, ["C", "W"]),
+        )
         rows, pairs = outcomes.returns.shape
         step, stride = max(_BLOCK_VALUES // (pairs * layout.count), 1), rows * pairs / _GRAM_ROWS
         samples = []
         for first in range(0, rows, step):
             own, reach = slice(first, first + step), slice(first, first + step + REACH)
-            block = Outcomes(*(None if each is None else each[own] for each in outcomes))
+            block = Outcomes._make(None if each is None else each[own] for each in outcomes)
             shown = standard[reach], usable[reach]
             samples.append(self._add_scores(layout, *shown, block, rules, stride))
         sample = np.concatenate(samples)
@@ -206,9 +210,15 @@ class Regressor:
         return Estimate(
             *recipe,
             decays,
-            *(weights, found.deviations.astype(np.float32), scales),
-            *np.array([gain, strength, size, found.belief, found.log_evidence]),
-            np.array(claimed),
+            weights,
+            found.deviations.astype(np.float32),
+            scales,
+            gain=float(gain),
+            strength=float(strength),
+            size=float(size),
+            belief=float(found.belief),
+            log_evidence=float(found.log_evidence),
+            claimed=bool(claimed),
         )
 
     def _recipe(self, layout: Layout) -> Recipe:

@@ -50,7 +50,7 @@ _DRIFT_SHARE, _BLEND_SHARE, _SLOT_SHARE = 0.04, 0.04, 0.1 / SLOTS
 
 
 class Recipe(NamedTuple):
-    """What turns scaled features into signals. In a path, each has one more axis in front."""
+    """What turns scaled features into signals."""
 
     centres: np.ndarray  # (F,) the features' running means
     spreads: np.ndarray  # (F,) and deviations

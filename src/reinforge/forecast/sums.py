@@ -71,7 +71,7 @@ def add_scores(
         for signal in range(count):
             score[signal] = 0.0
         for pair in range(pairs):
-            precision = np.float32(precisions[row, pair])
+            precision: float = np.float32(precisions[row, pair])  # type: ignore[assignment]
             outcome, fitted = returns[row, pair] * precision, 0.0
             known, whole = known + (precision > 0), whole + precision**2
             for signal in range(count):
