@@ -41,6 +41,12 @@ def test_it_finds_a_relative_edge_and_trades_it_at_the_target(run):
     assert 0.6 < BOOK.volatility(weights) / 0.15 < 1.2
 
 
+def test_each_training_records_the_evidence(run):
+    forecasts = [record.forecast for record in run._run.records]
+    assert len(forecasts) == 2 and forecasts[0].evidence.p_value < 0.05
+    assert list(forecasts[0].features.values()) == ["%-feature_0"]
+
+
 def test_stored_windows_and_other_windows_give_the_same_weights(run, folder):
     np.testing.assert_array_equal(walk(BOOK.frames, folder=folder).weights, run.weights)
     np.testing.assert_allclose(walk(BOOK.frames, window=30).weights, run.weights, atol=0.005)

@@ -9,10 +9,11 @@ from optuna.distributions import distribution_to_json
 from optuna.trial import FrozenTrial
 
 from reinforge.execution.advantage import Advantages
-from reinforge.learners.job import JobForecast
+from reinforge.learners.job import Job
 from reinforge.learners.metrics import Metrics, Returns
 from reinforge.models.training_data import TrainingRequest
 from reinforge.policy.agent import Agent
+from reinforge.policy.portfolio import PortfolioPlanner
 from reinforge.records.training import (
     ForecastRecord,
     Rows,
@@ -72,19 +73,27 @@ def describe_training(
         held_back=held_back_metrics,
         stands_aside=agent.stands_aside,
         importances=importances,
-        forecast=describe_forecast(job.forecast) if job.forecast else None,
+        forecast=describe_forecast(agent, job),
         seconds=time.perf_counter() - started,
     )
 
 
-def describe_forecast(forecast: JobForecast) -> ForecastRecord:
-    names = forecast.markets[0].feature_names
+def describe_forecast(agent: Agent, job: Job) -> ForecastRecord | None:
+    if job.forecast:
+        markets, evidence = job.forecast.markets, job.forecast.evidence
+        is_empty = job.forecast.model.is_empty
+    elif isinstance(agent.policy, PortfolioPlanner):
+        forecast = agent.policy.forecast
+        markets, evidence, is_empty = job.train, forecast.evidence(), forecast.is_empty
+    else:
+        return None
+    names = markets[0].feature_names
     return ForecastRecord(
-        evidence=forecast.evidence,
-        features={each.feature: names[each.feature] for each in forecast.evidence.features},
-        volatility=forecast.model.volatility,
-        round_trip=2 * np.median([m.rules.fee + m.rules.slippage for m in forecast.markets]),
-        is_empty=forecast.model.is_empty,
+        evidence=evidence,
+        features={each.feature: names[each.feature] for each in evidence.features},
+        volatility=np.median([market.candles["volatility"][-1] for market in markets]),
+        round_trip=2 * np.median([market.rules.fee + market.rules.slippage for market in markets]),
+        is_empty=is_empty,
     )
 
 

@@ -95,7 +95,7 @@ class Trainer:
         results += [self._fit_member(chosen.job, n, checkpoints, request.name) for n in members]
         first, *others = (result.agent for result in results)
         agent = first.with_weights(first.weights, [other.weights for other in others])
-        _log_history(chosen.job, results[0].history)
+        _log_history(agent, chosen.job, results[0].history)
 
         agent = agent.adapted(lambda part: part.latest()) if agent.holds_a_book else agent
         histories = [result.history for result in results]
@@ -220,10 +220,11 @@ def _require_profit(
     return replace(agent, stands_aside=True), tested
 
 
-def _log_history(job: Job, history: TrainingHistory) -> None:
-    if job.forecast:
-        logger.info("Forecast %s: %s.", job.name, describe_forecast(job.forecast).summary())
-        if job.forecast.model.planning and history.best:
+def _log_history(agent: Agent, job: Job, history: TrainingHistory) -> None:
+    if forecast := describe_forecast(agent, job):
+        logger.info("Forecast %s: %s.", job.name, forecast.summary())
+        is_planned = job.forecast.model.planning if job.forecast else not agent.weights
+        if is_planned and history.best:
             score = history.best.score
             logger.info(
                 "Trained %s: on the forecasts of the time, its plan makes %+.2f%% in %d trades.",

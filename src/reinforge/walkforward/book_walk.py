@@ -126,7 +126,9 @@ def walk_book(
     periods = [Period(window.train_end, window.trade_end, model) for window, model, _ in models]
     trader, book = Trader(periods, pairs, settings), Book([data.rules for data in pairs], wallet)
     seconds, last = round(60 * pairs[0].rules.candle_minutes), max(d.closes[-1] for d in pairs)
-    closes = np.arange(-(-periods[0].start // seconds) * seconds + seconds, last + 1, seconds, int)
+    closes = np.arange(
+        -(-periods[0].start // seconds) * seconds + seconds, last + 1, seconds, dtype=int
+    )
     decisions = undecided((len(closes), len(pairs)))
     legs, equity = np.zeros((len(closes) - 1, len(pairs)), LEG), np.zeros(len(closes))
     reasons = {}
