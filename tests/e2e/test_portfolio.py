@@ -213,6 +213,13 @@ def test_on_spot_with_limit_orders_that_rest_a_pair_that_joins_and_a_model_that_
     assert " - ERROR - " not in result.log and ledger(user, "refusal").empty
 
 
+def test_init_writes_an_example_that_check_accepts(tmp_path):
+    assert main(["init", str(tmp_path)]) == 0
+    places = ["--config", str(tmp_path / "config.portfolio.json"), "--userdir", str(tmp_path)]
+
+    assert main(["check", *places, "--strategy", "PortfolioStrategy"]) == 0
+
+
 ANOTHER_BASE = ordinary(can_short=True).replace("class Ordinary", "class Book")
 OWN_LEVERAGE = STRATEGY + "    def leverage(self, **kwargs):\n        return 5\n"
 OWN_PREDICT = MODEL + "    def predict(self, *args):\n        return super().predict(*args)\n"

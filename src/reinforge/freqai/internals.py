@@ -39,7 +39,7 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "_time_pair_generator_det",
         "starting_balance",
     ),
-    DataProvider: ("_exchange", "get_required_startup"),
+    DataProvider: ("_exchange", "_set_dataframe_max_date", "get_required_startup"),
     Exchange: (
         "_api",
         "_api_async",

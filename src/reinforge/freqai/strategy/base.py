@@ -151,7 +151,7 @@ class ReinforgeStrategyBase(IStrategy):
             rate, amount = current_exit_rate, -change * trade.amount / trade.stake_amount
         return change if self._is_large_enough(trade.pair, amount, rate) else None
 
-    def _adjust_trade_position_internal(  # type: ignore[override]
+    def _adjust_trade_position_internal(
         self, trade: Trade, **arguments: Any
     ) -> tuple[float | None, str]:
         if not self._rl.sized:
@@ -186,7 +186,7 @@ class ReinforgeStrategyBase(IStrategy):
             return dataframe
         if self._book:
             last = dataframe.iloc[-1]
-            own = [int(last.get(name) == 1) for name in SIGNALS]
+            own: list[Any] = [int(last.get(name) == 1) for name in SIGNALS]
             own += [tag if isinstance(tag := last.get(name), str) else None for name in TAGS]
             signals = self._book.signals(pair, own, usable=last.get("do_predict") == 1)
         else:
