@@ -74,4 +74,4 @@ def test_a_wheel_has_every_file_and_the_command(tmp_path, pytestconfig):
     assert shipped(site) == shipped(source)
     command = [site / "bin" / "reinforge", "init", tmp_path / "user"]
     shown = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(site)})
-    assert shown.count(b"Wrote") == 5
+    assert shown.count(b"Wrote") == 7
