@@ -128,9 +128,9 @@ def test_a_stopped_training_ends_with_the_weights_of_an_unbroken_one(departed, u
     assert resumed.history.evaluations == departed[1].history.evaluations
 
 
-def test_a_searchs_winner_trains_as_an_ensemble_for_tensorboard(tmp_path):
+def test_a_searchs_winner_trains_as_an_ensemble(tmp_path):
     book = drawn("leader")
-    own = config(book, "DirectRL", {"n_updates": 40}, ensemble=2) | {"activate_tensorboard": True}
+    own = config(book, "DirectRL", {"n_updates": 40}, ensemble=2)
     rates = {"learning_rate": [0.06, 0.05]}
     own["rl_config_optuna"] = {
         "enabled": True,
@@ -145,6 +145,11 @@ def test_a_searchs_winner_trains_as_an_ensemble_for_tensorboard(tmp_path):
     values = [each.value for each in record.courses[0].evaluations]  # what the pruner is told
     assert len(values) == 16 and values[-1] != values[0]
     assert len(record.courses) == 2 and run.weights.any().any()
+
+
+def test_tensorboard_shows_its_evidence(departed, tmp_path):
+    fit(replace(departed[0], tensorboard_folder=tmp_path))
+
     events = (EventAccumulator(str(path)).Reload() for path in tmp_path.rglob("events.out*"))
     tags = {tag for each in events for tag in each.Tags()["scalars"]}
     assert {"eval/net_return", "forecast/market_t", "trading/t", "trading/objective"} <= tags
@@ -157,3 +162,20 @@ def test_its_evidence_is_a_t_statistic_where_two_books_are_equally_good():
         first, second = (sharpe_terms(0.3 + shared + each, (shared + each) ** 2) for each in own)
         found.append(t_statistic(first - second))
     assert abs(np.mean(found)) < 0.2 and 0.85 < np.std(found) < 1.2
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_it_keeps_the_limits_of_spot_through_listings_and_gaps(count):
+    book = drawn("leader")
+    frames = dict(list(book.frames.items())[-count:])
+    changes = slice(62 * 24, None), slice(65 * 24), slice(500, None), slice(900)
+    for pair, rows in zip(list(frames)[1:], changes, strict=False):
+        frames[pair] = frames[pair].iloc[rows]
+    first = next(iter(frames))
+    frames[first] = frames[first].drop(index=range(700, 730))
+    own = config(book, "DirectRL", {"n_updates": 40}, portfolio={"max_gross": 0.8})
+
+    weights = reinforge.walk_forward(dataset(book, frames, can_short=False), own).weights
+
+    assert weights.min().min() >= 0 and weights.sum(axis=1).max() <= 0.8
+    assert weights.max().max() <= 0.25

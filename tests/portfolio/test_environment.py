@@ -163,6 +163,7 @@ def test_an_agent_that_is_paid_the_forecast_holds_nothing_without_an_edge(traine
     [
         ("A2C", {}, "DirectRL, PPO, SAC or TD3"),
         ("PPO", {"vec_env": "subproc"}, 'vec_env to "auto"'),
+        ("PPO", {"require_edge": True}, "Remove freqai.rl_config.require_edge"),
         ("SAC", {"frame_stacking": 3}, "sees one candle"),
         ("TD3", {"reward": "differential_sharpe"}, '"forecast" or "pnl"'),
         ("DirectRL", {"portfolio": False}, "Set freqai.rl_config.portfolio"),
