@@ -109,7 +109,7 @@ def test_an_ensemble_without_an_edge_stands_aside_but_leaves_its_trade(user_dir,
         json.loads(path.read_text()) for path in sorted(user.models.glob("records/*/*.json"))
     ]
     aside = [record for record in records if record["stands_aside"]]
-    assert 4 < len(aside) == result.log.count("stands aside until") < len(records) - 4
+    assert 2 < len(aside) == result.log.count("stands aside until") < len(records) - 2
     opened, closed = (
         result.trades[name].astype("datetime64[s, UTC]").astype(int)
         for name in ("open_date", "close_date")

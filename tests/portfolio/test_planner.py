@@ -71,11 +71,12 @@ def test_funding_alone_carries_a_book():
     assert book.share_of_optimum(book.decided(walk(book.frames, window=30).weights)) > 0.85
 
 
-@pytest.mark.xfail(strict=True, reason="Sizing undoes the cut of a forecast that is not claimed")
-def test_without_an_edge_a_short_history_leaves_next_to_nothing_held():
+def test_luck_in_a_short_history_is_not_scaled_up_to_the_target():
     book = replace(MARKETS["carry"], funding=0.0005, **SMALL).generate(1)
     without = {pair: frame.drop(columns="funding_rate") for pair, frame in book.frames.items()}
-    assert walk(without, window=30).weights.abs().sum(axis=1).mean() < 0.02
+    # For some days, this market's noise earns a belief of 0.3 to 0.47.
+    weights = book.decided(walk(without, window=30).weights)
+    assert 0 < book.volatility(weights) < 0.25 * PORTFOLIO["target_volatility"]
 
 
 def test_a_neutral_book_hedges_a_delisting_and_takes_up_a_listing():

@@ -23,6 +23,7 @@ _BEHIND = 5.0  # nor is one weighed whose promise is this far behind the best's,
 _FURTHER = 1.0  # the prior odds of one more signal, beside a live one
 _COLLINEAR = 0.02  # a signal with less than this share of its variance left is a copy
 _UNSTEADY = 0.25  # of what one signal explains of another, this share may fail in a single bin
+_SAMPLING = 2.0  # the variance of a loading that is measured on one row
 _NEGLIGIBLE = math.log(0.02)  # of the best model so far
 _WILD = 3.0  # a bin whose scores vary this many times more than usual counts for less
 _FEW_DATES = 30.0  # fewer than this say little of how the scores vary
@@ -56,6 +57,7 @@ def infer(
     sums: np.ndarray,
     widths: np.ndarray,
     gram: np.ndarray,
+    sampled: np.ndarray,
     dates: np.ndarray,
     lives: np.ndarray,
     prior: Prior,
@@ -63,10 +65,11 @@ def infer(
     """Return the posterior of the present weights.
 
     `sums` is a history, (3, bins, signals), whose bins last `widths` years. `gram` is the signals'
-    mean products, in units of the noise's variance. Each signal has been seen on so many `dates`,
-    and persists for so many candles as `lives` says.
+    mean products, in units of the noise's variance, on so many `sampled` rows. Each signal has been seen on so many `dates`,
+    and `lives`, (2, signals), says for how many candles it persists, and if it is a product, its
+    slower factor.
     """
-    count, log_shares = len(lives), np.log(prior.shares + _TINY)
+    count, log_shares = len(gram), np.log(prior.shares + _TINY)
     scaled, usual = np.empty((2, count, len(widths))), np.empty(count)
     _standardise(sums, dates, scaled, usual)
     left = 1.0 * ((usual > 0) & (prior.shares > 0) & (gram.diagonal() > 0))  # of each variance
@@ -90,7 +93,7 @@ def infer(
         log_total = np.logaddexp(log_total, np.logaddexp.reduce(log_weights))
 
         loadings, own = np.empty(count), factors[: len(steps) + 1]
-        _partial_out(signals[best], gram, lives, scaled, usual, left, own, loadings)
+        _partial_out(signals[best], gram, sampled, lives, scaled, usual, left, own, loadings)
         left[prior.lone] = 0.0
         steps.append(_Step(signals, best, log_weights, moments, loadings))
 
@@ -162,6 +165,7 @@ def _scan(scaled: np.ndarray, left: np.ndarray, log_shares: np.ndarray, out: np.
 def _partial_out(
     best: int,
     gram: np.ndarray,
+    sampled: np.ndarray,
     lives: np.ndarray,
     scaled: np.ndarray,
     usual: np.ndarray,
@@ -189,8 +193,16 @@ def _partial_out(
         kept = 1 - partial**2
         wider = 1 + _UNSTEADY * partial**2 / kept
         wider *= 1 + partial**2 * max(usual[best] / usual[signal] - 1, 0.0)
+        # The loading is measured on a sample, and its error is times all that the best explains.
+        explained = 0.0
+        for index in range(scaled.shape[2]):
+            if scaled[1, signal, index] > 0:
+                explained += scaled[0, best, index] ** 2 / (scaled[1, best, index] + _TINY)
+        wider *= 1 + _SAMPLING * explained / (kept * max(sampled[signal], 1.0))
         loading = partial * math.sqrt(usual[best] / usual[signal])
-        life = min(lives[signal], lives[best]) * size**2
+        life = (
+            max(min(lives[0, signal], lives[0, best]), lives[1, signal], lives[1, best]) * size**2
+        )
         for index in range(scaled.shape[2]):
             known, own = scaled[1, best, index] + _TINY, scaled[1, signal, index]
             # Within a short bin, slow signals are correlated by chance, and share its luck.

@@ -193,9 +193,13 @@ class Regressor:
         shares = layout.shares(recipe, lives * rules.days, rules.plausible)
         widths = rules.years * np.diff(self.edges)
         dates = self.record[3] * self.seen / max(self.seen.max(), 1)
-        found = infer(
-            self.history, widths, gram, dates, lives, Prior(rules.prior_odds, shares, layout.blend)
-        )
+        slower, is_product = np.zeros(len(lives)), recipe.slots[:, 1] != NO_FEATURE
+        slower[layout.slots] = is_product * lives[recipe.slots].max(axis=1)
+        prior = Prior(rules.prior_odds, shares, layout.blend)
+        # A slot that was filled within a bin has other rows there than the signals beside it.
+        history = self.history.copy()
+        history[..., layout.slots] *= self.edges[:-1, None] >= self.slotted
+        found = infer(history, widths, gram, self.seen, dates, np.array([lives, slower]), prior)
 
         scales = np.sqrt(gram.diagonal())
         sizes = np.abs(found.weights) * scales

@@ -65,7 +65,7 @@ def add_scores(
     """
     rows, pairs, count = signals.shape
     total, information, squares, score = sums[0], sums[1], sums[2], sums[3]
-    whole = 0.0
+    whole = explained = seen = 0.0
     for row in range(rows):
         known, earned = 0, 0.0
         for signal in range(count):
@@ -76,16 +76,21 @@ def add_scores(
             known, whole = known + (precision > 0), whole + precision**2
             for signal in range(count):
                 signals[row, pair, signal] = value = signals[row, pair, signal] * precision
-                score[signal] += value * outcome
+                total[signal] += value * outcome
                 information[signal] += value * value
                 fitted += value * weights[signal]
+            for signal in range(count):
+                score[signal] += signals[row, pair, signal] * (outcome - fitted)
+            explained, seen = explained + fitted**2, seen + (precision > 0)
             returns[row, pair], earned = (outcome - fitted) * precision, earned + fitted * outcome
         for signal in range(count):
-            total[signal] += score[signal]
             squares[signal] += score[signal] ** 2
         record[0], record[1] = record[0] + earned, record[1] + earned**2
         record[2], record[3] = record[2] + known, record[3] + (known > 0)
     for signal in range(count):
+        # The forecast adds to every score's variance alike. Its own rows would add most to the
+        # signal that it is made of, and a blunter copy of that would then look surer.
+        squares[signal] += information[signal] * explained / max(seen, 1.0)
         if information[signal] <= _ROUNDING * whole:
             total[signal] = information[signal] = squares[signal] = 0.0
 

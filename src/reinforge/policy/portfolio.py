@@ -40,7 +40,7 @@ class PortfolioPlanner(BookPolicy):
             panel, rl.forecast, split=True, is_strict=bool(rl.require_edge)
         )
         allocator = Allocator.before(panel, rl.portfolio, algo.cost_multiple)
-        return cls(forecast, allocator.partial_fit(panel, _on(panel, forecast)))
+        return cls(forecast, allocator.partial_fit(panel, _on(panel, forecast, uncut=True)))
 
     @classmethod
     def search_space(cls, settings: Settings) -> dict[str, Any]:
@@ -84,7 +84,7 @@ class PortfolioPlanner(BookPolicy):
 
     def partial_fit(self, panel: Panel) -> Self:
         forecast = self.forecast.partial_fit(panel)
-        allocator = self.allocator.partial_fit(panel, _on(panel, forecast))
+        allocator = self.allocator.partial_fit(panel, _on(panel, forecast, uncut=True))
         return replace(self, forecast=forecast, allocator=allocator)
 
     def latest(self, since: int | None = None) -> Self:
@@ -112,9 +112,12 @@ class PortfolioPlanner(BookPolicy):
         return cls(forecast, Allocator.from_arrays(group(arrays, "allocator")))
 
 
-def _on(panel: Panel, forecast: OnlineForecast) -> Forecast:
+def _on(panel: Panel, forecast: OnlineForecast, uncut: bool = False) -> Forecast:
+    """Weak evidence cuts a forecast. Sizing learns from the `uncut` one, or it would undo that."""
+
     def predict(start: int, stop: int, discounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         found = forecast.predict(panel.take(start, stop), horizons=(), discounts=discounts.tolist())
-        return found.market, found.relative
+        sizes = np.where(uncut & (found.size > 0), found.size, 1.0)  # of the market, and the rest
+        return found.market / sizes[:, :1], found.relative / sizes[:, 1:, None]
 
     return predict
