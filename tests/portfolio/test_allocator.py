@@ -15,6 +15,8 @@ from reinforge.portfolio.moment import Moment
 from reinforge.settings.portfolio import PortfolioSettings
 from reinforge.sim.market import Market, make_rules
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = PortfolioSettings(target_volatility=0.2, max_gross=9, max_net=9, max_weight=9)
 
 

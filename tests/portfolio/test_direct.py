@@ -20,6 +20,8 @@ from reinforge.training.callbacks import TrainingCallback
 from reinforge.training.fit import fit
 from tests.support.book_agents import config, dataset, drawn, job_of, walk
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"n_updates": 100, "learning_rate": 0.05}
 
 

@@ -12,6 +12,8 @@ from reinforge.training.books import book_episode, book_returns
 from reinforge.training.fit import fit
 from tests.support.book_agents import LIMITS, config, dataset, drawn, job_of, walk
 
+pytestmark = pytest.mark.slow
+
 BOOK = drawn("relative")
 WEIGHTS = np.array([0.3, -0.2, 0.1, 0.0, -0.25, 0.15])
 
@@ -163,7 +165,6 @@ def test_an_agent_that_is_paid_the_forecast_holds_nothing_without_an_edge(traine
     [
         ("A2C", {}, "DirectRL, PPO, SAC or TD3"),
         ("PPO", {"vec_env": "subproc"}, 'vec_env to "auto"'),
-        ("PPO", {"require_edge": True}, "Remove freqai.rl_config.require_edge"),
         ("SAC", {"frame_stacking": 3}, "sees one candle"),
         ("TD3", {"reward": "differential_sharpe"}, '"forecast" or "pnl"'),
         ("DirectRL", {"portfolio": False}, "Set freqai.rl_config.portfolio"),

@@ -9,18 +9,20 @@ import pytest
 import reinforge
 from benchmarks.portfolio_markets import MARKETS, START
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"pairs": 6, "features": 3, "train_days": 30, "trade_days": 30}
 BOOK = replace(MARKETS["relative"], strength=0.05, funding=0.0003, **SMALL).generate(0)
 PORTFOLIO = {"target_volatility": 0.15, "max_gross": 3, "max_net": 3, "max_weight": 1}
 
 
-def walk(frames, portfolio=PORTFOLIO, window=15, can_short=True, **options):
+def walk(frames, portfolio=PORTFOLIO, window=15, can_short=True, rl=(), **options):
     data = reinforge.Dataset.from_frames(frames, 0.0005, can_short=can_short)
     config = {
         "train_period_days": 30,
         "backtest_period_days": window,
         "activate_tensorboard": False,
-        "rl_config": {"portfolio": portfolio},
+        "rl_config": {"portfolio": portfolio, **dict(rl)},
     }
     return reinforge.walk_forward(data, config, **options)
 
@@ -77,6 +79,7 @@ def test_luck_in_a_short_history_is_not_scaled_up_to_the_target():
     # For some days, this market's noise earns a belief of 0.3 to 0.47.
     weights = book.decided(walk(without, window=30).weights)
     assert 0 < book.volatility(weights) < 0.25 * PORTFOLIO["target_volatility"]
+    assert walk(without, window=30, rl={"require_edge": True}).trades.empty
 
 
 def test_a_neutral_book_hedges_a_delisting_and_takes_up_a_listing():

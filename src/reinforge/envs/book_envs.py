@@ -62,7 +62,7 @@ class BookVecEnv(WholeBatchVecEnv):
         is_lost = self._equity <= max(np.exp(self._plan.least_log_equity), _RUIN)
         dones, observations = is_lost | (self._rows >= self._ends), self._observe()
         infos: list[dict[str, Any]] = [{} for _ in dones]
-        for env in np.flatnonzero(dones):
+        for env in np.flatnonzero(dones).tolist():
             infos[env] = {
                 "terminal_observation": observations[env],
                 "TimeLimit.truncated": not is_lost[env],
@@ -104,9 +104,10 @@ class BookVecEnv(WholeBatchVecEnv):
     def _restart(self, env: int) -> None:
         """Random episodes may overhang either end and are cut there, so all rows count alike."""
         rows, length = self._book.rows, self._plan.length
-        start, end = self._rows[env] if self._rows[env] in rows else rows.start, rows.stop
+        row = int(self._rows[env])
+        start, end = row if row in rows else rows.start, rows.stop
         if length:
-            start = self._rngs[env].integers(rows.start - length + 1, rows.stop)
+            start = int(self._rngs[env].integers(rows.start - length + 1, rows.stop))
             start, end = max(start, rows.start), min(start + length, rows.stop)
         self._rows[env], self._ends[env] = start, end
         self._accounts[env] = Book(self._book.panel.rules, self._book.wallet)
@@ -134,14 +135,17 @@ class BookEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         if seed is not None:
             self._batch.seed(seed)
         begun, self._begun = self._begun, None
-        return self._batch.reset()[0] if begun is None or seed is not None else begun, {}
+        return np.asarray(self._batch.reset())[
+            0
+        ] if begun is None or seed is not None else begun, {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         observations, (reward,), (is_done,), (ending,) = self._batch.step(np.asarray(action)[None])
-        self._begun = observations[0] if is_done else None
+        latest = np.asarray(observations)[0]
+        self._begun = latest if is_done else None
         info = {name: own[0] for name, own in self._batch.steps._asdict().items()}
         is_cut = ending.get("TimeLimit.truncated", False)
-        observation = ending.get("terminal_observation", observations[0])
+        observation = ending.get("terminal_observation", latest)
         return observation, float(reward), bool(is_done and not is_cut), is_cut, info
 
 

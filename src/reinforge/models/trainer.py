@@ -117,7 +117,7 @@ class Trainer:
         if self.settings.activate_tensorboard:
             files = ModelFiles(self._root, request.name, request.train_end)
             job = replace(job, tensorboard_folder=files.tensorboard)
-        holds_back = self.settings.rl.require_edge and not job.forecast
+        holds_back = self.settings.rl.require_edge and not self.settings.rl.has_forecast
         return job.holding_back() if holds_back else (job, ())
 
     def conclude(

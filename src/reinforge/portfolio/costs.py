@@ -32,7 +32,7 @@ class Costs:
         ).T
         return cls(fee, slippage, np.nan_to_num(candles["impact"]) / np.sqrt(stake))
 
-    def at(self, row: int) -> Self:
+    def at(self, row: int | np.ndarray) -> Self:
         """The costs on one row of the candles that they were made from."""
         return replace(self, impact=self.impact[row])
 

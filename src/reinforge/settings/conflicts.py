@@ -112,8 +112,6 @@ def _beyond_the_portfolio(rl: RLSettings) -> Iterator[str]:
             f"{_RL}.portfolio.max_gross is {rl.portfolio.max_gross:g}, which a leverage of "
             f"{rl.leverage:g} cannot hold. Remove {_RL}.leverage, and max_gross sets it."
         )
-    if rl.require_edge:
-        yield f"A portfolio's size follows its evidence each day. Remove {_RL}.require_edge."
     if rl.dead_band > rl.portfolio.max_weight / 2:
         yield (
             f"{_RL}.dead_band is a portfolio's least order, and {rl.dead_band:g} is more than half "

@@ -81,7 +81,7 @@ class WalkForward:
                 f"{date_of(window.train_end):%F %R}",
             )
             try:
-                continued = previous.fingerprint if previous else None
+                continued: str | None = previous.fingerprint if previous else None
                 request = self._request(name, pairs, window, continued)
                 trained = self._stored_or_trained(replace(request, previous=previous))
                 model = self._followed(request, trained, model, pairs, window)

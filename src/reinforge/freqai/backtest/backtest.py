@@ -88,7 +88,7 @@ class Backtest:
         if backtesting is None:
             return
         # After an earlier backtest, as in FreqUI, it would hide the last candle of each pair.
-        backtesting.dataprovider._set_dataframe_max_date(None)  # type: ignore[arg-type]
+        backtesting.dataprovider._set_dataframe_max_date(None)
         if self._config["runmode"] == RunMode.BACKTEST:
             self._info = describe_backtest(adapter)
             begin_run(adapter.root, self._info)
