@@ -97,7 +97,7 @@ def test_a_wrong_result_of_an_own_predict_is_named(result, cause):
 
 
 def test_hyperopts_best_epoch_is_its_backtest(user_dir):
-    user = user_dir().configure(freqai={"rl_config": {"train_cycles": 5}})
+    user = user_dir()
     condition = '== 1) & (df["date"].dt.minute < self.buy_minute.value), "enter_long'
     strategy = ordinary().replace('== 1), "enter_long', condition)
     strategy = strategy.replace("import IStrategy", "import IntParameter, IStrategy")

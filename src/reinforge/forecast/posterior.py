@@ -65,9 +65,9 @@ def infer(
     """Return the posterior of the present weights.
 
     `sums` is a history, (3, bins, signals), whose bins last `widths` years. `gram` is the signals'
-    mean products, in units of the noise's variance, on so many `sampled` rows. Each signal has been seen on so many `dates`,
-    and `lives`, (2, signals), says for how many candles it persists, and if it is a product, its
-    slower factor.
+    mean products on so many `sampled` rows, in units of the noise's variance. Each signal has been
+    seen on so many `dates`. `lives`, (2, signals), says for how many candles it persists, and if it
+    is a product, for how many its slower factor does.
     """
     count, log_shares = len(gram), np.log(prior.shares + _TINY)
     scaled, usual = np.empty((2, count, len(widths))), np.empty(count)
