@@ -104,11 +104,10 @@ def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_
         options["pruner"] = "none"  # so that both workers are mostly in mid-trial
         user = searching(user_dir(), {"train_cycles": 200, "n_eval_steps": 10_000}, **options)
 
-        def training():
+        def training(reported=True):
             trials = [trial for trials in studies(user).values() for trial in trials]
-            return sum(
-                t.state == TrialState.RUNNING and bool(t.intermediate_values) for t in trials
-            )
+            running = [trial for trial in trials if trial.state == TrialState.RUNNING]
+            return sum(bool(trial.intermediate_values) == reported for trial in running)
 
         with Client(address) as client:
             client.wait_for_workers(2)
@@ -122,7 +121,8 @@ def test_a_cluster_finishes_every_trial_though_a_worker_is_killed(user_dir, tmp_
 
         user.configure(freqai={"rl_config": {"train_cycles": 10**6, "n_eval_steps": 10**4}})
         with user.started("backtesting", "--timerange", ONE_WINDOW) as stopped:
-            wait_for(training)
+            wait_for(lambda: training(reported=False))  # in its warm-up
+            time.sleep(2)
             stopped.send_signal(signal.SIGINT)
             stopped.communicate()
         with Client(address) as client:  # the one worker that is left becomes free

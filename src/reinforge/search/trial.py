@@ -2,9 +2,10 @@
 
 import pickle
 import threading
+import time
 import traceback
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import cast
 from uuid import UUID
@@ -29,6 +30,7 @@ from reinforge.training.result import Evaluation, FitResult
 _ONE_AT_A_TIME = threading.Lock()
 # Of a pool's worker. They end with it, when their pipes close.
 _ENV_WORKERS = EnvWorkers()
+_CHECK_SECONDS = 5  # between two looks at whether a trial has been given up
 
 
 @dataclass(frozen=True)
@@ -90,12 +92,21 @@ class TrialEvalCallback(MaskableEvalCallback):
         study_id = storage.get_study_id_from_name(task.study_name)
         trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, task.number)
         self._trial = Trial(study, trial_id)
+        self._stored, self._checked = partial(storage.get_trial, trial_id), time.monotonic()
         # Dask runs a trial again if its worker dies.
-        self._reported = storage.get_trial(trial_id).last_step or 0
+        self._reported = self._stored().last_step or 0
 
     @property
     def steps(self) -> int:
         return self.history[-1].steps if self.history else 0
+
+    def before_update(self, training: Training) -> bool:
+        # A cluster's worker outlives a stopped search, and reports nothing during the warm-up.
+        if (now := time.monotonic()) - self._checked > _CHECK_SECONDS:
+            self._checked = now
+            if self._stored().state.is_finished():
+                raise optuna.TrialPruned
+        return super().before_update(training)
 
     def after_evaluation(self, training: Training) -> None:
         # Rollouts differ in length, and trials can only be compared at equal steps.
