@@ -23,10 +23,12 @@ from reinforge.training.fit import fit
 from reinforge.walkforward.runs import load_run
 from tests.support.formats import DAY, PAIR, checkpointed_job, observe, sample_user
 from tests.support.freqtrade_run import UserDir, files_in
+from tools.portfolio_fixture import weights_of
 
 SAMPLES = sorted(Path(__file__).parent.glob("*.zip"))
 FIRST = SAMPLES[0]
 FORECASTS = sorted(Path(__file__).parent.glob("forecasts/*.zip"))
+PORTFOLIOS = sorted(Path(__file__).parent.glob("portfolios/*.zip"))
 
 
 @pytest.fixture(params=SAMPLES, ids=lambda path: path.stem)
@@ -204,3 +206,15 @@ def test_a_full_disk_leaves_the_last_good_state(root):
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
     assert files_in(root) == before
+
+
+@pytest.mark.parametrize("sample", PORTFOLIOS, ids=lambda path: path.stem)
+def test_a_stored_portfolio_holds_the_weights_that_it_did(sample, tmp_path):
+    shutil.unpack_archive(sample, tmp_path)
+    candles = pd.read_feather(tmp_path / "weights.feather")
+    stored = candles.pop("weight")
+
+    weights = weights_of(reinforge.Model.load(tmp_path / "planner"), candles)
+
+    assert stored.abs().max() > 0.05
+    assert weights.to_numpy() == pytest.approx(stored.to_numpy(), abs=0.003)
