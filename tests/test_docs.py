@@ -1,13 +1,18 @@
+import importlib
 import re
 
 import pytest
 
 from reinforge.cli.main import main
+from reinforge.policy import registry
 from reinforge.sim.account import STEP
 from tools import settings_reference
 
 
-def test_the_settings_reference_is_current():
+def test_the_settings_reference_is_current(monkeypatch):
+    shipped = [kind for kind in registry.POLICIES if kind.__module__.startswith("reinforge.")]
+    monkeypatch.setattr(registry, "POLICIES", shipped)  # other tests add their own
+    importlib.reload(settings_reference)
     assert settings_reference.PAGE.read_text(encoding="utf-8") == settings_reference.render()
 
 

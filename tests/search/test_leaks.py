@@ -81,6 +81,7 @@ def test_thirty_trials_release_everything(tmp_path, monkeypatch, kind):
     search["storage"] = "sqlite" if kind == "auto" else "file"
     job = search_job(search, rl, user_reward=reward)
     searched(tmp_path / "warm-up", search_job({"n_trials": 1, "storage": search["storage"]}))
+    gc.collect()  # or files that earlier tests have dropped would be closed meanwhile
     before = workers(), psutil.Process().num_fds()
     memory, alive = gauge_trials(monkeypatch, job.settings)
 
@@ -92,6 +93,6 @@ def test_thirty_trials_release_everything(tmp_path, monkeypatch, kind):
 
     states = Counter(trial.state for trial in trials)
     assert states[TrialState.FAIL] > 2 and (states[TrialState.PRUNED] > 2 or kind == "dummy")
-    assert (workers(), psutil.Process().num_fds()) == before
+    assert workers() == before[0] and psutil.Process().num_fds() <= before[1]
     assert alive == [0] * 31
     assert memory[30] < 1.03 * memory[6]
