@@ -8,6 +8,7 @@ import pytest
 
 import reinforge
 from benchmarks.portfolio_markets import MARKETS, START
+from reinforge.records.training import TrainingRecord
 
 pytestmark = pytest.mark.slow
 
@@ -93,3 +94,17 @@ def test_a_neutral_book_hedges_a_delisting_and_takes_up_a_listing():
     assert weights[late][listed + pd.Timedelta(days=3) :].ne(0).mean() > 0.8
     assert weights.sum(axis=1).drop(ended).abs().max() < 0.002
     assert 0.5 < weights.abs().sum(axis=1).max() <= 1
+
+
+def test_a_search_chooses_its_cost_multiple(tmp_path):
+    data = reinforge.Dataset.from_frames(BOOK.frames, 0.0005, can_short=True)
+    search = {"enabled": True, "n_trials": 3}
+
+    reinforge.train(
+        data, {"rl_config": {"portfolio": True}, "rl_config_optuna": search}, folder=tmp_path
+    )
+
+    (record,) = map(TrainingRecord.load, tmp_path.glob("records/pooled/[0-9]*.json"))
+    values = {trial.params["cost_multiple"]: trial.value for trial in record.search.trials}
+    assert len(set(values.values())) == 3
+    assert record.validation.net_return == pytest.approx(max(values.values()))
