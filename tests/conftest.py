@@ -23,7 +23,8 @@ def pytest_collection_finish():
 def quick_processes():
     with pytest.MonkeyPatch.context() as patch:
         startup = Path(__file__).parent / "support" / "startup"
-        patch.setenv("PYTHONPATH", str(startup), prepend=os.pathsep)
+        for folder in Path(__file__).parents[1], startup:  # a test's model may import its policy
+            patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield
 

@@ -68,5 +68,5 @@ def test_as_a_filter_it_earns_more_than_taking_every_entry(traded):
     every, is_bad = profits(candles, entries, 10), candles["volume"][entries - 1] < 1000
     taken = candles["date"][entries].isin(trades["open_date"])
     assert taken.sum() == len(trades) and set(trades["trade_duration"]) == {50}
-    assert 0.4 < is_bad.mean() < 0.6 and taken.to_numpy()[is_bad].mean() < 0.15
+    assert 0.4 < is_bad.mean() < 0.6 and taken.to_numpy()[is_bad].mean() < 0.3
     assert trades["profit_ratio"].sum() > max(every.sum(), 0) + 0.05

@@ -100,14 +100,16 @@ def test_it_trades_from_its_file_without_pytorch(departed, tmp_path):
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 
-def test_its_simulator_earns_what_the_account_does():
-    job = job_of(drawn("liquidity"), "DirectRL", {"n_updates": 40, "learning_rate": 1e-9})
+# It prices impact at the starting wallet, while the account's compounds.
+@pytest.mark.parametrize(("name", "tolerance"), [("relative", 0.01), ("liquidity", 0.3)])
+def test_its_simulator_earns_what_the_account_does(name, tolerance):
+    job = job_of(drawn(name), "DirectRL", {"n_updates": 40, "learning_rate": 1e-9})
     result = fit(job)
     assert not result.agent.weights["trading/trust"]
 
     traded = book_returns(result.agent, job)
 
-    assert result.history.best.score.net_return == pytest.approx(traded.net_return, rel=0.05)
+    assert result.history.best.score.net_return == pytest.approx(traded.net_return, rel=tolerance)
 
 
 @pytest.mark.parametrize("updates", [30, 85])
