@@ -21,7 +21,9 @@ class Watch(RolloutCallback):
 
     def _on_training_start(self):
         self.initial = self._weights()
-        blas = {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        # Other tests load SCS, which brings a BLAS of its own, which no training calls.
+        ours = [pool for pool in threadpool_info() if "scs.libs" not in pool["filepath"]]
+        blas = {pool["num_threads"] for pool in ours if pool["user_api"] == "blas"}
         self.threads = blas | {torch.get_num_threads()}
 
     def _on_training_end(self):
