@@ -124,6 +124,8 @@ def bad_day(tmp_path_factory):
     user = book_user(tmp_path_factory.mktemp("bad day"), frames, body=USER, **NEUTRAL)
     by_hand = {"10:30": [("exit", XRP, 1)], "18:30": [("blacklist", LTC, 0)]}
     user.configure(user=by_hand, force_entry_enable=True)
+    # With the usual hour, whether a reload comes just before a decision depends on the machine.
+    user.configure(exchange={"markets_refresh_interval": 10_000})
     user.configure(freqai={"rl_config": {"manual_hold_candles": 2}})
     script = faults(
         user,
