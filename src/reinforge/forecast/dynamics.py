@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforge.compiled import on_matrices
+from reinforge.compiled import exact, inlined, on_matrices, vectorised
 
 # The columns of what `weigh` returns. The moments are of the present weight.
 LOG_BAYES_FACTOR, ALIVE, MEAN, SQUARE, SIGN = range(5)
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
 class Laws(NamedTuple):
@@ -40,132 +41,219 @@ LAWS = Laws(
 def weigh(
     history: np.ndarray, signals: np.ndarray, widths: np.ndarray, laws: Laws, out: np.ndarray
 ) -> None:
-    """Fill `out`, (signals, 5), from the scores and information in `history`, (2, all, bins).
+    """Fill `out`, (signals, 5), from the scores and information in `history`, (2, bins, all).
 
     A bin's score is normal, with the mean weight * information and the variance information. The
     Bayes factor is against a weight that was always 0. SIGN is P(positive) - P(negative).
     """
-    for place, signal in enumerate(signals):
-        first, years, yearly = len(widths), 0.0, 0.0
-        for index in range(len(widths)):
-            if history[1, signal, index] > 0:
-                first = min(first, index)
-                years, yearly = years + widths[index], yearly + history[1, signal, index]
-        yearly, count, total = math.sqrt(yearly / years), len(widths) - first, out[place]
-        # Likelihoods are held relative to the best possible one, so that none overflows.
-        own, known, best, bound = np.zeros(count), np.zeros(count), np.zeros(count), 0.0
-        for index in range(count):
-            own[index] = history[0, signal, first + index] / yearly
-            known[index] = history[1, signal, first + index] / yearly**2
-            best[index] = 0.5 * own[index] ** 2 / known[index] if known[index] > 0 else 0.0
-            bound += best[index]
-        for column in range(5):
-            total[column] = 0.0
-        _add_changes(own, known, widths[first:], best, laws, total)
-        for law in laws.drifts:
-            _add_drift(own, known, widths[first:], bound, law, total)
-        likelihood = max(total[0], 1e-300)
-        total[LOG_BAYES_FACTOR] = math.log(likelihood) + bound if total[0] > 0 else -700.0
-        total[ALIVE] /= likelihood
-        total[MEAN] /= likelihood * yearly
-        total[SQUARE] /= likelihood * yearly**2
-        total[SIGN] /= likelihood
+    bins = len(widths)
+    own, stretches = np.empty((4, bins)), np.empty((4, bins * (bins + 1) // 2))
+    present = np.empty((bins, 5))
+    changes, motions = np.empty((len(laws.hazards), bins)), np.empty((len(laws.drifts), bins, 3))
+    for index in range(bins):
+        span = 0.5 * (widths[index] + widths[min(index + 1, bins - 1)])
+        for law in range(len(changes)):
+            changes[law, index] = -math.expm1(-laws.hazards[law, 1] * span)
+        for law in range(len(motions)):
+            rate = math.sqrt(3) / laws.drifts[law, 2]
+            # A wide bin shows the weight's mean over it, which varies less.
+            motions[law, index, 0] = 1 / math.sqrt(math.sqrt(1 + (rate * widths[index]) ** 2 / 6))
+            motions[law, index, 1], motions[law, index, 2] = rate * span, math.exp(-rate * span)
+    for place in range(len(signals)):
+        _weigh_one(
+            history,
+            signals[place],
+            widths,
+            laws,
+            changes,
+            motions,
+            own,
+            stretches,
+            present,
+            out[place],
+        )
 
 
-@on_matrices
-def _add_changes(
+@exact
+def _weigh_one(
+    history: np.ndarray,
+    signal: int,
+    widths: np.ndarray,
+    laws: Laws,
+    changes: np.ndarray,
+    motions: np.ndarray,
+    own: np.ndarray,
+    stretches: np.ndarray,
+    present: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    first, years, yearly = len(widths), 0.0, 0.0
+    for index in range(len(widths)):
+        if history[1, index, signal] > 0:
+            first = min(first, index)
+            years, yearly = years + widths[index], yearly + history[1, index, signal]
+    yearly, count, bound = math.sqrt(yearly / years), len(widths) - first, 0.0
+    # Likelihoods are held relative to the best possible one, so that none overflows.
+    scores, known, best = own[0, :count], own[1, :count], own[2, :count]
+    for index in range(count):
+        scores[index] = history[0, first + index, signal] / yearly
+        known[index] = history[1, first + index, signal] / yearly**2
+        best[index] = 0.5 * scores[index] ** 2 / known[index] if known[index] > 0 else 0.0
+        bound += best[index]
+    for column in range(5):
+        total[column] = 0.0
+    _fill_stretches(scores, known, best, laws.sizes, stretches, present)
+    for law in range(len(changes)):
+        chance, own_changes = laws.hazards[law, 0], changes[law, first:]
+        _add_changes(
+            chance, own_changes, widths[first:], best, laws, stretches[3], present, own[3], total
+        )
+    for law in range(len(motions)):
+        _add_drift(scores, known, motions[law, first:], bound, laws.drifts[law], total)
+    likelihood = max(total[0], 1e-300)
+    total[LOG_BAYES_FACTOR] = math.log(likelihood) + bound if total[0] > 0 else -700.0
+    total[ALIVE] /= likelihood
+    total[MEAN] /= likelihood * yearly
+    total[SQUARE] /= likelihood * yearly**2
+    total[SIGN] /= likelihood
+
+
+@vectorised
+def _fill_stretches(
     scores: np.ndarray,
     information: np.ndarray,
+    best: np.ndarray,
+    sizes: np.ndarray,
+    stretches: np.ndarray,
+    present: np.ndarray,
+) -> None:
+    """Fill `stretches[3]` with the likelihood of one weight from each bin to each later one.
+
+    They are in the order of their last bin, and then of their first. `present` gets the same, times
+    its moments, of those that last until now.
+    """
+    totals, knowns, bounds, likelihoods = stretches[0], stretches[1], stretches[2], stretches[3]
+    count, length = len(scores), 0
+    for last in range(count):
+        score = known = bound = 0.0
+        for first in range(last, -1, -1):
+            score, known, bound = (
+                score + scores[first],
+                known + information[first],
+                bound + best[first],
+            )
+            place = length + first
+            totals[place], knowns[place], bounds[place], likelihoods[place] = (
+                score,
+                known,
+                bound,
+                0.0,
+            )
+        length += last + 1
+        for column in range(5):
+            present[last, column] = 0.0
+    for size in range(len(sizes)):
+        prior, sides = sizes[size, 2] ** 2, 2 if sizes[size, 1] else 1
+        for side in range(sides):
+            chance, centre = sizes[size, 0] / sides, (2 * side - 1) * sizes[size, 1]
+            for place in range(length - count):
+                own = _one_weight(totals[place], knowns[place], bounds[place], centre, prior)
+                likelihoods[place] += chance * own[0]
+            for first in range(count):
+                place = length - count + first
+                own = _one_weight(totals[place], knowns[place], bounds[place], centre, prior)
+                _add(present[first], chance * own[0], own[1], own[2])
+
+
+@vectorised
+def _one_weight(
+    score: float, known: float, bound: float, centre: float, prior: float
+) -> tuple[float, float, float]:
+    """Return the likelihood of a weight with a normal prior, and its mean and variance."""
+    shrink, pull = 1 / (1 + prior * known), score + centre / prior
+    exponent = 0.5 * (prior * shrink * pull**2 - centre**2 / prior) - bound
+    return math.sqrt(shrink) * _exp(exponent), prior * shrink * pull, prior * shrink
+
+
+@inlined
+def _exp(exponent: float) -> float:
+    """To nine digits, for one of at most 0. Unlike the C library's, it can be vectorised."""
+    small, value = max(exponent, -690.0) / 1024, 0.0
+    for term in _TAYLOR:
+        value = value * small + term
+    for _ in range(10):
+        value *= value
+    return value if exponent > -690.0 else 0.0
+
+
+@vectorised
+def _add_changes(
+    chance: float,
+    changes: np.ndarray,
     widths: np.ndarray,
     best: np.ndarray,
     laws: Laws,
+    stretches: np.ndarray,
+    present: np.ndarray,
+    begins: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    """Sum over every way to cut the bins into stretches, by dynamic programming."""
-    count = len(scores)
-    stretches = np.zeros((count, count))  # the likelihood of one weight from a bin to a later one
-    present = np.zeros((count, 5))  # the same, times its moments, of those that last until now
-    for first in range(count):
-        score = known = bound = 0.0
-        for last in range(first, count):
-            score, known, bound = (
-                score + scores[last],
-                known + information[last],
-                bound + best[last],
-            )
-            for size in range(len(laws.sizes)):
-                chance, prior = laws.sizes[size, 0], laws.sizes[size, 2] ** 2
-                variance = prior / (1 + prior * known)
-                sides = 2 if laws.sizes[size, 1] else 1
-                scale = chance * math.sqrt(variance / prior) / sides
-                for side in range(sides):
-                    centre = (2 * side - 1) * laws.sizes[size, 1]
-                    mean = variance * (score + centre / prior)
-                    exponent = 0.5 * (mean**2 / variance - centre**2 / prior) - bound
-                    likelihood = scale * math.exp(exponent)
-                    stretches[first, last] += likelihood
-                    if last == count - 1:
-                        _add(present[first], likelihood, mean, variance)
+    """Sum over every way to cut the bins into stretches, by dynamic programming.
 
-    begins = np.zeros(count)  # the weight of a stretch that begins at each bin, and has lasted
-    for law in laws.hazards:
-        unborn, dead = 1.0, 0.0
-        begins[0] = 1.0
-        for last in range(count):
-            nothing = math.exp(-best[last])
-            unborn, dead = unborn * nothing, dead * nothing
-            if last == count - 1:
-                break
-            span = 0.5 * (widths[last] + widths[last + 1])
-            change, changed = -math.expm1(-law[1] * span), 0.0
-            for first in range(last + 1):
-                changed += change * begins[first] * stretches[first, last]
-                begins[first] *= 1 - change
-            reborn = 0.5 * change * dead
-            begins[last + 1] = laws.births * span * unborn + (1 - laws.ends) * changed + reborn
-            dead += laws.ends * changed - reborn
-        total[0] += law[0] * dead
-        for first in range(count):
-            for column in range(5):
-                total[column] += law[0] * begins[first] * present[first, column]
+    `changes` are the chances of one after each bin. `begins` becomes the weight of a stretch that
+    begins at each bin, and has lasted.
+    """
+    unborn, dead, begins[0] = 1.0, 0.0, 1.0
+    for last in range(len(best)):
+        nothing = math.exp(-best[last])
+        unborn, dead = unborn * nothing, dead * nothing
+        if last == len(best) - 1:
+            break
+        span, change, changed = 0.5 * (widths[last] + widths[last + 1]), changes[last], 0.0
+        for first in range(last + 1):
+            changed += change * begins[first] * stretches[last * (last + 1) // 2 + first]
+            begins[first] *= 1 - change
+        reborn = 0.5 * change * dead
+        begins[last + 1] = laws.births * span * unborn + (1 - laws.ends) * changed + reborn
+        dead += laws.ends * changed - reborn
+    total[0] += chance * dead
+    for first in range(len(best)):
+        for column in range(5):
+            total[column] += chance * begins[first] * present[first, column]
 
 
-@on_matrices
+@exact
 def _add_drift(
     scores: np.ndarray,
     information: np.ndarray,
-    widths: np.ndarray,
+    motions: np.ndarray,
     best: float,
     law: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    """Run a Kalman filter of the weight and of its slope over `rate`, which vary alike."""
-    prior, rate = law[1] ** 2, math.sqrt(3) / law[2]
+    """Run a Kalman filter of the weight and of its slope over a length scale, which vary alike."""
+    prior, log_likelihood, shrunk = law[1] ** 2, -best, 1.0
     mean, slope, variance, cross, slope_variance = 0.0, 0.0, prior, 0.0, prior
-    log_likelihood = -best
     for index in range(len(scores)):
-        # A wide bin shows the weight's mean over it, which varies less.
-        seen = (1 + (rate * widths[index]) ** 2 / 6) ** -0.25
+        seen, step, decay = motions[index, 0], motions[index, 1], motions[index, 2]
         score, known = seen * scores[index], seen**2 * information[index]
         surprise, shrink = score - known * mean, 1 / (1 + known * variance)
         log_likelihood += mean * (score - 0.5 * known * mean)
-        log_likelihood += 0.5 * (surprise**2 * variance * shrink + math.log(shrink))
+        log_likelihood += 0.5 * surprise**2 * variance * shrink
         mean, slope = mean + variance * shrink * surprise, slope + cross * shrink * surprise
         slope_variance -= cross**2 * known * shrink
-        variance, cross = variance * shrink, cross * shrink
+        variance, cross, shrunk = variance * shrink, cross * shrink, shrunk * shrink
 
-        step = 0.5 * rate * (widths[index] + widths[min(index + 1, len(scores) - 1)])
-        decay = math.exp(-step)
         a, b, d = decay * (1 + step), decay * step, decay * (1 - step)
         mean, slope = a * mean + b * slope, d * slope - b * mean
         p, q = variance - prior, slope_variance - prior
         variance = prior + a * a * p + 2 * a * b * cross + b * b * q
         slope_variance = prior + b * b * p - 2 * b * d * cross + d * d * q
         cross = -a * b * p + (a * d - b * b) * cross + b * d * q
-    _add(total, law[0] * math.exp(log_likelihood), mean, variance)
+    _add(total, law[0] * math.exp(log_likelihood) * math.sqrt(shrunk), mean, variance)
 
 
-@on_matrices
+@inlined
 def _add(total: np.ndarray, likelihood: float, mean: float, variance: float) -> None:
     total[0] += likelihood
     total[ALIVE] += likelihood

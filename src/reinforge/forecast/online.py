@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,10 +16,10 @@ from reinforge.forecast import storage
 from reinforge.forecast.continuation import continued, match_features, translated
 from reinforge.forecast.evidence import Evidence, describe
 from reinforge.forecast.outcomes import DELAY, Tracker
-from reinforge.forecast.path import SignalPath, Step
+from reinforge.forecast.path import Rule, SignalPath, Step
 from reinforge.forecast.reading import by_pair, returns_of, rows_of, usable_of
 from reinforge.forecast.regressor import REACH, Regressor, Rules
-from reinforge.forecast.signals import NO_FEATURE, Layout, lag_weights, pairs_mean
+from reinforge.forecast.signals import NO_FEATURE, Layout, kernel_inputs, lag_weights, pairs_mean
 from reinforge.settings.forecast import ForecastSettings
 
 _PLAIN = ("feature_names", "minutes", "horizons", "significance", "interactions", "is_strict")
@@ -94,7 +95,7 @@ class OnlineForecast:
     def parts(self) -> tuple[str, ...]:
         return (MARKET, RELATIVE) if len(self.regressors) > 1 else (WHOLE,)
 
-    @property
+    @cached_property
     def layouts(self) -> tuple[Layout, ...]:
         return tuple(Layout(len(self.feature_names), part == RELATIVE) for part in self.parts)
 
@@ -102,9 +103,9 @@ class OnlineForecast:
     def updated(self) -> int:
         return self.regressors[0].period * update_period(self.minutes)
 
-    @property
-    def starts(self) -> np.ndarray:
-        return np.array([step.start for step in self.steps])
+    @cached_property
+    def starts(self) -> list[int]:
+        return [step.start for step in self.steps]
 
     @property
     def belief(self) -> float:
@@ -212,8 +213,8 @@ class OnlineForecast:
                 if not own.size:
                     continue
                 features, usable, units = self._inputs(panel, rows, step, part, columns)
-                by = paths.coefficients(layout, own, lags)
-                values = paths.forecast(layout, own, by, features, usable) * units[..., None]
+                rule = Rule.of(paths.coefficients(layout, own, lags))
+                values = paths.forecast(layout, own, rule, features, usable) * units[..., None]
                 typical = (units * usable).sum(axis=1) / np.maximum(usable.sum(axis=1), 1)
                 states[3, rows, part] = own.strength * typical
                 if self.parts[part] == MARKET:
@@ -251,8 +252,10 @@ class OnlineForecast:
                     units = units * panel.candles["usable"][own]
                 elif self.parts[part] == MARKET and betas is not None:
                     units = units * np.broadcast_to(betas, panel.candles.shape)[own]
-                by = paths.coefficients(layout, found, lags)[:, 0]
-                split = paths.forecast_by_feature(layout, found, by, features, usable)
+                if (key := (index, part, horizon, discount)) not in self._splits:
+                    by = paths.coefficients(layout, found, lags)[:, 0]
+                    self._splits[key] = Rule.by_feature(layout, found, by)
+                split = paths.forecast(layout, found, self._splits[key], features, usable)
                 total[own] += split * units[..., None]
         return total
 
@@ -266,7 +269,9 @@ class OnlineForecast:
         mean, error = np.reshape(list(found.values()), (-1, 2, len(self.steps))).transpose(1, 2, 0)
         states = [[(own.belief, own.claimed, own.size) for own in s.estimates] for s in self.steps]
         belief, claimed, size = np.array(states, float).max(axis=1).T
-        return SignalPath(self.starts, tuple(found), mean, error, belief, claimed > 0, size > 0)
+        return SignalPath(
+            np.array(self.starts), tuple(found), mean, error, belief, claimed > 0, size > 0
+        )
 
     def evidence(self) -> Evidence:
         """Describe the latest forecast, or of two parts the one with the stronger belief."""
@@ -288,6 +293,11 @@ class OnlineForecast:
             raise DamagedFileError(f"The stored forecast lacks {error}. Train again.") from error
         plain |= {name: tuple(plain[name]) for name in ("feature_names", "horizons")}
         return cls(**plain, regressors=regressors, tracker=tracker, steps=steps)
+
+    @cached_property
+    def _splits(self) -> dict[tuple[Any, ...], Rule]:
+        """What `explain` has worked out, which all pairs of a pool share."""
+        return {}
 
     def _rules(self, regressors: Sequence[Regressor]) -> list[Rules]:
         """A feature bears on the market as far as the pairs share it, and else on their own."""
@@ -311,16 +321,19 @@ class OnlineForecast:
             for part, own in zip(self.parts, plausible, strict=True)
         ]
 
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {pair: place for place, pair in enumerate(self.tracker.pairs.tolist())}
+
     def _columns(self, panel: Panel) -> np.ndarray:
-        places = {pair: place for place, pair in enumerate(self.tracker.pairs.tolist())}
-        return np.array([places.get(pair, len(places)) for pair in panel.pairs])
+        return np.array([self._places.get(pair, len(self._places)) for pair in panel.pairs])
 
     def _inputs(
         self, panel: Panel, rows: slice, step: Step, part: int, columns: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the features that a part reads, where they are usable, and its forecast's unit."""
         candles, name = panel.candles[rows], self.parts[part]
-        features, usable = _shown(name, panel.features[rows], candles["usable"])
+        features, usable = kernel_inputs(*_shown(name, panel.features[rows], candles["usable"]))
         if name == WHOLE:
             return features, usable, candles["volatility"]
         if name == MARKET:

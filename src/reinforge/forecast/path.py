@@ -1,12 +1,13 @@
 """The estimates of successive periods, and the forecasts that they make."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from reinforge.forecast.regressor import Estimate
-from reinforge.forecast.signals import NO_FEATURE, Layout, demeaned, standardised
+from reinforge.forecast.signals import Layout, demeaned
 
 _MOST_SHOWN = 24  # signals in a path
 _BLOCK_VALUES = 2**20  # signals that are made at a time
@@ -34,11 +35,13 @@ class SignalPath(NamedTuple):
     is_open: np.ndarray  # (periods,) whether the forecast is other than 0
 
 
-def stretches(starts: np.ndarray, origin: int, rows: int) -> Iterator[tuple[int, slice]]:
+def stretches(starts: Sequence[int], origin: int, rows: int) -> Iterator[tuple[int, slice]]:
     """Yield each estimate's index, and the rows that it acts on. The ends serve all rows beyond."""
-    bounds = np.r_[0, (starts[1:] - origin).clip(0, rows), rows]
-    for index in np.flatnonzero(np.diff(bounds)).tolist():
-        yield index, slice(bounds[index], bounds[index + 1])
+    index, start = max(bisect_right(starts, origin) - 1, 0), 0
+    while start < rows:
+        stop = min(starts[index + 1] - origin, rows) if index + 1 < len(starts) else rows
+        yield index, slice(start, stop)
+        index, start = index + 1, stop
 
 
 def coefficients(layout: Layout, estimate: Estimate, lags: np.ndarray) -> np.ndarray:
@@ -50,38 +53,48 @@ def coefficients(layout: Layout, estimate: Estimate, lags: np.ndarray) -> np.nda
     return estimate.gain * result
 
 
+class Rule(NamedTuple):
+    """K sums of the few signals that an estimate uses."""
+
+    signals: np.ndarray  # (used,)
+    by: np.ndarray  # (used, K)
+
+    @classmethod
+    def of(cls, by: np.ndarray) -> "Rule":
+        """From the coefficients of all signals, (signals, K)."""
+        signals = np.flatnonzero(by.any(axis=1))
+        return cls(signals, by[signals])
+
+    @classmethod
+    def by_feature(cls, layout: Layout, estimate: Estimate, by: np.ndarray) -> "Rule":
+        """Split one forecast, (signals,), into F + 1 sums. The last is the drift.
+
+        A product counts for the feature that is turned.
+        """
+        width, by = layout.width, by.astype(np.float32)
+        by[:width] += by[layout.blend] * estimate.blend
+        by[layout.blend] = 0
+        signals = np.flatnonzero(by)
+        owners = np.concatenate(
+            [np.arange(layout.drift) % width, [width] * 2, estimate.slots[:, 0]]
+        )
+        return cls(signals, by[signals, None] * (owners[signals, None] == np.arange(width + 1)))
+
+
 def forecast(
-    layout: Layout, estimate: Estimate, by: np.ndarray, features: np.ndarray, usable: np.ndarray
+    layout: Layout, estimate: Estimate, rule: Rule, features: np.ndarray, usable: np.ndarray
 ) -> np.ndarray:
-    """Return (rows, pairs, K), in units, with the coefficients `by`, (signals, K)."""
-    result = np.empty((*usable.shape, by.shape[1]))
-    used = np.flatnonzero(by.any(axis=1))
+    """Return (rows, pairs, K), in units. Features and `usable` are `signals.kernel_inputs`."""
     step = max(_BLOCK_VALUES // (usable.shape[1] * layout.count), 1)
-    for first in range(0, len(usable), step):
-        rows = slice(first, first + step)
-        standard = standardised(estimate.recipe, features[rows], usable[rows])
-        result[rows] = layout.values(estimate.recipe, standard, usable[rows])[..., used] @ by[used]
-    return (demeaned(result, usable) if layout.is_relative else result) * usable[..., None]
-
-
-def forecast_by_feature(
-    layout: Layout, estimate: Estimate, by: np.ndarray, features: np.ndarray, usable: np.ndarray
-) -> np.ndarray:
-    """As `forecast` for coefficients `by`, (signals,), split into (rows, pairs, F + 1).
-
-    The last column is the drift. A product counts for the feature that is turned.
-    """
-    width, by = layout.width, by.astype(np.float32)
-    standard = standardised(estimate.recipe, features, usable)
-    values = layout.values(estimate.recipe, standard, usable) * by
-    split = np.empty((*usable.shape, width + 1), np.float32)
-    split[..., :width] = values[..., : layout.drift].reshape(*usable.shape, -1, width).sum(axis=2)
-    split[..., :width] += standard * (by[layout.blend] * estimate.blend)
-    split[..., width] = values[..., layout.drift]
-    for slot, feature in enumerate(estimate.slots[:, 0].tolist(), layout.slots.start):
-        if feature != NO_FEATURE:
-            split[..., feature] += values[..., slot]
-    return (demeaned(split, usable) if layout.is_relative else split) * usable[..., None]
+    if len(usable) > step:
+        blocks = (slice(first, first + step) for first in range(0, len(usable), step))
+        return np.concatenate(
+            [forecast(layout, estimate, rule, features[rows], usable[rows]) for rows in blocks]
+        )
+    values = layout.selected(estimate.recipe, features, usable, rule.signals)
+    sums = values.reshape(usable.size, len(rule.signals)) @ rule.by
+    sums = sums.reshape(*usable.shape, rule.by.shape[1])
+    return (demeaned(sums, usable) if layout.is_relative else sums) * usable[..., None]
 
 
 def innovations(layout: Layout, estimate: Estimate, by: np.ndarray) -> np.ndarray:

@@ -18,10 +18,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reinforge.compiled import exact
 from reinforge.errors import DataError, SettingsError
 from reinforge.forecast import path
 from reinforge.forecast.online import OnlineForecast
-from reinforge.forecast.signals import lag_weights
+from reinforge.forecast.signals import kernel_inputs, lag_weights
 from reinforge.sim.market import Market
 
 _DISCOUNTS = 1 - 0.5 ** np.arange(12.0)
@@ -84,7 +85,7 @@ class Plan:
     def __init__(self, forecast: OnlineForecast) -> None:
         (self._layout,), self._forecast = forecast.layouts, forecast
         self._lags = lag_weights(forecast.horizons, tuple(_DISCOUNTS))
-        self._rules: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # all pairs share them
+        self._rules: dict[int, tuple[path.Rule, np.ndarray]] = {}  # all pairs share them
 
     def verdict(self, market: Market, cost: np.ndarray, funding: float | np.ndarray) -> Verdict:
         """`cost`, (rows,), is that of one fill. A long expects to pay `funding` for a candle."""
@@ -92,7 +93,8 @@ class Plan:
         forecast.check(market.features.shape[1], market.rules.candle_minutes)
         if not (np.isfinite(cost).all() and np.isfinite(funding).all()):
             raise DataError("A plan needs finite costs and funding.")
-        features, usable = market.features[:, None], market.candles["usable"][:, None]
+        features, usable = kernel_inputs(market.features, market.candles["usable"])
+        features, usable, cost = features[:, None], usable[:, None], np.array(cost, np.float64)
         forecasts, scale = np.zeros((len(cost), count)), np.ones(len(cost))
         signal, threshold = np.zeros((2, len(cost)))
         live = np.zeros(len(cost), np.bool_)
@@ -100,23 +102,40 @@ class Plan:
             (estimate,) = forecast.steps[index].estimates
             if not estimate.strength:
                 continue
-            by, costs = self._rule(index)
-            values = path.forecast(self._layout, estimate, by, features[rows], usable[rows])[:, 0]
-            place = np.interp(cost[rows], costs, np.arange(len(costs)))
-            mix = np.maximum(1 - np.abs(place[:, None] - np.arange(len(costs))), 0)
-            rates = mix * (1 - _DISCOUNTS)
-            signal[rows] = (values[:, count:] * rates).sum(axis=1)
-            threshold[rows] = cost[rows] * rates.sum(axis=1)
-            forecasts[rows], scale[rows] = values[:, :count], estimate.strength / estimate.size
+            rule, costs = self._rule(index)
+            values = path.forecast(self._layout, estimate, rule, features[rows], usable[rows])
+            _at_cost(values, cost[rows], costs, signal[rows], threshold[rows])
+            forecasts[rows], scale[rows] = values[:, 0, :count], estimate.strength / estimate.size
             live[rows] = True
         return Verdict(forecasts, signal - funding, threshold, live, scale)
 
-    def _rule(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return a step's coefficients, and the cost for which each discount is right."""
+    def _rule(self, index: int) -> tuple[path.Rule, np.ndarray]:
+        """Return a step's forecasts, and the cost for which each discount is right."""
         if index not in self._rules:
             (estimate,) = self._forecast.steps[index].estimates
             by = path.coefficients(self._layout, estimate, self._lags)
             news = path.innovations(self._layout, estimate, by[:, -len(_DISCOUNTS) :])
             costs = news * np.sqrt(1.5 * _DISCOUNTS / (1 - _DISCOUNTS))
-            self._rules[index] = by, np.maximum.accumulate(costs) + 1e-12 * _DISCOUNTS
+            self._rules[index] = path.Rule.of(by), np.maximum.accumulate(costs) + 1e-12 * _DISCOUNTS
         return self._rules[index]
+
+
+@exact
+def _at_cost(
+    values: np.ndarray,
+    cost: np.ndarray,
+    costs: np.ndarray,
+    signal: np.ndarray,
+    threshold: np.ndarray,
+) -> None:
+    """Interpolate between the two discounts whose `costs` are nearest to each row's."""
+    first = values.shape[2] - len(costs)
+    for row in range(len(cost)):
+        below = 0
+        while below < len(costs) - 2 and costs[below + 1] <= cost[row]:
+            below += 1
+        part = min(max((cost[row] - costs[below]) / (costs[below + 1] - costs[below]), 0.0), 1.0)
+        for place, share in ((below, 1 - part), (below + 1, part)):
+            rate = share * (1 - _DISCOUNTS[place])
+            signal[row] += rate * values[row, 0, first + place]
+            threshold[row] += rate * cost[row]

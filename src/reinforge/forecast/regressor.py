@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import ssyrk
 
 from reinforge.forecast import sums
-from reinforge.forecast.history import INFORMATION, bin_edges, rebinned
+from reinforge.forecast.history import bin_edges, rebinned
 from reinforge.forecast.outcomes import Outcomes
-from reinforge.forecast.posterior import Prior, infer
+from reinforge.forecast.posterior import Prior, infer, mean_square
 from reinforge.forecast.screen import Screen
 from reinforge.forecast.signals import (
     BINS,
@@ -18,6 +19,7 @@ from reinforge.forecast.signals import (
     Layout,
     Recipe,
     demeaned,
+    kernel_inputs,
     standardised,
 )
 
@@ -29,7 +31,6 @@ RECENT_PERIODS = 32  # whose features' moments are kept, to match two scalings
 _LEAST_BELIEF, _FULL_BELIEF = 0.3, 0.7
 _LAGS = np.array(LAGS)
 _DISCOUNT = 0.5 ** (1 / 256)  # a period, of all but the history
-_BLOCK_VALUES = 2**20  # signals that are made at a time, which bounds memory
 _GRAM_ROWS = 128  # of a period, at most
 _SCREEN_EVERY, _PROBATION = 4, 60  # periods; a slot is kept for the second at least
 _SMALL = 0.01  # of the largest signal's size; a smaller one is dropped
@@ -75,7 +76,7 @@ class Regressor:
 
     edges: np.ndarray  # of the history's bins
     history: np.ndarray  # (3, bins, signals)
-    gram: np.ndarray  # (signals, signals) float32
+    gram: np.ndarray  # (signals, signals) float32, of which only the lower triangle counts
     seen: np.ndarray  # (signals,) the rows in each one's Gram sums
     moments: np.ndarray  # (3, F): the features' count, sum and sum of squares
     recent: np.ndarray  # (RECENT_PERIODS, 3, F) the same for single periods, oldest first
@@ -119,6 +120,8 @@ class Regressor:
 
     def age(self, period: int) -> None:
         """Let time pass until `period` begins."""
+        if period == self.period:
+            return
         passed = min(period - self.period, RECENT_PERIODS)
         self.history, self.edges = rebinned(self.history, self.period, period), bin_edges(period)
         self.recent = np.concatenate([self.recent[passed:], np.zeros_like(self.recent[:passed])])
@@ -133,63 +136,36 @@ class Regressor:
     ) -> None:
         """Learn the next period. `features`, (rows, pairs, F), begin REACH rows before it."""
         self.age(self.period + 1)
-        for each in (self.gram, self.seen, self.moments, self.lagged):
+        for each in (self.seen, self.moments, self.lagged):
             each *= _DISCOUNT
         self.screen.discount(_DISCOUNT)
 
-        standard = standardised(self.estimate.recipe, features, usable)
-        features, usable = (
-            np.require(features, np.float32, ["C", "W"]),
-            np.require(usable, None, ["C", "W"]),
+        features, usable = kernel_inputs(features, usable)
+        recipe, found = self.estimate.recipe, np.zeros((3, layout.count))
+        standard = standardised(recipe, features, usable)
+        given = np.array([each for each in outcomes if each is not None])
+        sampled = _sampled(outcomes.precisions > 0, self.period)
+        sample = np.empty((np.count_nonzero(sampled), layout.count), np.float32)
+        dated = np.empty((3, layout.count), np.float32)
+        sums.add_scores(
+            *(standard, usable, recipe[2:], given, self.estimate.weights, sampled),
+            *((*layout.scratch(usable.shape[1]), dated), found, self.record, sample),
         )
-        rows, pairs = outcomes.returns.shape
-        step, stride = max(_BLOCK_VALUES // (pairs * layout.count), 1), rows * pairs / _GRAM_ROWS
-        samples = []
-        for first in range(0, rows, step):
-            own, reach = slice(first, first + step), slice(first, first + step + REACH)
-            block = Outcomes._make(None if each is None else each[own] for each in outcomes)
-            shown = standard[reach], usable[reach]
-            samples.append(self._add_scores(layout, *shown, block, rules, stride))
-        sample = np.concatenate(samples)
-        self.gram += sample.T @ sample
+        self.history[:, -1] += found
+        self.screen.add(standard[REACH:], given[0], rules.interactions)
+        self.gram = ssyrk(1.0, sample.T, _DISCOUNT, self.gram.T, overwrite_c=True).T
         self.seen += len(sample)
-        self._add_moments(layout, features[REACH:], standard, usable)
-        self.estimate = self._estimate(layout, rules)
 
-    def _add_scores(
-        self,
-        layout: Layout,
-        standard: np.ndarray,
-        usable: np.ndarray,
-        own: Outcomes,
-        rules: Rules,
-        stride: float,
-    ) -> np.ndarray:
-        """Return every `stride`th row of signals, as the regression weighs them."""
-        returns, found = own.returns.copy(), np.zeros((4, layout.count))
-        signals = layout.values(self.estimate.recipe, standard, usable, len(returns))
-        if own.exposures is not None:
-            scratch = np.empty((2, layout.count))
-            sums.take_out_market(signals, returns, own.precisions, own.exposures, scratch)
-        sums.add_scores(signals, returns, own.precisions, self.estimate.weights, found, self.record)
-        self.history[:, -1] += found[:3]
-        self.screen.add(standard[REACH:], returns, rules.interactions)
-        rows = _sample(own.precisions > 0, stride, self.period)
-        return signals.reshape(-1, layout.count)[rows] * (found[INFORMATION] > 0)
-
-    def _add_moments(
-        self, layout: Layout, features: np.ndarray, standard: np.ndarray, usable: np.ndarray
-    ) -> None:
-        sums.add_moments(features, usable[REACH:], self.recent[-1])
+        sums.add_moments(features[REACH:], usable[REACH:], self.recent[-1])
         self.moments += self.recent[-1]
         own = demeaned(standard, usable) if layout.is_relative else standard
-        sums.add_lagged(own, usable, _LAGS, self.lagged)
+        sums.add_lagged(own, usable, _LAGS, dated, self.lagged)
+        self.estimate = self._estimate(layout, rules)
 
     def _estimate(self, layout: Layout, rules: Rules) -> Estimate:
         recipe, decays = self._recipe(layout), np.empty((len(LAGS), layout.width), np.float32)
         sums.log_autocorrelations(self.lagged, _LAGS, decays)
         lives = 1 / (1e-4 - np.expm1(layout.decays(recipe, decays)[0], dtype=float))
-        gram = self.mean_gram()
         shares = layout.shares(recipe, lives * rules.days, rules.plausible)
         widths = rules.years * np.diff(self.edges)
         dates = self.record[3] * self.seen / max(self.seen.max(), 1)
@@ -199,9 +175,10 @@ class Regressor:
         # A slot that was filled within a bin has other rows there than the signals beside it.
         history = self.history.copy()
         history[..., layout.slots] *= self.edges[:-1, None] >= self.slotted
-        found = infer(history, widths, gram, self.seen, dates, np.array([lives, slower]), prior)
+        lives = np.array([lives, slower])
+        found = infer(history, widths, self.gram, self.seen, dates, lives, prior)
 
-        scales = np.sqrt(gram.diagonal())
+        scales = np.sqrt(self.gram.diagonal() / np.maximum(self.seen, 1), dtype=np.float32)
         sizes = np.abs(found.weights) * scales
         weights = np.where(sizes >= _SMALL * sizes.max(), found.weights, 0).astype(np.float32)
         size = min(max((found.belief - _LEAST_BELIEF) / (_FULL_BELIEF - _LEAST_BELIEF), 0), 1)
@@ -210,7 +187,7 @@ class Regressor:
         )
         size *= claimed or not rules.is_strict
         gain = size / max(found.alive, size, 1e-9)
-        strength = gain * np.sqrt(max(weights @ gram @ weights, 0))
+        strength = gain * np.sqrt(max(mean_square(weights, self.gram, self.seen), 0))
         return Estimate(
             *recipe,
             decays,
@@ -262,12 +239,13 @@ class Regressor:
 
     def mean_gram(self) -> np.ndarray:
         seen = np.maximum(self.seen, 1).astype(np.float32)
-        return self.gram / np.minimum.outer(seen, seen)
+        lower = np.tril(self.gram)
+        return (lower + np.tril(lower, -1).T) / np.minimum.outer(seen, seen)
 
 
-def _sample(known: np.ndarray, stride: float, period: int) -> np.ndarray:
-    """Return about every `stride`th known row, by the golden ratio so as to follow no cycle."""
-    rows = np.flatnonzero(known)
-    if stride <= 1:
-        return rows
-    return rows[np.arange(period, period + len(rows)) * 0.6180339887 % 1 < 1 / stride]
+def _sampled(known: np.ndarray, period: int) -> np.ndarray:
+    """Keep about _GRAM_ROWS of the `known` rows, by the golden ratio so as to follow no cycle."""
+    if known.size <= _GRAM_ROWS:
+        return known
+    turns = (period - 1 + known.cumsum()) * 0.6180339887
+    return known & (turns - np.floor(turns) < _GRAM_ROWS / known.size).reshape(known.shape)

@@ -30,7 +30,9 @@ class Screen:
         """Add `standard` features, (rows, pairs, F), and their residual `scores`, (rows, pairs)."""
         standard, scores = standard.reshape(scores.size, -1), scores.ravel()
         gates = gate(standard)
-        _add_rows(standard, gates, bin_of(standard), scores, self.spreads, self.bins)
+        bins = np.zeros((standard.shape[1], BINS, 2))  # so that a bin's two sums are neighbours
+        _add_rows(standard, gates, scores, np.empty(len(bins), np.int32), self.spreads, bins)
+        self.bins += bins.transpose(2, 0, 1)
         if with_products:
             self.products += (standard * scores.astype(np.float32)[:, None]).T @ gates
 
@@ -78,15 +80,23 @@ class Screen:
 def _add_rows(
     standard: np.ndarray,
     gates: np.ndarray,
-    places: np.ndarray,
     scores: np.ndarray,
+    places: np.ndarray,
     spreads: np.ndarray,
     bins: np.ndarray,
 ) -> None:
+    total, plain, gated = 0.0, spreads[1], spreads[2]
     for row, score in enumerate(scores):
-        for feature in range(standard.shape[1]):
-            spreads[0, feature] += score**2
-            spreads[1, feature] += (score * standard[row, feature]) ** 2
-            spreads[2, feature] += (score * gates[row, feature]) ** 2
-            bins[0, feature, places[row, feature]] += score
-            bins[1, feature, places[row, feature]] += score**2
+        square, own, gate = score * score, standard[row], gates[row]
+        total += square
+        for feature in range(len(places)):
+            plain[feature] += square * (own[feature] * own[feature])
+            gated[feature] += square * (gate[feature] * gate[feature])
+        for feature in range(len(places)):
+            places[feature] = bin_of(own[feature])
+        for feature in range(len(places)):
+            place = np.uint32(places[feature])
+            bins[feature, place, 0] += score
+            bins[feature, place, 1] += square
+    for feature in range(len(places)):
+        spreads[0, feature] += total

@@ -4,6 +4,7 @@ Each feature gives one signal of each family. Then come a constant, a blend of a
 edge that is spread thinly, and a few slots for what `screen` finds.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforge.compiled import vectorised
+from reinforge.compiled import inlined, vectorised
 
 LAGS = (1, 4, 16, 64)  # at which each feature's autocorrelation is followed
 SLOTS = 6
@@ -19,8 +20,9 @@ BINS = 14  # of a shape
 NO_FEATURE = -1
 
 _BIN_WIDTH = 0.4  # in deviations
-_LIMIT = 10.0  # as for scaled features
-_RAMP = 0.7  # the deviations over which a tail sets in
+_ZERO, _ONE = np.float32(0), np.float32(1)  # a Python float would double the kernels' work
+_LIMIT = np.float32(10)  # as for scaled features
+_RAMP = np.float32(0.7)  # the deviations over which a tail sets in
 _ENOUGH = 0.25  # of the features: if so many are plausible, they share the whole prior
 _LONGEST_LIFE = 4.0  # days; a signal that lasts longer is no likelier to pay its costs
 # Autocorrelations are worked out at these lags, and interpolated between them.
@@ -44,8 +46,8 @@ FAMILIES = (
     Family("{} among the pairs", 0.08),  # only for relative returns
 )
 _SHARES, _POWERS = np.array([(own.share, own.power) for own in FAMILIES]).T
-_TAILS = np.array([own.tail for own in FAMILIES[:-1]])
-_WINDOWS = np.array([own.window for own in FAMILIES[:-1]])
+_TAILS = np.array([own.tail for own in FAMILIES[:-1]], np.float32)
+_WINDOWS = np.array([own.window for own in FAMILIES])
 _DRIFT_SHARE, _BLEND_SHARE, _SLOT_SHARE = 0.04, 0.04, 0.1 / SLOTS
 
 
@@ -86,30 +88,24 @@ class Layout:
     def count(self) -> int:
         return self.blend + 1 + SLOTS
 
-    def values(
-        self, recipe: Recipe, standard: np.ndarray, usable: np.ndarray, rows: int | None = None
+    def selected(
+        self, recipe: Recipe, features: np.ndarray, usable: np.ndarray, signals: np.ndarray
     ) -> np.ndarray:
-        """Return the signals, (rows, pairs, count), of `standard` features, (rows, pairs, F).
+        """Return some `signals`, (rows, pairs, any), of scaled `features`, (rows, pairs, F).
 
-        With `rows`, only that many at the end are made, and the earlier ones give their trailing
-        means. Without, the feature stands in for its means, as it does in a forecast.
+        A feature stands in for its trailing means, so no earlier row is needed.
         """
-        now = standard if rows is None else standard[-rows:]
-        values = np.zeros((*now.shape[:2], self.count), np.float32)
-        windows = _WINDOWS if rows is not None else np.ones_like(_WINDOWS)
-        _fill_families(standard, _TAILS, windows, np.empty(self.width), values)
-        if self.is_relative:
-            own = _among_pairs(now, usable[-len(now) :])
-            values[..., self.drift - self.width : self.drift] = own
-        values[..., self.drift], values[..., self.blend] = 1.0, now @ recipe.blend
-        for slot, (feature, other) in enumerate(recipe.slots.tolist(), self.slots.start):
-            if other != NO_FEATURE:
-                values[..., slot] = now[..., feature] * gate(now[..., other])
-            elif feature != NO_FEATURE:
-                values[..., slot] = recipe.shapes[
-                    slot - self.slots.start, bin_of(now[..., feature])
-                ]
-        return values
+        out = np.empty((*usable.shape, len(signals)), np.float32)
+        _select(
+            *(standardised(recipe, features, usable), usable, *recipe[2:], signals),
+            *(*self.scratch(usable.shape[1]), out),
+        )
+        return out
+
+    def scratch(self, pairs: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the last two arguments of `fill_row`."""
+        totals = np.zeros((len(FAMILIES) + 1, pairs, self.width), np.float32)
+        return totals, np.zeros((pairs, self.count), np.float32)
 
     def decays(self, recipe: Recipe, logs: np.ndarray) -> np.ndarray:
         """Return the signals' log autocorrelations, (LAGS, count), from the features' `logs`."""
@@ -163,10 +159,17 @@ def standardised(recipe: Recipe, features: np.ndarray, usable: np.ndarray) -> np
     The scaler's mean is of the whole training period. A feature that follows the price is above
     that mean only if the price went on to fall, so it would look predictive on pure noise.
     """
-    values = (features - recipe.centres.astype(np.float32)) / recipe.spreads.astype(np.float32)
-    values = np.ascontiguousarray(values)
-    values[~usable] = 0
-    return np.minimum(np.maximum(values, -_LIMIT, out=values), _LIMIT, out=values)
+    if features.shape != (*usable.shape, len(recipe.centres)):
+        raise ValueError(f"Features of the shape {features.shape} for {usable.shape} rows")
+    out = np.empty(features.shape, np.float32)
+    centres, spreads = recipe.centres.astype(np.float32), recipe.spreads.astype(np.float32)
+    _standardise(features, usable, centres, spreads, out)
+    return out
+
+
+def kernel_inputs(features: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return both as the one type for which the kernels are compiled."""
+    return np.require(features, np.float32, ["C", "W"]), np.require(usable, None, ["C", "W"])
 
 
 def demeaned(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
@@ -185,25 +188,19 @@ def gate(features: np.ndarray) -> np.ndarray:
     return np.tanh(2 * features)
 
 
-def bin_of(standard: np.ndarray) -> np.ndarray:
-    return np.minimum(np.maximum(standard / _BIN_WIDTH + BINS / 2, 0), BINS - 1).astype(np.intp)
+@inlined
+def bin_of(standard: float) -> int:
+    return int(min(max(standard / _BIN_WIDTH + BINS / 2, 0.0), BINS - 1.0))
 
 
 @lru_cache(maxsize=64)
 def lag_weights(horizons: tuple[int, ...], discounts: tuple[float, ...]) -> np.ndarray:
     """Return (families, grid, K): what sums an autocorrelation over each horizon and discount."""
     reach = max([*horizons, *(min(int(12 / (1 - each)), int(_GRID[-1])) for each in discounts)])
-    ahead = np.arange(reach)
-    kernels = [1.0 * (ahead < each) for each in horizons] + [each**ahead for each in discounts]
-    weights = np.zeros((len(FAMILIES), len(_GRID), len(kernels)))
-    for own, family in zip(weights, FAMILIES, strict=True):
-        lags = np.abs(np.arange(1 - family.window, reach))
-        place = np.interp(lags, _GRID, np.arange(len(_GRID))).clip(max=len(_GRID) - 1 - 1e-9)
-        below, part = place.astype(int), place % 1
-        for column, kernel in enumerate(kernels):
-            mass = np.convolve(kernel, np.ones(family.window) / family.window)
-            own[:, column] = np.bincount(below, mass * (1 - part), len(_GRID))
-            own[:, column] += np.bincount(below + 1, mass * part, len(_GRID))
+    weights = np.zeros((len(FAMILIES), len(_GRID), len(horizons) + len(discounts)))
+    kernels = [*((each, 1.0) for each in horizons), *((reach, each) for each in discounts)]
+    for column, (length, discount) in enumerate(kernels):
+        _add_lags(int(length), float(discount), column, weights)
     return weights
 
 
@@ -217,33 +214,146 @@ def _interpolation() -> np.ndarray:
 
 
 @vectorised
-def _fill_families(
-    standard: np.ndarray, tails: np.ndarray, windows: np.ndarray, total: np.ndarray, out: np.ndarray
+def _add_lags(length: int, discount: float, column: int, weights: np.ndarray) -> None:
+    """Spread the first `length` powers of `discount` over each family's window, onto the grid."""
+    for family in range(len(weights)):
+        window, below = _WINDOWS[family], 0
+        mass, entering, leaving = 0.0, 1.0, 1.0
+        for index in range(length + window - 1):
+            if index < length:
+                mass, entering = mass + entering, entering * discount
+            if index >= window:
+                mass, leaving = mass - leaving, leaving * discount
+            if index >= window and leaving < 1e-12:
+                break
+            lag = abs(index + 1 - window)
+            while below > 0 and _GRID[below] > lag:
+                below -= 1
+            while below < len(_GRID) - 2 and _GRID[below + 1] <= lag:
+                below += 1
+            part = min((lag - _GRID[below]) / (_GRID[below + 1] - _GRID[below]), 1.0)
+            weights[family, below, column] += mass / window * (1 - part)
+            weights[family, below + 1, column] += mass / window * part
+
+
+@vectorised
+def _standardise(
+    features: np.ndarray,
+    usable: np.ndarray,
+    centres: np.ndarray,
+    spreads: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Fill the rows of `out` from as many at the end of `standard`. `total`, (F,), is scratch."""
-    lead, width = len(standard) - len(out), standard.shape[2]
-    for pair in range(standard.shape[1]):
-        for family, tail in enumerate(tails):
-            window = windows[family]
-            for feature in range(width):
-                total[feature] = 0.0
-            for row in range(1 - window, 0):
+    for row in range(len(out)):
+        for pair in range(out.shape[1]):
+            given, own, is_usable = features[row, pair], out[row, pair], usable[row, pair]
+            for feature in range(len(own)):
+                value = (given[feature] - centres[feature]) / spreads[feature]
+                own[feature] = min(max(value, -_LIMIT), _LIMIT) if is_usable else _ZERO
+
+
+@vectorised
+def _select(
+    standard: np.ndarray,
+    usable: np.ndarray,
+    blend: np.ndarray,
+    slots: np.ndarray,
+    shapes: np.ndarray,
+    signals: np.ndarray,
+    totals: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for row in range(len(out)):
+        fill_row(standard, usable, row, blend, slots, shapes, False, totals, values)
+        for pair in range(len(values)):
+            for place in range(len(signals)):
+                out[row, pair, place] = values[pair, signals[place]]
+
+
+@vectorised
+def start_means(standard: np.ndarray, row: int, totals: np.ndarray) -> None:
+    """Sum the rows before `row` into the `totals` from which `fill_row` takes trailing means."""
+    for family in range(len(_WINDOWS)):
+        for earlier in range(row + 1 - _WINDOWS[family], row):
+            for pair in range(standard.shape[1]):
+                for feature in range(standard.shape[2]):
+                    totals[family, pair, feature] += standard[earlier, pair, feature]
+
+
+@vectorised
+def fill_row(
+    standard: np.ndarray,
+    usable: np.ndarray,
+    row: int,
+    blend: np.ndarray,
+    slots: np.ndarray,
+    shapes: np.ndarray,
+    with_means: bool,
+    totals: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill `out`, (pairs, count), with one row's signals. `with_means`, rows must come in order."""
+    width, drift = standard.shape[2], out.shape[1] - SLOTS - 2
+    for pair in range(len(out)):
+        now = standard[row, pair]
+        for family in range(len(_TAILS)):
+            own, tail, window = out[pair, family * width :], _TAILS[family], _WINDOWS[family]
+            if tail:
                 for feature in range(width):
-                    total[feature] += standard[lead + row, pair, feature]
-            for row in range(len(out)):
-                now, then = standard[lead + row, pair], standard[lead + row + 1 - window, pair]
-                own = out[row, pair, family * width :]
-                if tail:
-                    for feature in range(width):
-                        beyond = now[feature] - min(max(now[feature], -tail), tail)
-                        own[feature] = min(max(beyond / _RAMP, -1.0), 1.0)
-                else:
-                    for feature in range(width):
-                        own[feature] = (total[feature] + now[feature]) / window
-                        total[feature] += now[feature] - then[feature]
+                    beyond = now[feature] - min(max(now[feature], -tail), tail)
+                    own[feature] = min(max(beyond / _RAMP, -_ONE), _ONE)
+            elif with_means and window > 1:
+                total, then = totals[family, pair], standard[row + 1 - window, pair]
+                for feature in range(width):
+                    own[feature] = (total[feature] + now[feature]) / np.float32(window)
+                for feature in range(width):
+                    total[feature] += now[feature] - then[feature]
+            else:
+                for feature in range(width):
+                    own[feature] = now[feature]
+        blended = _ZERO
+        for feature in range(width):
+            blended += now[feature] * blend[feature]
+        out[pair, drift], out[pair, drift + 1] = 1.0, blended
+        for slot in range(SLOTS):
+            feature, other, value = slots[slot, 0], slots[slot, 1], 0.0
+            if other != NO_FEATURE:
+                value = now[feature] * (1 - 2 / (math.exp(4 * now[other]) + 1))  # its `gate`
+            elif feature != NO_FEATURE:
+                value = shapes[slot, bin_of(now[feature])]
+            out[pair, drift + 2 + slot] = value
+    if drift > len(_TAILS) * width:
+        _among_pairs(standard[row], usable[row], totals[-2, 0], totals[-1, 0], drift - width, out)
 
 
-def _among_pairs(standard: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """Each row's z-scores across its pairs. A feature that all pairs share has none."""
-    centred = demeaned(standard, usable)
-    return centred / np.sqrt(pairs_mean(centred**2, usable) + np.float32(1e-3))
+@vectorised
+def _among_pairs(
+    standard: np.ndarray,
+    usable: np.ndarray,
+    mean: np.ndarray,
+    scale: np.ndarray,
+    first: int,
+    out: np.ndarray,
+) -> None:
+    """One row's z-scores across its pairs. A feature that all pairs share has none."""
+    width, count = len(mean), 0
+    for feature in range(width):
+        mean[feature] = scale[feature] = 0.0
+    for pair in range(len(out)):
+        count += usable[pair]
+        for feature in range(width):
+            mean[feature] += standard[pair, feature]
+    share = np.float32(1 / max(count, 1))
+    for feature in range(width):
+        mean[feature] *= share
+    for pair in range(len(out)):
+        if usable[pair]:
+            for feature in range(width):
+                scale[feature] += (standard[pair, feature] - mean[feature]) ** 2
+    for feature in range(width):
+        scale[feature] = 1 / math.sqrt(share * scale[feature] + 1e-3)
+    for pair in range(len(out)):
+        own = out[pair, first:]
+        for feature in range(width):
+            own[feature] = (standard[pair, feature] - mean[feature]) * scale[feature]

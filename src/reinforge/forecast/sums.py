@@ -5,122 +5,155 @@ import math
 import numpy as np
 
 from reinforge.compiled import vectorised
+from reinforge.forecast.signals import fill_row, start_means
 
+_ZERO = np.float32(0)
 _ROUNDING = 1e-7  # of the information of a signal with a deviation of 1
 
 
 @vectorised
-def take_out_market(
+def add_scores(
+    standard: np.ndarray,
+    usable: np.ndarray,
+    recipe: tuple,
+    outcomes: np.ndarray,
+    weights: np.ndarray,
+    sampled: np.ndarray,
+    scratch: tuple,
+    sums: np.ndarray,
+    record: np.ndarray,
+    sample: np.ndarray,
+) -> None:
+    """Fill `sums`, (3, count), with a history's statistics of the last rows of `standard`.
+
+    `outcomes`, (2 or 3, rows, pairs), are the fields of `Outcomes`. Its returns become the scores
+    that the `weights` leave. All pairs' scores of a date count as one, whatever ties them together.
+    `sample` gets the signals where `sampled`, (rows, pairs), as the regression weighs them.
+    """
+    (blend, slots, shapes), (totals, signals, dated) = recipe, scratch
+    returns, precisions, lead = outcomes[0], outcomes[1], len(standard) - outcomes.shape[1]
+    total, information, score = dated[0], dated[1], dated[2]
+    whole = explained = seen = 0.0
+    taken, count = 0, signals.shape[1]
+    start_means(standard, lead, totals)
+    for row in range(len(returns)):
+        fill_row(standard, usable, lead + row, blend, slots, shapes, True, totals, signals)
+        if len(outcomes) > 2:
+            _take_out_market(signals, returns[row], precisions[row], outcomes[2, row], dated)
+        known, earned = 0, 0.0
+        for signal in range(count):
+            total[signal] = information[signal] = score[signal] = 0.0
+        for pair in range(len(signals)):
+            own, precision, product = signals[pair], np.float32(precisions[row, pair]), _ZERO
+            for signal in range(count):
+                product += own[signal] * weights[signal]
+            outcome, fitted = returns[row, pair] * precision, product * precision
+            left = np.float32((outcome - fitted) * precision)
+            weighed, square = np.float32(outcome * precision), precision * precision
+            for signal in range(count):
+                value = own[signal]
+                total[signal] += value * weighed
+                information[signal] += value * value * square
+                score[signal] += value * left
+            if sampled[row, pair]:
+                for signal in range(count):
+                    sample[taken, signal] = own[signal] * precision
+                taken += 1
+            known, whole, explained = known + (precision > 0), whole + square, explained + fitted**2
+            returns[row, pair], earned = left, earned + fitted * outcome
+        for signal in range(count):
+            sums[0, signal] += total[signal]
+            sums[1, signal] += information[signal]
+            sums[2, signal] += score[signal] * score[signal]
+        seen, record[0], record[1] = seen + known, record[0] + earned, record[1] + earned**2
+        record[2], record[3] = record[2] + known, record[3] + (known > 0)
+    for signal in range(count):
+        # The forecast adds to every score's variance alike. Its own rows would add most to the
+        # signal that it is made of, and a blunter copy of that would then look surer.
+        sums[2, signal] += sums[1, signal] * explained / max(seen, 1.0)
+        if sums[1, signal] <= _ROUNDING * whole:
+            sums[0, signal] = sums[1, signal] = sums[2, signal] = 0.0
+            for place in range(taken):
+                sample[place, signal] = 0.0
+
+
+@vectorised
+def _take_out_market(
     signals: np.ndarray,
     returns: np.ndarray,
     precisions: np.ndarray,
     exposures: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Make `signals`, (rows, pairs, count), relative to each row's mean, in place.
+    """Make one row's `signals`, (pairs, count), relative to their mean, in place.
 
     Then project the market's `exposures` out of them and of `returns`, by weighted least squares,
-    so that what the betas' errors leave of the market is no evidence. `scratch` is (2, count).
+    so that what the betas' errors leave of the market is no evidence.
     """
-    rows, pairs, count = signals.shape
-    mean, slope = scratch[0], scratch[1]
-    for row in range(rows):
-        known = total = squares = moved = 0.0
-        for signal in range(count):
-            mean[signal] = slope[signal] = 0.0
-        for pair in range(pairs):
-            if precisions[row, pair] > 0:
-                weight = precisions[row, pair] ** 2 * exposures[row, pair]
-                known, total = known + 1, total + weight
-                squares += weight * exposures[row, pair]
-                moved += weight * returns[row, pair]
-                for signal in range(count):
-                    mean[signal] += signals[row, pair, signal]
-                    slope[signal] += weight * signals[row, pair, signal]
-        if squares == 0:
-            continue
-        for signal in range(count):
-            mean[signal] /= known
-            slope[signal] = (slope[signal] - total * mean[signal]) / squares
-        for pair in range(pairs):
-            exposure = exposures[row, pair]
-            returns[row, pair] -= exposure * moved / squares
-            for signal in range(count):
-                signals[row, pair, signal] -= mean[signal] + exposure * slope[signal]
-
-
-@vectorised
-def add_scores(
-    signals: np.ndarray,
-    returns: np.ndarray,
-    precisions: np.ndarray,
-    weights: np.ndarray,
-    sums: np.ndarray,
-    record: np.ndarray,
-) -> None:
-    """Fill `sums`, (4, count), with a history's three statistics. Its last row is scratch.
-
-    All pairs' scores of a date count as one, whatever ties them together. `signals` are scaled by
-    their `precisions` in place, and `returns` become the scores that the `weights` leave.
-    """
-    rows, pairs, count = signals.shape
-    total, information, squares, score = sums[0], sums[1], sums[2], sums[3]
-    whole = explained = seen = 0.0
-    for row in range(rows):
-        known, earned = 0, 0.0
-        for signal in range(count):
-            score[signal] = 0.0
-        for pair in range(pairs):
-            precision: float = np.float32(precisions[row, pair])  # type: ignore[assignment]
-            outcome, fitted = returns[row, pair] * precision, 0.0
-            known, whole = known + (precision > 0), whole + precision**2
-            for signal in range(count):
-                signals[row, pair, signal] = value = signals[row, pair, signal] * precision
-                total[signal] += value * outcome
-                information[signal] += value * value
-                fitted += value * weights[signal]
-            for signal in range(count):
-                score[signal] += signals[row, pair, signal] * (outcome - fitted)
-            explained, seen = explained + fitted**2, seen + (precision > 0)
-            returns[row, pair], earned = (outcome - fitted) * precision, earned + fitted * outcome
-        for signal in range(count):
-            squares[signal] += score[signal] ** 2
-        record[0], record[1] = record[0] + earned, record[1] + earned**2
-        record[2], record[3] = record[2] + known, record[3] + (known > 0)
+    (pairs, count), mean, slope = signals.shape, scratch[0], scratch[1]
+    known = total = squares = moved = 0.0
     for signal in range(count):
-        # The forecast adds to every score's variance alike. Its own rows would add most to the
-        # signal that it is made of, and a blunter copy of that would then look surer.
-        squares[signal] += information[signal] * explained / max(seen, 1.0)
-        if information[signal] <= _ROUNDING * whole:
-            total[signal] = information[signal] = squares[signal] = 0.0
+        mean[signal] = slope[signal] = 0.0
+    for pair in range(pairs):
+        if precisions[pair] > 0:
+            weight = np.float32(precisions[pair] ** 2 * exposures[pair])
+            known, total = known + 1, total + weight
+            squares, moved = squares + weight * exposures[pair], moved + weight * returns[pair]
+            for signal in range(count):
+                mean[signal] += signals[pair, signal]
+                slope[signal] += weight * signals[pair, signal]
+    if squares == 0:
+        return
+    for signal in range(count):
+        mean[signal] /= known
+        slope[signal] = (slope[signal] - total * mean[signal]) / squares
+    for pair in range(pairs):
+        exposure = np.float32(exposures[pair])
+        returns[pair] -= exposures[pair] * moved / squares
+        for signal in range(count):
+            signals[pair, signal] -= mean[signal] + exposure * slope[signal]
 
 
 @vectorised
 def add_moments(features: np.ndarray, usable: np.ndarray, moments: np.ndarray) -> None:
     """Add to the count, the sum and the sum of squares of each feature: (3, F)."""
+    count, total, squares = 0, moments[1], moments[2]
     for row in range(features.shape[0]):
         for pair in range(features.shape[1]):
             if usable[row, pair]:
-                for feature in range(features.shape[2]):
-                    value = np.float64(features[row, pair, feature])
-                    moments[0, feature] += 1.0
-                    moments[1, feature] += value
-                    moments[2, feature] += value * value
+                count, own = count + 1, features[row, pair]
+                for feature in range(len(own)):
+                    value = np.float64(own[feature])
+                    total[feature] += value
+                    squares[feature] += value * value
+    for feature in range(len(total)):
+        moments[0, feature] += count
 
 
 @vectorised
 def add_lagged(
-    standard: np.ndarray, usable: np.ndarray, lags: np.ndarray, sums: np.ndarray
+    standard: np.ndarray,
+    usable: np.ndarray,
+    lags: np.ndarray,
+    scratch: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     """Add the lagged products and the squares of the rows after the first `lags[-1]`."""
-    for index, lag in enumerate(lags):
-        for row in range(lags[-1], standard.shape[0]):
+    products, squares, width = scratch[0], scratch[1], standard.shape[2]
+    for row in range(lags[-1], standard.shape[0]):
+        for index, lag in enumerate(lags):
+            for feature in range(width):
+                products[feature] = squares[feature] = 0.0
             for pair in range(standard.shape[1]):
                 if usable[row, pair] and usable[row - lag, pair]:
-                    for feature in range(standard.shape[2]):
-                        now, then = standard[row, pair, feature], standard[row - lag, pair, feature]
-                        sums[0, index, feature] += now * then
-                        sums[1, index, feature] += (now * now + then * then) / 2
+                    nows, thens = standard[row, pair], standard[row - lag, pair]
+                    for feature in range(width):
+                        now, then = nows[feature], thens[feature]
+                        products[feature] += now * then
+                        squares[feature] += now * now + then * then
+            for feature in range(width):
+                sums[0, index, feature] += products[feature]
+                sums[1, index, feature] += squares[feature] / 2
 
 
 @vectorised
