@@ -51,15 +51,13 @@ class Book:
         self._accounts, self._scratch = np.zeros(len(rules), ACCOUNT), np.zeros(1, STEP)
         self._realised, self._prices = np.zeros(1), np.ones(len(rules))
         self._amounts, self._worth = np.zeros((2, len(rules)))
-        self._trade, self.equity = TypedCall(_trade_candle), wallet
+        self._trade, self.equity = TypedCall(_trade_candle), float(wallet)
 
     def holdings(self, slots: int) -> Holdings:
         """Return the account at the last close."""
-        worth, margins = self._worth.copy(), self._accounts["exposure"] @ (self._amounts != 0)
-        wallet = self.equity - worth.sum() + margins  # an unrealised profit cannot be staked
-        locks = (self._accounts["cooldown"] > 0) * np.uint8(LOCKED)
-        cash = STAKED_SHARE * wallet - margins
-        return Holdings(self._amounts.copy(), worth, cash, self.equity, locks, slots)
+        state, locks = np.empty((2, len(self._worth))), np.empty(len(self._worth), np.uint8)
+        cash = _read(self._accounts, self._amounts, self._worth, self.equity, state, locks)
+        return Holdings(state[0], state[1], cash, self.equity, locks, slots)
 
     def trade(
         self, amounts: np.ndarray, seen: np.ndarray, candles: np.ndarray, ends: bool = False
@@ -77,6 +75,24 @@ class Book:
         if ends:
             legs["closed_by"][legs["closed_by"] > 0] = BY_HALT
         return legs
+
+
+@exact
+def _read(
+    accounts: np.ndarray,
+    amounts: np.ndarray,
+    worth: np.ndarray,
+    equity: float,
+    state: np.ndarray,
+    locks: np.ndarray,
+) -> float:
+    """Copy the amounts and their worth into `state`, fill in `locks`, and return the free cash."""
+    margins = held = 0.0
+    for pair in range(len(accounts)):
+        state[0, pair], state[1, pair], held = amounts[pair], worth[pair], held + worth[pair]
+        margins += accounts[pair]["exposure"] if amounts[pair] else 0.0
+        locks[pair] = LOCKED if accounts[pair]["cooldown"] > 0 else 0
+    return STAKED_SHARE * (equity - held + margins) - margins  # no unrealised profit is staked
 
 
 @exact

@@ -17,9 +17,9 @@ from reinforge.portfolio.estimates import YEAR, Estimates, Forecast, Rows, State
 from reinforge.portfolio.funding import FundingModel
 from reinforge.portfolio.holding import SignalSpeed, holding_periods
 from reinforge.portfolio.moment import Moment, Targets
-from reinforge.portfolio.risk import Covariance, RiskModel
+from reinforge.portfolio.risk import RiskModel
 from reinforge.portfolio.sizing import Sizing
-from reinforge.portfolio.step import PeriodTerms, Terms, decide, rebalancing_interval
+from reinforge.portfolio.step import PeriodTerms, decide, rebalancing_interval
 from reinforge.settings.portfolio import PortfolioSettings
 
 
@@ -96,7 +96,7 @@ class Allocator:
                 *(range(row, stop), expected, following),
                 *(scales[:, :1] * usual.specific, scales[:, 1], usual.loadings),
                 np.full(expected.shape, self.cost_multiple),
-                *(own.is_known, own.holding, own.risk_aversion),
+                *(own.is_known, float(own.holding), float(own.risk_aversion)),
             )
 
         return prepare
@@ -110,7 +110,7 @@ class Allocator:
     ) -> Callable[[Moment], Targets]:
         """Return the step that trades off the terms which `prepare` gives."""
         costs = Costs.of_book(panel.rules, panel.candles)
-        proportional = costs.proportional
+        proportional, impact = costs.proportional, np.ascontiguousarray(costs.impact)
         target = self.settings.target_volatility**2 * panel.candle_minutes / YEAR
         own: PeriodTerms | None = None
         interval = 1
@@ -120,15 +120,8 @@ class Allocator:
             if own is None or moment.row not in own.rows:
                 own = prepare(moment.row)
                 interval = rebalancing_interval(own.holding, self.period)
-            place = moment.row - own.rows.start
-            covariance = Covariance(own.specific[place], own.loadings * own.common[place] ** 0.5)
-            terms = Terms(covariance, own.is_known, own.holding, own.risk_aversion, target)
-            multiples = own.cost_multiples[place]
-            impact = multiples * costs.impact[moment.row] * moment.equity**0.5
             is_routine = (panel.origin + moment.row) % interval == 0
-            return decide(
-                terms, moment, own.expected[place], multiples * proportional, impact, is_routine
-            )
+            return decide(own, moment, proportional, impact[moment.row], target, is_routine)
 
         return step
 

@@ -1,16 +1,27 @@
 """What the portfolio's Planner estimates besides the forecast, and one period's update of it."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from reinforge.compiled import on_matrices
 from reinforge.data.panel import Panel
 from reinforge.portfolio.costs import Costs
 from reinforge.portfolio.funding import FundingModel, payments, recent_rates
 from reinforge.portfolio.holding import SignalSpeed, at_holding, holding_periods
-from reinforge.portfolio.limits import Limits
-from reinforge.portfolio.optimiser import optimise
+from reinforge.portfolio.optimiser import (
+    COST,
+    EXPECTED,
+    HELD,
+    LOWER,
+    SPECIFIC,
+    UPPER,
+    solved,
+    variance_of,
+)
 from reinforge.portfolio.risk import (
     TURBULENCE_CANDLES,
     Covariance,
@@ -97,13 +108,13 @@ class Rows:
         cost = self._cost(stop - 1)
         typical = float(np.median(cost[usable[-1]])) if usable[-1].any() else None
         holding = used.holding if typical is None else speed.holding(typical, self._holdings)
-        books, variance = self._reference_books(
-            at_holding(means, self._holdings, holding),
-            usable,
-            self.covariances(used, start, stop),
-            cost / holding,
-            state.sizing.reference,
-            settings,
+        stride = -(-(stop - start) // _REFERENCE_STEPS)
+        rows, usual = slice(stride - 1, None, stride), used.covariance
+        books, variance = _reference_books(
+            *(at_holding(means, self._holdings, holding)[rows].copy(), usable[rows].copy()),
+            *(usual.specific, usual.loadings, self.turbulence(used, start, stop)[rows].copy()),
+            *(cost / holding, state.sizing.reference, self._panel.rules[0].can_short),
+            math.inf if settings.max_net else 0.0,
         )
         state = State(
             state.risk.partial_fit(self._returns(start, stop), self._minutes),
@@ -111,7 +122,7 @@ class Rows:
                 self._paid(start, stop), first, self._minutes, self._holdings
             ),
             speed,
-            state.sizing.partial_fit(books, variance, days),
+            state.sizing.partial_fit(books, variance * YEAR / self._minutes, days),
         )
         return state, estimates_of(state, holding, settings)
 
@@ -123,17 +134,15 @@ class Rows:
         The funding rates are followed from the row `since`, before which they were `own.rates`.
         """
         market, relative = (
-            np.moveaxis(sums / holdings, -1, 0)
+            np.rollaxis(sums / holdings, -1)
             for sums in self._forecast(start, stop, 1 - 1 / holdings)
         )
         usable = self._widened(self._panel.candles["usable"][start:stop], False) & own.is_known
-        weights = [at_holding(own.funding_weights, self._holdings, held) for held in holdings]
-        rates, _ = self._rates(own.rates, since, stop)
-        return usable * (
-            self._widened(relative, 0.0)
-            + market[:, :, None] * own.betas
-            - np.tensordot(weights, rates[start - since :], (1, 2))
-        )
+        weights = at_holding(own.funding_weights, self._holdings, holdings)
+        rates = self._rates(own.rates, since, stop)[0][start - since :]
+        means = self._widened(relative, 0.0) + market[:, :, None] * own.betas
+        means -= (weights @ rates.reshape(-1, 2).T).reshape(means.shape)
+        return np.ascontiguousarray(usable * means)
 
     def turbulence(self, own: Estimates, start: int, stop: int) -> np.ndarray:
         """Return (rows, 2): the multiples of `own` specific and common variance on each row."""
@@ -141,42 +150,17 @@ class Rows:
         returns[:, ~own.is_known] = np.nan
         return turbulence(returns, own.covariance, stop - start, own.holding)
 
-    def covariances(self, own: Estimates, start: int, stop: int) -> list[Covariance]:
-        """Return each row's covariance."""
-        usual = own.covariance
-        return [usual.scaled(*row) for row in self.turbulence(own, start, stop).tolist()]
-
-    def _reference_books(
-        self,
-        expected: np.ndarray,
-        usable: np.ndarray,
-        covariances: Sequence[Covariance],
-        cost: np.ndarray,
-        held: np.ndarray,
-        settings: PortfolioSettings,
-    ) -> tuple[np.ndarray, float]:
-        """Trade at a risk aversion of 1, under only the limits that do not depend on the scale.
-
-        Return the books (some rows, pairs), and their mean variance a year.
-        """
-        limits = Limits(np.inf, np.inf if settings.max_net else 0.0, np.inf)
-        books, variances, stride = [], [], -(-len(expected) // _REFERENCE_STEPS)
-        uppers, no_impact = np.where(usable, np.inf, 0.0), np.zeros(len(held))
-        lowers = -uppers if self._panel.rules[0].can_short else np.zeros_like(uppers)
-        for row in range(stride - 1, len(expected), stride):
-            bounds, covariance = (lowers[row], uppers[row]), covariances[row]
-            held, *_ = optimise(
-                expected[row], covariance, 1.0, held, cost, no_impact, *bounds, limits
-            )
-            books.append(held)
-            variances.append(held @ covariance.times(held))
-        return np.array(books), float(np.mean(variances)) * YEAR / self._minutes
-
     def _cost(self, row: int) -> np.ndarray:
-        rules = self._panel.rules
-        orders = _TYPICAL_ORDER * np.array([own.stake * own.leverage for own in rules])
-        ratios = Costs.of_book(rules, self._panel.candles[row]).ratio(orders)
+        ratios = self._costs.at(row).ratio(self._orders)
         return self._widened(self._cost_multiple * ratios, 0.0)
+
+    @cached_property
+    def _costs(self) -> Costs:
+        return Costs.of_book(self._panel.rules, self._panel.candles)
+
+    @cached_property
+    def _orders(self) -> np.ndarray:
+        return _TYPICAL_ORDER * np.array([own.stake * own.leverage for own in self._panel.rules])
 
     def _returns(self, start: int, stop: int) -> np.ndarray:
         return self._widened(candle_returns(self._panel.candles[max(start - 1, 0) : stop]), np.nan)
@@ -193,6 +177,38 @@ class Rows:
         if not (lacking := self._width - array.shape[-1]):
             return array
         return np.concatenate([array, np.full((*array.shape[:-1], lacking), fill)], axis=-1)
+
+
+@on_matrices
+def _reference_books(
+    expected: np.ndarray,
+    usable: np.ndarray,
+    specific: np.ndarray,
+    loadings: np.ndarray,
+    scales: np.ndarray,
+    cost: np.ndarray,
+    held: np.ndarray,
+    can_short: bool,
+    max_net: float,
+) -> tuple[np.ndarray, float]:
+    """Trade at a risk aversion of 1, under only the limits that do not depend on the scale.
+
+    Return the books (rows, pairs), and their mean variance. `scales` are the rows' `turbulence`.
+    """
+    (rows, count), total = expected.shape, 0.0
+    given, books, scratch = np.zeros((7, count)), np.empty((rows, count)), np.empty(count)
+    for row in range(rows):
+        for i in range(count):
+            most = math.inf if usable[row, i] else 0.0
+            given[LOWER, i], given[UPPER, i] = -most if can_short else 0.0, most
+            given[EXPECTED, i], given[COST, i] = expected[row, i], cost[i]
+            given[HELD, i] = books[row - 1, i] if row else held[i]
+            given[SPECIFIC, i] = scales[row, 0] * specific[i]
+        book = solved(given, loadings, scales[row, 1], 1.0, math.inf, max_net, math.inf)[0]
+        total += variance_of(book, given[SPECIFIC], loadings, scales[row, 1], scratch)
+        for i in range(count):
+            books[row, i] = book[i]
+    return books, total / rows
 
 
 def estimates_of(state: State, holding: float, settings: PortfolioSettings) -> Estimates:

@@ -27,11 +27,12 @@ def holding_periods(candle_minutes: float) -> np.ndarray:
     return np.geomspace(1, max(_LONGEST_DAYS * 1440 / candle_minutes, _LONGEST_CANDLES), _PERIODS)
 
 
-def at_holding(values: np.ndarray, holdings: np.ndarray, holding: float) -> np.ndarray:
-    """Interpolate `values`, which have a row for each of `holdings`."""
-    place = np.interp(np.log(holding), np.log(holdings), np.arange(len(holdings)))
-    below = min(int(place), len(holdings) - 2)
-    return values[below] + (place - below) * (values[below + 1] - values[below])
+def at_holding(values: np.ndarray, holdings: np.ndarray, wanted: np.ndarray | float) -> np.ndarray:
+    """Interpolate `values`, which have a row for each of `holdings`, at one or more `wanted`."""
+    places = np.arange(len(holdings))
+    place = np.interp(np.log(wanted), np.log(holdings), places)
+    shares = np.maximum(1 - np.abs(np.subtract.outer(place, places)), 0)
+    return (shares @ values.reshape(len(holdings), -1)).reshape(np.shape(wanted) + values.shape[1:])
 
 
 class SignalSpeed(NamedTuple):

@@ -70,14 +70,14 @@ def enforce(
     count = given.shape[1]
     weights, bound = np.empty(count), np.zeros(count, np.uint8)
     gross, net, weight = map(float, limits)
-    _enforce(
+    enforce_into(
         given, int(min(slots, count)), gross, net, weight, weights, bound, np.empty((5, count))
     )
     return weights, bound
 
 
 @exact
-def _enforce(
+def enforce_into(
     given: np.ndarray,
     slots: int,
     max_gross: float,
@@ -87,6 +87,7 @@ def _enforce(
     bound: np.ndarray,
     work: np.ndarray,
 ) -> None:
+    """`enforce` for kernels. The rows of `given` are its first five arguments."""
     wanted, held, lower, upper, least = given[0], given[1], given[2], given[3], given[4]
     low, high, aim, other, other_bound = work[0], work[1], work[2], work[3], work[4]
     largest = 0.0
@@ -98,7 +99,7 @@ def _enforce(
             bound[i] = MAX_WEIGHT if abs(aim[i]) == max_weight else RESTRICTED
         largest = max(largest, least[i] * (low[i] < high[i]))
     book = (held, low, high, least)
-    _fill_slots(aim, book, slots, bound)
+    fill_slots(aim, book, slots, bound)
     _project(aim, low, high, max_gross, max_net, bound)
     excess = _settle(weights, aim, book, slots, max_gross, max_net, bound)
 
@@ -133,10 +134,10 @@ def _settle(
             bound[i] = LEAST_ORDER
         if low[i] < high[i]:
             slack = min(slack, least[i])
-    _fill_slots(weights, book, slots, bound)
+    fill_slots(weights, book, slots, bound)
 
     for _ in range(4 * len(weights)):
-        gross, net = _exposures(weights)
+        gross, net = exposures_of(weights)
         if gross > max_gross + _ROUNDING and _cut_gross(weights, aim, book, max_gross, bound):
             continue
         may_order = max_net > 0 or abs(net) > slack
@@ -144,7 +145,7 @@ def _settle(
             weights, aim, book, slots, max_gross, max_net, may_order, bound
         ):
             break
-    gross, net = _exposures(weights)
+    gross, net = exposures_of(weights)
     return max(gross - max_gross, 0.0) + max(abs(net) - max_net, 0.0)
 
 
@@ -154,7 +155,7 @@ def _cut_gross(
 ) -> bool:
     """Reduce the pair for which that costs least. Return whether there was one."""
     held, low, high, least = book
-    excess = _exposures(weights)[0] - max_gross
+    excess = exposures_of(weights)[0] - max_gross
     best, best_weight, best_price = -1, 0.0, np.inf
     for i in range(len(weights)):
         now = weights[i]
@@ -187,8 +188,8 @@ def _cut_net(
     Unless it `may_order`, only the size of an order that is placed anyway changes.
     """
     held, low, high, least = book
-    gross, net = _exposures(weights)
-    excess, has_slot = abs(net) - max_net, _count(weights) < slots
+    gross, net = exposures_of(weights)
+    excess, has_slot = abs(net) - max_net, count_held(weights) < slots
     best, best_weight, best_price = -1, 0.0, np.inf
     for i in range(len(weights)):
         now = weights[i]
@@ -236,10 +237,10 @@ def _nearest(
 
 
 @exact
-def _fill_slots(weights: np.ndarray, book: tuple, slots: int, bound: np.ndarray) -> None:
+def fill_slots(weights: np.ndarray, book: tuple, slots: int, bound: np.ndarray) -> None:
     """Drop the smallest weights until the rest have a slot each."""
     held, low, high, _ = book
-    for _excess in range(_count(weights) - slots):
+    for _excess in range(count_held(weights) - slots):
         smallest, size = -1, np.inf
         for i in range(len(weights)):
             own = abs(weights[i]) * (_INCUMBENCY if held[i] * weights[i] > 0 else 1.0)
@@ -259,7 +260,7 @@ def _project(
     bound: np.ndarray,
 ) -> None:
     """Replace `aim` by its Euclidean projection on the limits, with each pair on its side."""
-    gross, net = _exposures(aim)
+    gross, net = exposures_of(aim)
     if gross <= max_gross + _ROUNDING and abs(net) <= max_net + _ROUNDING:
         return
     reach, cut = 2 * gross, 0.0
@@ -316,7 +317,7 @@ def _moved_exposures(
 
 
 @exact
-def _exposures(weights: np.ndarray) -> tuple[float, float]:
+def exposures_of(weights: np.ndarray) -> tuple[float, float]:
     gross = net = 0.0
     for weight in weights:
         gross, net = gross + abs(weight), net + weight
@@ -324,7 +325,7 @@ def _exposures(weights: np.ndarray) -> tuple[float, float]:
 
 
 @exact
-def _count(weights: np.ndarray) -> int:
+def count_held(weights: np.ndarray) -> int:
     count = 0
     for weight in weights:
         count += weight != 0

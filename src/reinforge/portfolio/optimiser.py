@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from reinforge.compiled import exact, vectorised
+from reinforge.compiled import exact, on_matrices, vectorised
 from reinforge.portfolio.limits import Limits
 from reinforge.portfolio.risk import Covariance
 
-_EXPECTED, _HELD, _COST, _IMPACT, _LOWER, _UPPER, _SPECIFIC = range(7)
+EXPECTED, HELD, COST, IMPACT, LOWER, UPPER, SPECIFIC = range(7)
 _TOLERANCE = 2e-13  # of the limits, in shares of equity
 _DAMPING = 1e-9  # keeps the Hessian regular where no pair responds to a limit's price
 _NO_LIMIT = 1e12  # infinity times a step of 0 would be NaN
@@ -41,17 +41,50 @@ def optimise(
     as nearly as they allow. The search starts from `held`, and keeps no state.
     """
     specific, loadings = covariance
-    given = np.array([expected, held, cost, impact, lower, upper, risk_aversion * specific])
-    count, size = len(loadings), loadings.shape[1] + 2
-    if given.shape != (7, count):
-        raise ValueError(f"Arrays of the shape {given.shape[1:]} for {count} pairs")
-    weights, vectors = np.empty(count), np.zeros((4, size))
-    gross, net, weight = (float(min(limit, _NO_LIMIT)) for limit in limits)
-    _solve(
-        *(given, math.sqrt(risk_aversion) * loadings, gross, net, weight),
-        *(weights, vectors, np.empty((2, size, size))),
-    )
+    given = np.array([expected, held, cost, impact, lower, upper, specific], np.float64)
+    if given.shape != (7, len(loadings)):
+        raise ValueError(f"Arrays of the shape {given.shape[1:]} for {len(loadings)} pairs")
+    loadings = np.ascontiguousarray(loadings, np.float64)
+    return solved(given, loadings, 1.0, float(risk_aversion), *map(float, limits))
+
+
+@on_matrices
+def solved(
+    given: np.ndarray,
+    loadings: np.ndarray,
+    common: float,
+    risk_aversion: float,
+    max_gross: float,
+    max_net: float,
+    max_weight: float,
+) -> tuple[np.ndarray, float, float]:
+    """`optimise` for kernels. `given` is (7, pairs), and `common` scales the factors' variance."""
+    (count, factors), own, scaled = loadings.shape, given.copy(), loadings.copy()
+    for i in range(count):
+        own[SPECIFIC, i] *= risk_aversion
+        for k in range(factors):
+            scaled[i, k] *= math.sqrt(risk_aversion * common)
+    weights, vectors = np.empty(count), np.zeros((4, factors + 2))
+    gross, net = min(max_gross, _NO_LIMIT), min(max_net, _NO_LIMIT)
+    matrices = np.empty((2, factors + 2, factors + 2))
+    _solve(own, scaled, gross, net, min(max_weight, _NO_LIMIT), weights, vectors, matrices)
     return weights, vectors[0, -2], vectors[0, -1]
+
+
+@exact
+def variance_of(
+    weights: np.ndarray, specific: np.ndarray, loadings: np.ndarray, common: float, out: np.ndarray
+) -> float:
+    """Return that of a book, and fill `out` with its covariance with each pair."""
+    for i in range(len(weights)):
+        out[i] = specific[i] * weights[i]
+    for k in range(loadings.shape[1]):
+        exposure = 0.0
+        for i in range(len(weights)):
+            exposure += loadings[i, k] * weights[i]
+        for i in range(len(weights)):
+            out[i] += common * exposure * loadings[i, k]
+    return _dot(weights, out)
 
 
 @exact
@@ -72,9 +105,9 @@ def _solve(
     max_gross, max_net = _reachable(given, max_gross, max_net, max_weight)
     response, scale = 0.0, 0.0
     for i in range(len(weights)):
-        response += 1 / given[_SPECIFIC, i]
+        response += 1 / given[SPECIFIC, i]
         for k in range(factors):
-            dual[k] += loadings[i, k] * given[_HELD, i]
+            dual[k] += loadings[i, k] * given[HELD, i]
             scale = max(scale, abs(loadings[i, k]))
 
     _respond(given, loadings, dual, weights, gradient, hessian)
@@ -136,9 +169,9 @@ def _reachable(
     """Fold `max_weight` into the bounds, and widen the other limits to what those allow."""
     gross = net = down = up = 0.0
     for i in range(given.shape[1]):
-        lower, upper = given[_LOWER, i], given[_UPPER, i]
-        low = given[_LOWER, i] = min(max(-max_weight, lower), upper)
-        high = given[_UPPER, i] = min(max(max_weight, lower), upper)
+        lower, upper = given[LOWER, i], given[UPPER, i]
+        low = given[LOWER, i] = min(max(-max_weight, lower), upper)
+        high = given[UPPER, i] = min(max(max_weight, lower), upper)
         smallest = min(max(0.0, low), high)
         gross, net = gross + abs(smallest), net + smallest
         down, up = down + smallest - low, up + high - smallest
@@ -167,14 +200,14 @@ def _respond(
             hessian[k, j] = 1.0 if j == k and k < factors else 0.0
     for i in range(len(weights)):
         own = loadings[i]
-        gain = given[_EXPECTED, i] - dual[net] - _dot(own, dual)
+        gain = given[EXPECTED, i] - dual[net] - _dot(own, dual)
         weight, response = _best_alone(given, i, gain - dual[gross])
         if weight <= 0 < dual[gross]:
             weight, response = _best_alone(given, i, gain + dual[gross])
             if weight >= 0:
                 weight, response = 0.0, 0.0
-        if not given[_LOWER, i] < weight < given[_UPPER, i]:
-            weight, response = min(max(weight, given[_LOWER, i]), given[_UPPER, i]), 0.0
+        if not given[LOWER, i] < weight < given[UPPER, i]:
+            weight, response = min(max(weight, given[LOWER, i]), given[UPPER, i]), 0.0
         weights[i] = weight
         gradient[net] += weight
         gradient[gross] += abs(weight)
@@ -198,9 +231,9 @@ def _respond(
 @exact
 def _best_alone(given: np.ndarray, i: int, gain: float) -> tuple[float, float]:
     """The unbounded best weight for this `gain` a unit, and its derivative by the gain."""
-    held, specific, impact = given[_HELD, i], given[_SPECIFIC, i], 1.5 * given[_IMPACT, i]
+    held, specific, impact = given[HELD, i], given[SPECIFIC, i], 1.5 * given[IMPACT, i]
     pull = gain - specific * held
-    excess = abs(pull) - given[_COST, i]
+    excess = abs(pull) - given[COST, i]
     if excess <= 0:
         return held, 0.0
     if not impact:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforge.compiled import exact
+from reinforge.compiled import exact, on_matrices
 from reinforge.data.panel import Panel
 from reinforge.errors import SettingsError
 from reinforge.portfolio.costs import Costs
-from reinforge.portfolio.limits import BOUNDS, Limits, enforce
+from reinforge.portfolio.limits import BOUNDS, Limits, enforce_into, exposures_of
 from reinforge.portfolio.moment import Moment, Targets
 from reinforge.settings.rl import RLSettings
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT, NEUTRAL
@@ -23,6 +23,8 @@ CLOSING_RULES = ("", "halt", "strategy", "liquidation distance", "pairlist")
 _HALT, _STRATEGY, _LIQUIDATION, _PAIRLIST = 1, 2, 3, 4
 _LEAST_MARGIN_LEFT = 0.5  # of a new position's. Below it, an isolated one is closed and opened anew
 _CASH_ROUNDS = 6
+# The rows of a step's table. The first five are as `enforce_into` reads them.
+_WANTED, _HELD, _HARD_LOWER, _HARD_UPPER, _LEAST, _PRICE, _LOWER, _UPPER = range(8)
 
 # Of the wallet, as freqtrade's default has it. The rest covers a price's move before the fill.
 STAKED_SHARE = 0.99
@@ -76,44 +78,38 @@ class Rebalancer:
         """`stake` is the unit of the rules' least orders, or 0 if there are none."""
         self._policy, self._candles, self._rules = policy, panel.candles, panel.rules[0]
         self._limits = limits_of(panel, rl)
-        self._dead_band, self._unit = rl.dead_band, stake * self._rules.leverage
+        self._dead_band, self._unit = float(rl.dead_band), stake * self._rules.leverage
         self._least_orders = np.array([[own.least_order, own.least_amount] for own in panel.rules])
+        self._none = np.zeros(len(panel.pairs))
         self._fees = Costs.of_book(panel.rules, panel.candles[0]).proportional
 
     def step(self, row: int, holdings: Holdings) -> Orders:
-        candles, rules, equity = self._candles[row], self._rules, max(holdings.equity, 1e-12)
-        held, lower, upper, least, prices = np.empty((5, len(candles)))
-        closed_by = np.zeros(len(candles), np.int8)
+        rules, limits, equity = self._rules, self._limits, max(float(holdings.equity), 1e-12)
+        count, slots = self._candles.shape[1], int(min(holdings.slots, self._candles.shape[1]))
+        if not count == len(holdings.amounts) == len(holdings.worth) == len(holdings.restrictions):
+            raise ValueError(f"Holdings of {len(holdings.amounts)} pairs, for {count}")
+        book, closed_by = np.empty((_UPPER + 1, count)), np.zeros(count, np.int8)
         _read_rules(
-            *(candles, holdings.amounts, holdings.worth, holdings.restrictions, self._least_orders),
-            *(equity, self._unit, self._dead_band, self._limits.max_weight * (holdings.equity > 0)),
-            *(rules.can_short, rules.leverage, rules.max_volume_share),
-            *(held, lower, upper, least, prices, closed_by),
+            *(self._candles[row], holdings.amounts, holdings.worth, holdings.restrictions),
+            *(self._least_orders, self._none if holdings.least is None else holdings.least),
+            *(equity, self._unit, self._dead_band, limits.max_weight * (holdings.equity > 0)),
+            *(rules.can_short, rules.leverage, rules.max_volume_share, book, closed_by),
         )
-        if holdings.least is not None:
-            least = np.fmax(least, holdings.least * prices / equity)
-        # Without its features a pair keeps its position, unless a limit needs less of it.
-        kept, usable = held.clip(lower, upper), candles["usable"]
-        bounds = np.where(usable, lower, kept), np.where(usable, upper, kept)
+        held = book[_HELD]
         targets = self._policy(
-            Moment(row, held, equity, *bounds, least, holdings.slots, self._limits)
+            Moment(row, held, equity, book[_LOWER], book[_UPPER], book[_LEAST], slots, limits)
         )
-        if not np.isfinite(targets.weights).all():
-            raise FloatingPointError(f"The policy gave the weights {targets.weights}")
-        wanted, limits = targets.weights.clip(*bounds), self._limits
-
-        for _ in range(_CASH_ROUNDS):
-            weights, bound = enforce(wanted, held, lower, upper, least, holdings.slots, limits)
-            needed = _cash_needed(weights, held, holdings.worth, self._fees, equity, rules.leverage)
-            if (lacking := needed - max(holdings.cash, 0.0)) <= 0:
-                break
-            gross = np.abs(weights).sum() - 1.5 * rules.leverage * lacking / equity
-            limits = limits._replace(max_gross=max(gross, 0.0))
+        book[_WANTED] = targets.weights
+        bound = np.zeros(count, np.uint8)
         if targets.bound is not None:
-            bound = np.where(bound, bound, targets.bound)
-        amounts = np.where(weights == held, holdings.amounts, weights * equity / prices)
-        amounts[closed_by > 0] = 0.0
-        return Orders(amounts, weights, held, targets._replace(bound=bound), closed_by)
+            bound[:] = targets.bound
+        weights, amounts, is_finite = _orders(
+            *(book, holdings.amounts, holdings.worth, self._fees, closed_by, bound, slots),
+            *(equity, float(holdings.cash), rules.leverage, *limits),
+        )
+        if not is_finite:
+            raise FloatingPointError(f"The policy gave the weights {targets.weights}")
+        return Orders(amounts, weights, held, Targets(*targets[:-1], bound), closed_by)
 
 
 def limits_of(panel: Panel, rl: RLSettings) -> Limits:
@@ -144,6 +140,7 @@ def _read_rules(
     worth: np.ndarray,
     restrictions: np.ndarray,
     least_orders: np.ndarray,
+    least_amounts: np.ndarray,
     equity: float,
     unit: float,
     dead_band: float,
@@ -151,14 +148,11 @@ def _read_rules(
     can_short: bool,
     leverage: float,
     max_volume_share: float,
-    held: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    least: np.ndarray,
-    prices: np.ndarray,
+    book: np.ndarray,
     closed_by: np.ndarray,
 ) -> None:
-    """Fill in the last six. `unit` is the value of a levered stake."""
+    """Fill in the last two. `unit` is the value of a levered stake."""
+    held, least, prices = book[_HELD], book[_LEAST], book[_PRICE]
     for pair in range(len(candles)):
         candle = candles[pair]
         is_listed, blocked, forced = (
@@ -169,7 +163,7 @@ def _read_rules(
         price = prices[pair] = candle["close"] if is_listed else 1.0
         weight = held[pair] = amounts[pair] * price / equity if is_listed else 0.0
         by_exchange = max(least_orders[pair, 0], least_orders[pair, 1] * price) * unit / equity
-        least[pair] = max(dead_band, by_exchange)
+        least[pair] = np.fmax(max(dead_band, by_exchange), least_amounts[pair] * price / equity)
 
         own = restrictions[pair]
         not_long = own & NOT_LONG or forced >> EXIT_LONG & 1
@@ -199,7 +193,51 @@ def _read_rules(
             closed_by[pair] = _STRATEGY
         elif weight and worth[pair] * leverage < _LEAST_MARGIN_LEFT * abs(weight) * equity:
             closed_by[pair] = _LIQUIDATION
-        lower[pair], upper[pair] = (0.0, 0.0) if closed_by[pair] else (low, high)
+        low, high = (0.0, 0.0) if closed_by[pair] else (low, high)
+        book[_HARD_LOWER, pair], book[_HARD_UPPER, pair] = low, high
+        if not candle["usable"]:  # it keeps its position, unless a limit needs less of it
+            low = high = min(max(weight, low), high)
+        book[_LOWER, pair], book[_UPPER, pair] = low, high
+
+
+@on_matrices
+def _orders(
+    book: np.ndarray,
+    before: np.ndarray,
+    worth: np.ndarray,
+    fees: np.ndarray,
+    closed_by: np.ndarray,
+    bound: np.ndarray,
+    slots: int,
+    equity: float,
+    cash: float,
+    leverage: float,
+    max_gross: float,
+    max_net: float,
+    max_weight: float,
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Return the weights and amounts that the limits and the cash allow, and amend `bound`.
+
+    The last result is whether the wanted and the held weights were numbers.
+    """
+    count, wanted, held = len(before), book[_WANTED], book[_HELD]
+    weights, amounts, work = np.empty(count), np.empty(count), np.empty((5, count))
+    for pair in range(count):
+        if not math.isfinite(wanted[pair] + held[pair]):
+            return weights, amounts, False
+        wanted[pair] = min(max(wanted[pair], book[_LOWER, pair]), book[_UPPER, pair])
+    for _ in range(_CASH_ROUNDS):
+        limited = np.zeros(count, np.uint8)
+        enforce_into(book, slots, max_gross, max_net, max_weight, weights, limited, work)
+        lacking = _cash_needed(weights, held, worth, fees, equity, leverage) - max(cash, 0.0)
+        if lacking <= 0:
+            break
+        max_gross = max(exposures_of(weights)[0] - 1.5 * leverage * lacking / equity, 0.0)
+    for pair in range(count):
+        is_kept, ordered = weights[pair] == held[pair], weights[pair] * equity / book[_PRICE, pair]
+        amounts[pair] = 0.0 if closed_by[pair] else before[pair] if is_kept else ordered
+        bound[pair] = limited[pair] if limited[pair] else bound[pair]
+    return weights, amounts, True
 
 
 @exact

@@ -12,11 +12,11 @@ import numpy as np
 
 from reinforge.compiled import exact
 from reinforge.portfolio.optimiser import (
-    _HELD,
-    _IMPACT,
-    _LOWER,
-    _SPECIFIC,
-    _UPPER,
+    HELD,
+    IMPACT,
+    LOWER,
+    SPECIFIC,
+    UPPER,
     _dot,
     _newton,
     _respond,
@@ -66,7 +66,7 @@ class Rollout:
             raise ValueError(f"{returns.shape} and {first_held.shape} do not fit {rows, pairs}")
         self._length, self._returns = rows // len(first_held), np.ascontiguousarray(returns)
         self._given = np.stack([problems.expected, 0 * returns, *problems[1:6]], axis=1)
-        self._given[:: self._length, _HELD] = first_held
+        self._given[:: self._length, HELD] = first_held
         self._loadings = np.ascontiguousarray(problems.loadings)
         self._vectors = np.zeros((rows, 4, factors + 2))
         self._matrices = np.empty((2, factors + 2, factors + 2))
@@ -75,7 +75,7 @@ class Rollout:
             *(self._given, self._loadings, self._returns, self._length, self._vectors),
             *(self._matrices, self.weights, np.ascontiguousarray(problems.limits)),
         )
-        self.held = self._given[:, _HELD]
+        self.held = self._given[:, HELD]
         self.trades = self.weights - self.held
 
     def gradients(self, by_weights: np.ndarray, by_trades: np.ndarray) -> Gradients:
@@ -111,7 +111,7 @@ def _forward(
         if (row + 1) % length:
             equity = _growth(weights[row], returns[row])
             for i in range(weights.shape[1]):
-                given[row + 1, _HELD, i] = weights[row, i] * (1 + returns[row, i]) / equity
+                given[row + 1, HELD, i] = weights[row, i] * (1 + returns[row, i]) / equity
 
 
 @exact
@@ -133,7 +133,7 @@ def _backward(
         own, now, pull = given[row], weights[row], pulls[0, row]
         if (row + 1) % length:  # what the next row's holdings pass back
             equity = _growth(now, returns[row])
-            through = _dot(pulls[1, row + 1], given[row + 1, _HELD]) * (equity > _LEAST_EQUITY)
+            through = _dot(pulls[1, row + 1], given[row + 1, HELD]) * (equity > _LEAST_EQUITY)
             for i in range(len(now)):
                 later = pulls[1, row + 1, i] * (1 + returns[row, i])
                 pull[i] += (later - through * returns[row, i]) / equity
@@ -144,10 +144,10 @@ def _backward(
             sums[k] = 0.0
         scale = 0.0
         for i in range(len(now)):
-            trade, responses[i] = abs(now[i] - own[_HELD, i]), 0.0
-            scale += 1 / own[_SPECIFIC, i]
-            if trade and own[_LOWER, i] < now[i] < own[_UPPER, i] and (now[i] or not dual[-1]):
-                responses[i] = 1 / (own[_SPECIFIC, i] + 0.75 * own[_IMPACT, i] / math.sqrt(trade))
+            trade, responses[i] = abs(now[i] - own[HELD, i]), 0.0
+            scale += 1 / own[SPECIFIC, i]
+            if trade and own[LOWER, i] < now[i] < own[UPPER, i] and (now[i] or not dual[-1]):
+                responses[i] = 1 / (own[SPECIFIC, i] + 0.75 * own[IMPACT, i] / math.sqrt(trade))
                 for k in range(factors):
                     sums[k] += responses[i] * pull[i] * loadings[row, i, k]
                 sums[-2] += responses[i] * pull[i]
@@ -158,8 +158,8 @@ def _backward(
             shared = _dot(loadings[row, i], prices) + prices[-2] + prices[-1] * np.sign(now[i])
             if responses[i]:
                 moves[row, i] = responses[i] * (pull[i] - shared)
-                pulls[1, row, i] += pull[i] - shared - own[_SPECIFIC, i] * moves[row, i]
-            elif now[i] == own[_HELD, i] and own[_LOWER, i] < now[i] < own[_UPPER, i]:
+                pulls[1, row, i] += pull[i] - shared - own[SPECIFIC, i] * moves[row, i]
+            elif now[i] == own[HELD, i] and own[LOWER, i] < now[i] < own[UPPER, i]:
                 pulls[1, row, i] += pull[i] - shared
 
 

@@ -5,11 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforge.compiled import exact
+from reinforge.compiled import exact, on_matrices
 from reinforge.portfolio import limits as codes
-from reinforge.portfolio.limits import Limits, enforce
+from reinforge.portfolio.limits import Limits, count_held, fill_slots
 from reinforge.portfolio.moment import Moment, Targets
-from reinforge.portfolio.optimiser import optimise
+from reinforge.portfolio.optimiser import (
+    COST,
+    EXPECTED,
+    HELD,
+    IMPACT,
+    LOWER,
+    SPECIFIC,
+    UPPER,
+    optimise,
+    solved,
+    variance_of,
+)
 from reinforge.portfolio.risk import Covariance
 
 _MOST_VOLATILITY = 2.5  # of the target, however large the forecasts of a moment are
@@ -19,16 +30,6 @@ HEADROOM = 0.98  # of each limit, so that not every small move of a price breach
 _MOST_CUTS = 40  # a limit that binds can hide how far the volatility is over
 _LEAST_SHARE = 0.3  # that few slots are made up for
 _NO_LIMITS = Limits(math.inf, math.inf, math.inf)
-
-
-class Terms(NamedTuple):
-    """What a step trades off. All but the covariance hold for one update period."""
-
-    covariance: Covariance
-    is_known: np.ndarray  # (pairs,) whether a pair has a risk
-    holding: float  # in candles
-    risk_aversion: float  # infinite without an edge
-    target_variance: float  # of a candle
 
 
 class PeriodTerms(NamedTuple):
@@ -58,53 +59,112 @@ def rebalancing_interval(holding: float, period: int) -> int:
 
 
 def decide(
-    terms: Terms,
+    terms: PeriodTerms,
     moment: Moment,
-    expected: np.ndarray,
     cost: np.ndarray,
     impact: np.ndarray,
+    target_variance: float,
     is_routine: bool,
 ) -> Targets:
-    """`expected` is the discounted mean return, and the costs are for shares of equity."""
-    held, aversion, limits = moment.weights, terms.risk_aversion, moment.limits
-    nothing = np.minimum(np.maximum(moment.lower, 0.0), moment.upper)
-    if aversion == math.inf or not expected.any():
-        bound = np.full(len(held), codes.NO_EDGE, np.uint8)
-        return Targets(nothing, expected, np.zeros(len(held)), cost, bound)
+    """`cost` and `impact`, (pairs,), are as in `Costs`. The target is for one candle."""
+    place, aversion = moment.row - terms.rows.start, terms.risk_aversion
+    expected, specific, common = terms.expected[place], terms.specific[place], terms.common[place]
+    if not len(moment.weights) == len(moment.lower) == len(moment.upper) == len(expected):
+        raise ValueError(f"A moment of {len(moment.weights)} pairs, for {len(expected)}")
+    if moment.slots < len(expected) and aversion < math.inf:
+        covariance = Covariance(specific, terms.loadings * common**0.5)
+        sides = moment.lower * terms.is_known, moment.upper * terms.is_known
+        aversion *= _share_in_slots(expected, covariance, *sides, moment)
+    gross, net, weight = moment.limits
+    weights, risk, fill, bound = _decide(
+        *(expected, specific, terms.loadings, common, terms.is_known, terms.cost_multiples[place]),
+        *(moment.weights, moment.lower, moment.upper, cost, impact, math.sqrt(moment.equity)),
+        *(aversion, terms.holding, target_variance, is_routine, int(moment.slots)),
+        *(float(gross), float(net), float(weight)),
+    )
+    return Targets(weights, expected, risk, fill, bound)
 
-    lower = np.where(terms.is_known, moment.lower, nothing)
-    upper = np.where(terms.is_known, moment.upper, nothing)
-    if moment.slots < len(held):
-        aversion *= _share_in_slots(expected, terms.covariance, lower, upper, moment)
-    share = (1.0 if is_routine else OUT_OF_TURN) / terms.holding
-    if is_routine:
-        limits = Limits(*(HEADROOM * limit for limit in limits))
 
-    def solve() -> tuple[np.ndarray, float, float]:
-        costs = share * cost, share * impact
-        return optimise(expected, terms.covariance, aversion, held, *costs, lower, upper, limits)
+@on_matrices
+def _decide(
+    expected: np.ndarray,
+    specific: np.ndarray,
+    loadings: np.ndarray,
+    common: float,
+    is_known: np.ndarray,
+    multiples: np.ndarray,
+    held: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    cost: np.ndarray,
+    impact: np.ndarray,
+    root_equity: float,
+    aversion: float,
+    holding: float,
+    target_variance: float,
+    is_routine: bool,
+    slots: int,
+    max_gross: float,
+    max_net: float,
+    max_weight: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    count, share = len(held), (1.0 if is_routine else OUT_OF_TURN) / holding
+    given, weights, fill = np.empty((7, count)), np.empty(count), np.empty(count)
+    risk, bound, has_forecast = np.zeros(count), np.zeros(count, np.uint8), False
+    for i in range(count):
+        weights[i] = nothing = min(max(lower[i], 0.0), upper[i])
+        given[EXPECTED, i], given[HELD, i], given[SPECIFIC, i] = expected[i], held[i], specific[i]
+        fill[i], has_forecast = multiples[i] * cost[i], has_forecast or expected[i] != 0
+        given[COST, i], given[IMPACT, i] = (
+            share * fill[i],
+            share * multiples[i] * impact[i] * root_equity,
+        )
+        given[LOWER, i] = lower[i] if is_known[i] else nothing
+        given[UPPER, i] = upper[i] if is_known[i] else nothing
+        bound[i] = codes.FREE if is_known[i] else codes.NO_HISTORY
+    if aversion == math.inf or not has_forecast:
+        for i in range(count):
+            bound[i] = codes.NO_EDGE
+        return weights, risk, fill, bound
 
-    weights, *prices = solve()
-    has_slot = np.ones(len(held), np.bool_)
-    if np.count_nonzero(weights) > moment.slots:
-        kept, _ = enforce(weights, held, lower, upper, 0 * held, moment.slots, _NO_LIMITS)
-        has_slot = kept != 0
-        lower, upper = np.where(has_slot, lower, 0.0), np.where(has_slot, upper, 0.0)
-        weights, *prices = solve()
-    risk = terms.covariance.times(weights)
+    room = HEADROOM if is_routine else 1.0
+    gross, net, weight = room * max_gross, room * max_net, room * max_weight
+    weights, net_price, gross_price = solved(given, loadings, common, aversion, gross, net, weight)
+    if _drop_beyond_slots(weights, given, slots, bound):
+        weights, net_price, gross_price = solved(
+            given, loadings, common, aversion, gross, net, weight
+        )
+    variance = variance_of(weights, specific, loadings, common, risk)
     for cuts in range(_MOST_CUTS):
-        excess = weights @ risk / (_MOST_VOLATILITY**2 * terms.target_variance)
+        excess = variance / (_MOST_VOLATILITY**2 * target_variance)
         if excess <= (1.1 if cuts else 1.0):  # a cut is exact, but for costs and limits
             break
         aversion *= math.sqrt(excess)
-        weights, *prices = solve()
-        risk = terms.covariance.times(weights)
+        weights, net_price, gross_price = solved(
+            given, loadings, common, aversion, gross, net, weight
+        )
+        variance = variance_of(weights, specific, loadings, common, risk)
 
-    bound = np.zeros(len(held), np.uint8)
-    given = np.array([weights, held, expected, lower, upper, terms.is_known, has_slot])
-    _name_bounds(given, limits.max_weight, prices[0], prices[1], bound)
-    fill = cost + impact * np.sqrt(np.abs(weights - held))
-    return Targets(weights, expected, aversion * risk, fill, bound)
+    _name_bounds(weights, given, weight, net_price, gross_price, bound)
+    for i in range(count):
+        risk[i] *= aversion
+        fill[i] += given[IMPACT, i] / share * math.sqrt(abs(weights[i] - held[i]))
+    return weights, risk, fill, bound
+
+
+@exact
+def _drop_beyond_slots(
+    weights: np.ndarray, given: np.ndarray, slots: int, bound: np.ndarray
+) -> bool:
+    """If too many pairs are wanted, forbid all but those that get a slot. Return whether so."""
+    if count_held(weights) <= slots:
+        return False
+    lower, upper = given[LOWER], given[UPPER]
+    fill_slots(weights, (given[HELD], lower, upper, lower), slots, bound)
+    for i in range(len(weights)):
+        if weights[i] == 0:
+            lower[i], upper[i], bound[i] = 0.0, 0.0, bound[i] if bound[i] else codes.SLOTS
+    return True
 
 
 def _share_in_slots(
@@ -133,20 +193,22 @@ def _share_in_slots(
 
 @exact
 def _name_bounds(
-    given: np.ndarray, max_weight: float, net_price: float, gross_price: float, bound: np.ndarray
+    weights: np.ndarray,
+    given: np.ndarray,
+    max_weight: float,
+    net_price: float,
+    gross_price: float,
+    bound: np.ndarray,
 ) -> None:
     """A limit of the whole book is named where its price is half a pair's gain or more."""
-    for i in range(len(bound)):
-        weight, held, expected = given[0, i], given[1, i], given[2, i]
-        if not given[5, i]:
-            bound[i] = codes.NO_HISTORY
-        elif not given[6, i]:
-            bound[i] = codes.SLOTS
-        elif abs(weight) >= max_weight:
+    for i, weight in enumerate(weights):
+        if bound[i]:
+            continue
+        if abs(weight) >= max_weight:
             bound[i] = codes.MAX_WEIGHT
-        elif not given[3, i] < weight < given[4, i]:
+        elif not given[LOWER, i] < weight < given[UPPER, i]:
             bound[i] = codes.RESTRICTED
-        elif max(gross_price, abs(net_price)) > abs(expected) / 2:
+        elif max(gross_price, abs(net_price)) > abs(given[EXPECTED, i]) / 2:
             bound[i] = codes.MAX_GROSS if gross_price > abs(net_price) else codes.MAX_NET
-        elif weight == held:
+        elif weight == given[HELD, i]:
             bound[i] = codes.COST

@@ -30,12 +30,14 @@ def undecided(shape: int | tuple[int, ...]) -> np.ndarray:
 
 def note_decision(decision: np.ndarray, orders: Orders, usable: np.ndarray) -> None:
     """Fill in `decision`, (pairs,) of DECISION."""
+    targets = orders.targets
     decision["held"], decision["weight"], decision["usable"] = orders.held, orders.weights, usable
-    for name in (*_REASONS, "bound"):
-        if (values := getattr(orders.targets, name)) is not None:
+    for name, values in zip((*_REASONS, "bound"), targets[1:], strict=True):
+        if values is not None:
             decision[name] = values
-    closed = orders.closed_by > 0
-    decision["bound"][closed] = orders.closed_by[closed] + len(BOUNDS) - 1
+    if np.count_nonzero(orders.closed_by):
+        closed = orders.closed_by > 0
+        decision["bound"][closed] = orders.closed_by[closed] + len(BOUNDS) - 1
 
 
 def reason_columns(decisions: np.ndarray) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from reinforge.data.panel import Panel
-from reinforge.envs.book import Book
+from reinforge.envs.book import LEG, Book
 from reinforge.envs.book_envs import PairwiseVecEnv
 from reinforge.learners.job import Job
 from reinforge.learners.metrics import Returns
@@ -24,18 +24,20 @@ def book_returns(agent: Agent, job: Job) -> Returns:
     stake = panel.rules[0].stake
     rebalancer = Rebalancer(agent.policy.start(panel), panel, job.settings.rl, stake)
     book = Book(panel.rules, n_pairs * stake or 1.0)
-    costs = Costs.of_book(panel.rules, panel.candles)
-    gains, n_trades = np.zeros(panel.n_rows - 1), 0
-    for row in range(len(gains)):
-        before = book.holdings(slots=n_pairs)
-        if before.equity <= 0:
-            break
-        amounts = rebalancer.step(row, before).amounts
-        legs = book.trade(amounts, panel.candles[row], panel.candles[row + 1])
-        impact = costs.at(row + 1).impact_cost(legs["traded"]).sum()  # no wallet pays it
-        gains[row] = (book.equity - impact) / before.equity - 1
-        n_trades += int(((amounts * before.amounts <= 0) & (amounts != 0)).sum())
-    return Returns(gains, n_trades)
+    candles, equity = panel.candles, np.full(panel.n_rows, book.equity)
+    amounts, legs = np.zeros(candles.shape), np.zeros(candles.shape, LEG)
+    for row in range(1, panel.n_rows):
+        if book.equity > 0:
+            amounts[row] = rebalancer.step(row - 1, book.holdings(slots=n_pairs)).amounts
+            legs[row] = book.trade(amounts[row], candles[row - 1], candles[row])
+        equity[row] = book.equity
+    # No wallet pays the impact.
+    impact = Costs.of_book(panel.rules, candles).impact_cost(legs["traded"]).sum(axis=1)
+    gains = np.divide(
+        np.diff(equity) - impact[1:], equity[:-1], np.zeros(len(equity) - 1), where=equity[:-1] > 0
+    )
+    before = np.where(legs["stopped_by"] > 0, 0.0, legs["amount"])[:-1]
+    return Returns(gains, int(((amounts[1:] * before <= 0) & (amounts[1:] != 0)).sum()))
 
 
 def book_episode(policy: BookActor, env: VecEnv) -> tuple[Returns, float]:

@@ -135,13 +135,14 @@ def walk_book(
     for row, close in enumerate(closes.tolist()):
         holdings = book.holdings(slots or len(pairs))
         orders, equity[row] = trader.step(close, holdings), holdings.equity
-        seen, following = trader.candles(close)
+        candles = trader.candles(close)
+        seen, following = candles[0], candles[1]
         note_decision(decisions[row], orders, seen["usable"] & (trader.model is not None))
         if row + 2 == len(closes):  # as freqtrade's backtester ends
             legs[row] = book.trade(np.zeros(len(pairs)), seen, following, ends=True)
         elif row + 2 < len(closes):
             legs[row] = book.trade(orders.amounts, seen, following)
-            for index in np.flatnonzero(orders.amounts != holdings.amounts).tolist():
+            for index in (orders.amounts != holdings.amounts).nonzero()[0].tolist():
                 reasons[row, index] = orders.reason(index)
     return BookResult(pairs, models, wallet, closes, decisions, legs, equity, reasons)
 
