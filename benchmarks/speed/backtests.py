@@ -27,6 +27,7 @@ class Wide(ReinforgeStrategyBase):
 
 TIMED = """
 import time
+from unittest import mock
 import torch
 from freqtrade.freqai.prediction_models import ReinforcementLearner as stock
 from {module} import {parent}
@@ -49,7 +50,20 @@ class Timed({parent}):
         return result
 """
 
-STOCK = ("freqtrade.freqai.prediction_models.ReinforcementLearner", "ReinforcementLearner", "")
+# The part of the stock training that grows with its budget.
+TIMED_LEARNING = """def fit(self, *args, **kwargs):
+        def learn(model, learn=self.MODELCLASS.learn, **options):
+            return self.timed("learn", learn, model, **options)
+
+        with mock.patch.object(self.MODELCLASS, "learn", learn):
+            return super().fit(*args, **kwargs)
+"""
+
+STOCK = (
+    "freqtrade.freqai.prediction_models.ReinforcementLearner",
+    "ReinforcementLearner",
+    TIMED_LEARNING,
+)
 OURS = ("reinforge", "Reinforge", "")
 OURS_ON_STOCK_ENV = ("reinforge", "Reinforge", "MyRLEnv = stock.ReinforcementLearner.MyRLEnv")
 CYCLES = 25
@@ -57,7 +71,11 @@ ROLLOUT = 2048  # both sides train whole rollouts, of this size with 30 days
 
 
 def time_backtest(workload, model, windows, train_days, **rl_config):
-    """The median training steps, and predicted candles, a second over 30-day windows."""
+    """The median training steps, and predicted candles, a second over 30-day windows.
+
+    The stock learner may be given fewer `train_cycles` than CYCLES. The time of its learning loop
+    is then scaled up to those, so that its fixed costs count once, as ours do.
+    """
     first = workload.candles["date"].iloc[0].ceil("D") + pd.Timedelta(days=train_days + 1)
     last = first + pd.Timedelta(days=30 * windows)
     with tempfile.TemporaryDirectory() as folder:
@@ -85,5 +103,11 @@ def time_backtest(workload, model, windows, train_days, **rl_config):
     def seconds(name):
         return statistics.median(map(float, re.findall(rf"TIMED {name} (\S+)", log)))
 
-    steps = ROLLOUT * math.ceil(rl["train_cycles"] * train_days * 288 * 0.75 / ROLLOUT)
-    return steps / seconds("train"), 30 * 288 / seconds("predict")
+    def steps(cycles):
+        return ROLLOUT * math.ceil(cycles * train_days * 288 * 0.75 / ROLLOUT)
+
+    training = seconds("train")
+    if model is STOCK:
+        training += seconds("learn") * (steps(CYCLES) / steps(rl["train_cycles"]) - 1)
+    cycles = CYCLES if model is STOCK else rl["train_cycles"]
+    return steps(cycles) / training, 30 * 288 / seconds("predict")

@@ -27,6 +27,20 @@ class OwnFeesAndMasks(RewardOnly):
         return super()._is_valid(action) and (action == 0 or self._current_tick % 3 > 0)
 
 
+class ChangesItsFee(RewardOnly):
+    def calculate_reward(self, action):
+        self.fee += 1e-5
+        return super().calculate_reward(action) + self._is_valid(action)
+
+
+class CountsItsFees(RewardOnly):
+    calls = 0
+
+    def add_exit_fee(self, price):
+        self.calls += 1
+        return price - 1e-3 * self.calls
+
+
 class EditsItsFrames(RewardOnly):
     def calculate_reward(self, action):
         if self._current_tick % 7 == 0:
@@ -76,7 +90,11 @@ def play(env_class, add_state_info):
 @pytest.mark.parametrize("add_state_info", [True, False])
 @pytest.mark.parametrize("base", [Base3ActionRLEnv, Base4ActionRLEnv, Base5ActionRLEnv])
 @pytest.mark.parametrize(
-    "own", [RewardOnly, OwnFeesAndMasks, EditsItsFrames, ReadsTheObservation, ReadsItAfterAStep]
+    "own",
+    [
+        *(RewardOnly, OwnFeesAndMasks, ChangesItsFee, CountsItsFees),
+        *(EditsItsFrames, ReadsTheObservation, ReadsItAfterAStep),
+    ],
 )
 def test_each_step_is_that_of_freqtrades_own_classes(own, base, add_state_info):
     env_class = type("MyRLEnv", (own, base), {})

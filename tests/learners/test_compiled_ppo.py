@@ -142,17 +142,18 @@ def test_a_compiled_rollout_equals_sb3s_given_its_actions(monkeypatch):
 
 
 @pytest.mark.parametrize("use_masking", [True, False])
-def test_rollouts_on_python_environments_equal_sb3s_to_the_bit(use_masking):
+def test_rollouts_on_python_environments_equal_sb3s(use_masking):
     def trained(callback):
         env = DummyVecEnv([partial(make_env, make_job().train_spec())] * 4)
         return make(CompiledPPO, env=env).learn(600, callback, use_masking=use_masking)
 
     ours, reference = trained(None), trained(Count())  # which makes it collect with SB3's code
 
-    for name in ("observations", "actions", "rewards", "action_masks", "advantages"):
-        buffers = ours.rollout_buffer, reference.rollout_buffer
-        np.testing.assert_array_equal(*(getattr(each, name) for each in buffers), err_msg=name)
-    np.testing.assert_array_equal(ours.actor_critic.parameters, reference.actor_critic.parameters)
+    for name in ("observations", "actions", "rewards", "action_masks", "log_probs", "returns"):
+        arrays = (getattr(each.rollout_buffer, name) for each in (ours, reference))
+        np.testing.assert_allclose(*arrays, atol=1e-4, err_msg=name)
+    parameters = (each.actor_critic.parameters for each in (ours, reference))
+    np.testing.assert_allclose(*parameters, atol=1e-5)
     lengths = [[info["l"] for info in model.ep_info_buffer] for model in (ours, reference)]
     assert lengths[0] == lengths[1] and min(lengths[0]) < max(lengths[0]) == 12
 

@@ -54,13 +54,16 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
     ) -> None:
         rows = np.arange(market.first_row - settings.conv_width, len(market.candles))
         rows = np.pad(rows.clip(0), (0, _SPARE_ROWS * one_pass), mode="edge")
-        self._usable = market.candles["usable"][rows]
+        self._usable = market.candles["usable"][rows].tolist()
         self._can_short = market.rules.can_short
         self._random_state = random.Random(0).getstate()
         self._frames: deque[np.ndarray] = deque(maxlen=settings.rl.frames)
         self.orders = orders_of(source.actions)
-        self._opens_short = self.orders == five.ENTER_SHORT
-        self._tradable = self._can_short | ~(self._opens_short | (self.orders == five.EXIT_SHORT))
+        self._orders = self.orders.tolist()  # a list is faster to read one by one
+        self._tradable = self._can_short | ~np.isin(
+            self.orders, (five.ENTER_SHORT, five.EXIT_SHORT)
+        )
+        self._masks: dict[tuple[bool, ...], np.ndarray] = {}  # by what `action_masks` starts from
         self.inner = _construct(source, market, rows, settings, one_pass)
         if getattr(self.inner.action_space, "n", None) != len(self.orders):
             raise SettingsError(
@@ -89,7 +92,7 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
 
     @property
     def side(self) -> int:
-        return _SIDES[self.inner._position.name]
+        return _SIDES[self.inner._position._name_]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -109,28 +112,31 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
         self._frames.clear()
         return self._stacked(observation), {}
 
-    def step(self, action: np.int64) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if not self._can_short and self._opens_short[action]:
-            action = np.int64(five.NEUTRAL)  # freqtrade's environments would open it
-        observation, reward, ended, truncated, _ = self.inner.step(int(action))
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        inner, action = self.inner, int(action)
+        if not self._can_short and self._orders[action] == five.ENTER_SHORT:
+            action = five.NEUTRAL  # freqtrade's environments would open it
+        observation, reward, ended, truncated, _ = inner.step(action)
         if reward is None or not math.isfinite(reward):
             raise DivergedError(
                 f"MyRLEnv gave the reward {reward} for action {action} at tick "
-                f"{self.inner._current_tick}. It must return a finite number for every action."
+                f"{inner._current_tick}. It must return a finite number for every action."
             )
-        out_of_rows = bool(self.inner._current_tick >= self.inner._end_tick)
+        out_of_rows = bool(inner._current_tick >= inner._end_tick)
         terminated = bool(ended) and not out_of_rows
         info = {"final_mask": self.action_masks()} if ended or truncated or out_of_rows else {}
         return self._stacked(observation), reward, terminated, truncated or out_of_rows, info
 
     def action_masks(self) -> np.ndarray:
-        mask = np.array(self.inner.action_masks(), dtype=np.bool_) & self._tradable
-        if not (self._usable[self.inner._current_tick] and np.count_nonzero(mask)):
-            return self.orders == five.NEUTRAL
-        return mask
+        inner = self.inner
+        given = *inner.action_masks(), self._usable[inner._current_tick]
+        if given not in self._masks:
+            mask = np.array(given[:-1], dtype=np.bool_) & self._tradable
+            self._masks[given] = mask if given[-1] and mask.any() else self.orders == five.NEUTRAL
+        return self._masks[given].copy()
 
     def side_after(self, action: int, side: int) -> int:
-        return side_after(self.orders[action], side, self._can_short)
+        return side_after(self._orders[action], side, self._can_short)
 
     def action_between(self, side: int, wanted: int) -> int:
         """Return the action that leads from `side` to `wanted`, or as near to it as any does."""
@@ -144,7 +150,7 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
         if side == five.FLAT != self.side_after(action, self.side):  # three actions have no exit
             self.inner._position = type(self.inner._position).Neutral
             self.inner._last_trade_tick = None
-        return self.step(np.int64(action))[:2]
+        return self.step(action)[:2]
 
     def close(self) -> None:
         self.inner.close()
@@ -206,7 +212,8 @@ def _construct(
     arguments |= {
         "config": config | {"freqai": config["freqai"] | {"rl_config": rl_config}},
         "reward_kwargs": parameters,
-        "df": pd.DataFrame(market.features[rows], columns=market.feature_names or None),
+        # Uncopied, each row stays contiguous.
+        "df": pd.DataFrame(market.features[rows], columns=market.feature_names or None, copy=False),
         "df_raw": pd.DataFrame({name: values[rows] for name, values in market.columns.items()}),
         "prices": pd.DataFrame({name: candles[name] for name in ("open", "low", "high", "close")}),
         "live": True,  # or it refuses position state

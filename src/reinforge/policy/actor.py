@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from reinforge.compiled import TypedCall
 from reinforge.errors import DataError
 from reinforge.policy.kernels.mlp import (
     Mlp,
@@ -53,7 +54,7 @@ class Actor:
         for views, values in zip(layer_views(self.mlp), pairs, strict=True):
             views[0][:], views[1][:] = values
 
-        self._activation = activation
+        self._activation, self._forward = activation, TypedCall(forward)
         self._many: tuple[int, Mlp] | None = None  # the same layers, with room for that many rows
         self._encoder = None
         if spec.encoder:
@@ -81,7 +82,7 @@ class Actor:
             )
         if self._memory:
             inputs = self._memory.advance(inputs, candle)
-        return forward(self.mlp, np.ascontiguousarray(inputs))[0]
+        return self._forward(self.mlp, np.ascontiguousarray(inputs))[0]
 
     def last_outputs(self) -> np.ndarray:
         """Return the result of the last pass over one observation, compiled or not."""

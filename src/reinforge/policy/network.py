@@ -1,6 +1,7 @@
 """A neural network, or an ensemble of them, as a policy."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -73,6 +74,8 @@ class NetworkChooser:
 
     def choose(self, observation: np.ndarray, mask: np.ndarray | None, candle: int) -> Choice:
         """Return the most likely action. `candle` is its number since 1970."""
+        if len(self.actors) == 1 < self._spec.n_outputs:
+            return _most_likely(self.actors[0].outputs(observation, candle).tolist(), mask)
         outputs = np.array([actor.outputs(observation, candle) for actor in self.actors])
         if self._spec.n_outputs == 1:
             exposure = self._exposures(outputs).mean()
@@ -81,7 +84,7 @@ class NetworkChooser:
             outputs[:, ~mask] = -np.inf
         odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
         chances = (odds / odds.sum(axis=1, keepdims=True)).sum(axis=0)
-        best = (chances if len(outputs) > 1 else outputs[0]).argmax()
+        best = chances.argmax()
         return Choice(best, chances[best] / len(outputs))
 
     def strength(self, action: float) -> float:
@@ -112,3 +115,11 @@ class NetworkChooser:
 
     def _exposures(self, outputs: np.ndarray) -> np.ndarray:
         return np.tanh(outputs) if self._spec.squashes else outputs.clip(-1, 1)
+
+
+def _most_likely(logits: list[float], mask: np.ndarray | None) -> Choice:
+    """In plain Python, which for a few numbers is several times as fast as NumPy."""
+    if mask is not None:
+        logits = [own if ok else -math.inf for own, ok in zip(logits, mask.tolist(), strict=True)]
+    top = max(logits)
+    return Choice(logits.index(top), 1 / sum([math.exp(own - top) for own in logits]))

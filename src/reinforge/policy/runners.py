@@ -18,12 +18,13 @@ from reinforge.policy.kernels.rollout import greedy_rollout
 from reinforge.policy.network import NetworkChooser, NetworkPolicy
 from reinforge.policy.plan import PlanChooser, PlanPolicy, planned_rollout
 from reinforge.policy.protocol import Choice
-from reinforge.sim.account import STEP
+from reinforge.sim.account import ACCOUNT, STEP
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, FLAT, N_ACTIONS, NEUTRAL
 from reinforge.sim.batch import Batch, show_position
 from reinforge.sim.market import Market, read_only
 from reinforge.sim.observations import STATE_SIZE, ObservationSpec, Position
 from reinforge.sim.simulator import Simulator
+from reinforge.sim.turns import follow_orders
 
 _ENCODED_AT_ONCE = 256
 _BE_FLAT = np.array([-1, 1, -1, 1, 0, 0], np.float32)  # as a plan says it
@@ -103,14 +104,15 @@ class PolicyRunner:
         for index in range(len(actions)):
             actions[index], confidences[index] = self.act()
             if index < len(steps):
-                steps[index] = self._step(actions[index, 0])
+                self._step(actions[index, 0], steps[index : index + 1])
         return Trajectory(actions[:, 0], steps[:, 0], confidences)
 
     def close(self) -> None:
         """Only a runner on a user's environment has anything to release."""
 
-    def _step(self, action: float) -> np.ndarray:
-        return self.simulator.step(np.array([action]))[0]
+    def _step(self, action: float, record: np.ndarray) -> None:
+        """Fill `record`, (1, 1)."""
+        record[0] = self.simulator.step(np.array([action]))[0]
 
     def _candle(self) -> int:
         return self.simulator.market.origin + int(self.simulator.batch.rows[0])
@@ -172,6 +174,8 @@ class UserEnvRunner(PolicyRunner):
         # The environment's row, and the action for its next step.
         self._row, self._intended = simulator.market.first_row, NEUTRAL
         self.total_reward = 0.0
+        self._follow, self._sides = TypedCall(follow_orders), simulator.batch.accounts["side"]
+        self._order, self._account = np.empty((1, 1)), np.empty(1, ACCOUNT)
 
     def remember(self) -> None:
         self._catch_up()
@@ -197,14 +201,14 @@ class UserEnvRunner(PolicyRunner):
     def close(self) -> None:
         self._env.close()
 
-    def _step(self, action: float) -> np.ndarray:
-        return self.simulator.follow(self._env.orders[[int(action)]])
+    def _step(self, action: float, record: np.ndarray) -> None:
+        self._order[0, 0] = self._env.orders[int(action)]
+        self._follow(self.simulator.batch, self._order, record, self._account)
 
     def _catch_up(self) -> int:
         """Step the environment to the simulator's row and side, and return that side."""
-        batch = self.simulator.batch
-        side = int(batch.accounts["side"][0])
-        if self._row < batch.rows[0]:
+        side = int(self._sides[0])
+        if self._row < self.simulator.batch.rows[0]:
             self._observation, reward = self._env.lead_to(side, self._intended)
             self.total_reward += reward
             self._row, self._intended = self._row + 1, NEUTRAL

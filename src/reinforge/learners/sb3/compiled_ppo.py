@@ -57,7 +57,7 @@ class CompiledPPO(MaskablePPO):
         assert isinstance(env, VecMonitor)
         callback.on_rollout_start()
         if isinstance(inner, DummyVecEnv):
-            if not collect_in_process(self, env, use_masking, callback.on_step):
+            if not collect_in_process(self, self.actor_critic, env, use_masking, callback.on_step):
                 return False
             callback.on_rollout_end()
             return True

@@ -1,5 +1,6 @@
 """The base of every Learner that wraps a Stable-Baselines3 model."""
 
+import inspect
 import logging
 import math
 import warnings
@@ -113,7 +114,7 @@ class SB3Learner(Learner):
         arguments = given.model_dump() | {
             "net_arch": self.net_arch(),
             "activation_fn": ACTIVATIONS[given.activation_fn],
-            "optimizer_class": optimizer.func,
+            "optimizer_class": partial(_without_compiler, optimizer.func),
             "optimizer_kwargs": optimizer.keywords,
         }
         if mask_size or rl.network != "mlp":
@@ -329,6 +330,18 @@ class SB3Learner(Learner):
             return spec
         encoder = f"{modules.extractor}.encoder"
         return spec._replace(network=rl.network, encoder=encoder, encoder_size=rl.encoder_size)
+
+
+def _without_compiler(kind: Any, *arguments: Any, **options: Any) -> torch.optim.Optimizer:
+    """Construct an optimiser without importing `torch.compile`, which takes over a second.
+
+    PyTorch imports it only to exempt `add_param_group`, and compiled updates call no other method.
+    """
+    optimizer = kind.__new__(kind)
+    optimizer.add_param_group = partial(inspect.unwrap(kind.add_param_group), optimizer)
+    optimizer.__init__(*arguments, **options)
+    del optimizer.add_param_group
+    return optimizer
 
 
 def _incompatibility(earlier: Agent, fresh: Agent) -> str | None:
