@@ -17,7 +17,7 @@ VARIANTS = {
     name if space == "discrete" else f"{name} target": {"model_type": name, "action_space": space}
     for name, capabilities in algorithms().items()
     for space in capabilities.parameters
-    if name != "MaskablePPO" and space != "execution"
+    if name != "MaskablePPO" and space in ("discrete", "target")
 }
 
 
