@@ -121,8 +121,7 @@ def test_a_new_window_goes_on_as_the_last_model_would_have(tmp_path):
 def test_learning_in_stretches_changes_nothing(tmp_path, monkeypatch):
     core = core_of(tmp_path)
     whole = flat_predictions(core, walked(core, 60, 90)[1])
-    monkeypatch.setattr(updating, "_MOST_VALUES", 1)
-    monkeypatch.setattr(updating, "_LEAST_CANDLES", 100)
+    monkeypatch.setattr(updating, "stretch_candles", lambda *_: 100)
 
     pd.testing.assert_frame_equal(flat_predictions(core, walked(core, 60, 90)[1]), whole)
 

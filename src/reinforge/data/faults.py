@@ -26,8 +26,9 @@ def describe_redenominations(data: PairData) -> Iterator[str]:
 def _empty_features(data: PairData, first_row: int) -> Iterator[str]:
     limit, n_traded = undecided_limit(data.rules), len(data.frame) - first_row
     longest: dict[str, tuple[int, int]] = {}  # the length and the last row of each one's gap
-    for name in feature_columns(data.frame) if n_traded > limit else ():
-        is_missing = ~np.isfinite(feature_values(data.frame, [name])[:, 0])
+    names = feature_columns(data.frame) if n_traded > limit else []
+    for name, values in zip(names, feature_values(data.frame, names).T, strict=True):
+        is_missing = ~np.isfinite(values)
         if is_missing[first_row:].sum() <= limit:
             continue
         warm_up = len(is_missing) if is_missing.all() else int(is_missing.argmin())

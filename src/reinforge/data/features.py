@@ -91,9 +91,12 @@ def without_own_name(name: str, pair: str) -> str:
 
 
 def feature_values(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
-    """Return (rows, columns) of float64."""
+    """Return (rows, columns) of float64, which may be a read-only view."""
     try:
-        return frame[list(columns)].to_numpy(dtype=np.float64, na_value=np.nan)
+        chosen = frame[list(columns)]
+        if set(chosen.dtypes.array) == {np.dtype(np.float64)}:  # `na_value` would copy them
+            return chosen.to_numpy()
+        return chosen.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         text = [name for name in columns if not pd.api.types.is_numeric_dtype(frame[name])]
         raise DataError(f"Features must be numbers, and {text} are not: {error}") from error

@@ -10,11 +10,17 @@ from reinforge.sim.market import CANDLE, Market, Rules
 
 # The rows that a policy may read before the one that it acts or learns on. A bot holds as many.
 LOOKBACK = 288
+_BYTES = np.dtype((np.void, CANDLE.itemsize))
 
 
 def update_period(candle_minutes: float) -> int:
     """Return the candles between two updates of a policy's estimates: a day, within bounds."""
     return int(np.clip(1440 // candle_minutes, 1, LOOKBACK))
+
+
+def stretch_candles(n_pairs: int, n_features: int) -> int:
+    """Return how many candles are scaled and learned at a time, so that memory is bounded."""
+    return max(2**24 // (n_pairs * n_features), 8 * LOOKBACK)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,19 +45,17 @@ class Panel:
         if stop is None:
             stop = max(market.origin + len(market.candles) for market in markets)
         shape = stop - start, len(markets)
-        candles, listed = np.zeros(shape, CANDLE), np.zeros(shape, np.bool_)
+        candles, listed = np.empty(shape, CANDLE), np.zeros(shape, np.bool_)
         features = np.zeros((*shape, markets[0].features.shape[1]), np.float32)
-        for name in ("open", "high", "low", "close"):
-            candles[name] = np.nan
-        candles["volatility"] = 1.0
-        halt(candles, slice(None))
         for column, market in enumerate(markets):
             first = max(market.origin, start)
             last = max(min(market.origin + len(market.candles), stop), first)
             own = slice(first - market.origin, last - market.origin)
             place = slice(first - start, last - start), column
-            candles[place], features[place] = market.candles[own], market.features[own]
-            listed[place] = True
+            # As bytes, which NumPy copies many times as fast as field by field.
+            candles.view(_BYTES)[place] = market.candles[own].view(_BYTES)
+            features[place], listed[place] = market.features[own], True
+        candles[~listed] = _unlisted()
         pairs, rules = zip(*((market.pair, market.rules) for market in markets), strict=True)
         return cls(pairs, rules, start, candles, listed, features, markets[0].feature_names)
 
@@ -72,3 +76,12 @@ class Panel:
             listed=self.listed[start:stop],
             features=self.features[start:stop],
         )
+
+
+def _unlisted() -> np.ndarray:
+    candle = np.zeros(1, CANDLE)
+    for name in ("open", "high", "low", "close"):
+        candle[name] = np.nan
+    candle["volatility"] = 1.0
+    halt(candle, slice(None))
+    return candle

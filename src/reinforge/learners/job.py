@@ -8,7 +8,6 @@ from pathlib import Path
 from reinforge.envs.spec import BookRows, EnvSpec
 from reinforge.envs.user_env import UserEnvClass
 from reinforge.errors import DataError
-from reinforge.forecast import Evidence
 from reinforge.policy.agent import Agent
 from reinforge.policy.forecasts import ForecastModel
 from reinforge.policy.portfolio import PortfolioPlanner
@@ -29,8 +28,10 @@ class JobForecast:
 
     settings: ForecastSettings
     model: ForecastModel
-    evidence: Evidence
     markets: tuple[Market, ...]  # with the features that it was fitted to
+    # Those rows as `model` shows them to an agent: with its latest estimates, and with each day's.
+    train: tuple[Market, ...] = ()
+    validation: tuple[Market, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,9 @@ class Job:
             ends_on_liquidation=True,
         )
         user_code = self.user_reward, self.user_env
-        return EnvSpec(self.train, self.layout, self.settings, plan, *user_code, self._book(False))
+        # A plan takes no step, so its environment need not join a copy of every pair's candles.
+        markets = self.train[:1] if self.forecast and self.forecast.model.planning else self.train
+        return EnvSpec(markets, self.layout, self.settings, plan, *user_code, self._book(False))
 
     def validation_spec(self) -> EnvSpec | None:
         if not self.validation:

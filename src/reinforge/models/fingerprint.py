@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from reinforge.data.scaling import ScaledRows
 from reinforge.learners.job import Job
 
 # They only call the others or read their results. Any other package counts, also a new one.
@@ -52,8 +53,9 @@ def code_digest(code: CodeType) -> str:
 
 
 def _plain(value: Any) -> Any:
-    if not isinstance(value, np.ndarray):
+    if not isinstance(value, np.ndarray | ScaledRows):
         return str(value)
+    value = np.asarray(value)
     if value.dtype.names:  # the padding between fields holds whatever was in memory
         return [value[name] for name in value.dtype.names]
     return [value.shape, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()]

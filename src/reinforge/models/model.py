@@ -24,6 +24,7 @@ from reinforge.data.scaling import Scaler, scale_rows
 from reinforge.errors import DataError
 from reinforge.execution.schedule import SliceSchedule
 from reinforge.forecast import SignalPath
+from reinforge.models.fingerprint import digest
 from reinforge.policy.agent import Agent
 from reinforge.settings.root import Settings
 from reinforge.sim.market import LEAST_VOLATILITY, Market, Rules
@@ -124,6 +125,10 @@ class TrainedModel:
         """Return what it has learned, for `with_state`."""
         return self.agent.adaptive.to_arrays()
 
+    @cached_property
+    def state_digest(self) -> str:  # every pair's predictions are stored under it
+        return digest(self.updated and self.state())
+
     def with_state(self, state: Mapping[str, np.ndarray]) -> "TrainedModel":
         return self._adapted(lambda part: part.from_arrays(state))
 
@@ -143,10 +148,11 @@ class TrainedModel:
         frame = data.frame.iloc[rows if start < 0 else slice(start, stop)]
         if last_rows is not None:
             frame = pd.concat([frame.iloc[: len(frame) - len(last_rows)], last_rows])
-        values, candles = feature_values(frame, columns), data.candles[rows]
+        values, candles = feature_values(frame, columns), data.candles.take(rows)
         complete = usable_rows(values) & candles["usable"]
         candles["usable"] = complete & (rows >= data.first_traded_row)
-        halt(candles, self.halted(data, slice(rows[0], stop))[rows - rows[0]])
+        if last_rows is not None or not complete.all() or is_halted(candles).any():
+            halt(candles, self.halted(data, slice(rows[0], stop))[rows - rows[0]])
         candles["volatility"] = self.volatilities.get(data.pair) or _recent_volatility(data, rows)
         return Market(
             candles,

@@ -1,7 +1,7 @@
 """Making the record of a training."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +23,7 @@ from reinforge.records.training import (
 )
 from reinforge.search.run import SearchResult
 from reinforge.sim.actions import ACTION_NAMES, N_ACTIONS
-from reinforge.sim.market import Market
+from reinforge.sim.market import Market, Rules
 from reinforge.training.evaluation import evaluate
 from reinforge.training.importance import importance_for_orders, permutation_importance
 from reinforge.training.result import TrainingHistory
@@ -73,28 +73,34 @@ def describe_training(
         held_back=held_back_metrics,
         stands_aside=agent.stands_aside,
         importances=importances,
-        forecast=describe_forecast(agent, job),
+        forecast=forecast_of(agent, job),
         seconds=time.perf_counter() - started,
     )
 
 
-def describe_forecast(agent: Agent, job: Job) -> ForecastRecord | None:
-    if job.forecast:
-        markets, evidence = job.forecast.markets, job.forecast.evidence
-        is_empty = job.forecast.model.is_empty
-    elif isinstance(agent.policy, PortfolioPlanner):
-        forecast = agent.policy.forecast
-        markets, evidence, is_empty = job.train, forecast.evidence(), forecast.is_empty
-    else:
+def describe_forecast(
+    agent: Agent, volatilities: Mapping[str, float], rules: Mapping[str, Rules]
+) -> ForecastRecord | None:
+    """The last two are by pair."""
+    online = agent.forecast and agent.forecast.online
+    if isinstance(agent.policy, PortfolioPlanner):
+        online = agent.policy.forecast
+    if not online:
         return None
-    names = markets[0].feature_names
+    evidence = online.evidence()
     return ForecastRecord(
         evidence=evidence,
-        features={each.feature: names[each.feature] for each in evidence.features},
-        volatility=np.median([market.candles["volatility"][-1] for market in markets]),
-        round_trip=2 * np.median([market.rules.fee + market.rules.slippage for market in markets]),
-        is_empty=is_empty,
+        features={each.feature: online.feature_names[each.feature] for each in evidence.features},
+        volatility=np.median(list(volatilities.values())),
+        round_trip=2 * np.median([own.fee + own.slippage for own in rules.values()]),
+        is_empty=online.is_empty,
     )
+
+
+def forecast_of(agent: Agent, job: Job) -> ForecastRecord | None:
+    volatilities = {market.pair: market.candles["volatility"][-1] for market in job.train}
+    agent = replace(agent, forecast=job.forecast.model) if job.forecast else agent
+    return describe_forecast(agent, volatilities, {own.pair: own.rules for own in job.train})
 
 
 def _rows(markets: Sequence[Market]) -> Rows:

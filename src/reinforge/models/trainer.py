@@ -4,6 +4,7 @@ import logging
 import pickle
 import shutil
 import time
+import uuid
 from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import replace
 from functools import partial
@@ -20,7 +21,7 @@ from reinforge.learners.metrics import Metrics, Returns
 from reinforge.models.fingerprint import digest, job_digest
 from reinforge.models.model import TrainedModel
 from reinforge.models.recipe import Recipe
-from reinforge.models.recording import describe_forecast, describe_training
+from reinforge.models.recording import describe_training, forecast_of
 from reinforge.models.store import ModelFiles
 from reinforge.models.training_data import TrainingData, TrainingRequest, prepare
 from reinforge.models.user_code import UserCode
@@ -30,6 +31,7 @@ from reinforge.parallel.threads import threads
 from reinforge.policy.agent import Agent
 from reinforge.records.training import record_path
 from reinforge.search.run import SearchResult, StudyLocation, search_or_reuse
+from reinforge.settings.rl import PLANNER
 from reinforge.settings.root import Settings
 from reinforge.sim.market import Market
 from reinforge.training.evaluation import evaluate
@@ -77,9 +79,12 @@ class Trainer:
             time.perf_counter(),
             self._with_forecast_and_hold_back(job, request),
         )
-        rows = job_digest(job.without_forecast())
+        # It names studies and checkpoints, and a lone Planner has neither.
+        rl, searches = self.settings.rl, self.settings.search.enabled
+        is_named = searches or rl.model_type != PLANNER or rl.ensemble > 1
+        rows = job_digest(job.without_forecast()) if is_named else uuid.uuid4().hex
         chosen = SearchResult(job)
-        if self.settings.search.enabled:
+        if searches:
             location = self._study_location(job, request, rows)
             chosen = search_or_reuse(job, location, self._trial_workers, self._stop, self._bar)
             chosen = replace(chosen, job=with_forecast(chosen.job))  # the winner's own
@@ -221,7 +226,7 @@ def _require_profit(
 
 
 def _log_history(agent: Agent, job: Job, history: TrainingHistory) -> None:
-    if forecast := describe_forecast(agent, job):
+    if forecast := forecast_of(agent, job):
         logger.info("Forecast %s: %s.", job.name, forecast.summary())
         is_planned = job.forecast.model.planning if job.forecast else not agent.weights
         if is_planned and history.best:

@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from itertools import pairwise
+from functools import cached_property, lru_cache
+from itertools import compress, pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,13 +26,15 @@ from reinforge.data.halts import back_adjusted, halt, overdue
 from reinforge.data.pair import PairData
 from reinforge.data.pipelines import default_pipeline, fit_scaler
 from reinforge.data.scaling import (
-    FEATURE_LIMIT,
+    ArrayScaler,
+    ScaledRows,
     Scaler,
+    outgrown_features,
     scale_rows,
     winsorised,
     with_blank_rows,
 )
-from reinforge.data.split import split_rows
+from reinforge.data.split import Split, split_rows
 from reinforge.errors import DataError
 from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
@@ -46,8 +49,7 @@ from reinforge.training.seeds import derive_seed
 
 logger = logging.getLogger(__name__)
 
-# An earlier scaling no longer fits a feature that it clips this often, or leaves this narrow.
-_MOST_CLIPPED, _LEAST_DEVIATION = 0.05, 0.05
+_LEAST_DEVIATION = 0.05  # an earlier scaling no longer fits a feature that it leaves narrower
 # Fitting a pipeline takes several copies of its rows. So a pool with more values than this has its
 # scaling fitted to a sample.
 _MOST_VALUES, _SAMPLED_ROWS = 2**25, 100_000
@@ -75,27 +77,35 @@ class TrainingData:
     features: list[str]
     scaler: Scaler
     volatilities: dict[str, float]
-    train_features: pd.DataFrame  # pair after pair
-    validation_features: pd.DataFrame
+    scaled: Sequence[Any]  # each pair's features, as an array or as `ScaledRows`
+    names: tuple[str, ...]  # of their columns
     seed: int
     start_from: Agent | None
+
+    @cached_property
+    def train_features(self) -> pd.DataFrame:
+        """As in FreqAI's data dictionary, pair after pair."""
+        return self._table([own[:n] for own, n in zip(self.scaled, self.n_train, strict=True)])
+
+    @cached_property
+    def validation_features(self) -> pd.DataFrame:
+        return self._table([own[n:] for own, n in zip(self.scaled, self.n_train, strict=True)])
+
+    def with_features(self, train: pd.DataFrame, validation: pd.DataFrame) -> "TrainingData":
+        """Return it with those two tables as a user's code has left them."""
+        rest = [len(data.frame) - n for data, n in zip(self.pairs, self.n_train, strict=True)]
+        parts = zip(_by_pair(train, self.n_train), _by_pair(validation, rest), strict=True)
+        scaled = [np.concatenate([own for own in both if len(own)]) for both in parts]
+        return replace(self, scaled=scaled, names=tuple(train.columns))
 
     def job(self, settings: Settings, user_code: UserCode) -> Job:
         return with_forecast(self.job_on_features(settings, user_code))
 
     def job_on_features(self, settings: Settings, user_code: UserCode) -> Job:
         """Return the job before any forecast is fitted."""
-        n_validation = [
-            len(data.frame) - n for data, n in zip(self.pairs, self.n_train, strict=True)
-        ]
-        parts = zip(
-            _by_pair(self.train_features, self.n_train),
-            _by_pair(self.validation_features, n_validation),
-            strict=True,
-        )
         train, validation = [], []
-        for data, n_train, features in zip(self.pairs, self.n_train, parts, strict=True):
-            market = self._market(data, joined([each for each in features if len(each)]), user_code)
+        for data, n_train, features in zip(self.pairs, self.n_train, self.scaled, strict=True):
+            market = self._market(data, features, user_code)
             train.append(market.between(settings.lookback, n_train))
             if n_train < len(data.frame):  # its first observations reach back into training
                 validation.append(market.between(n_train, len(data.frame)))
@@ -117,23 +127,18 @@ class TrainingData:
         made_from = rules, request.recipe, request.fingerprint, request.train_end
         return TrainedModel(agent, self.scaler, self.features, self.volatilities, *made_from)
 
-    def _market(self, data: PairData, features: np.ndarray, user_code: UserCode) -> Market:
+    def _market(self, data: PairData, features: Any, user_code: UserCode) -> Market:
         if user_code.env:
             columns = raw_columns(data.frame)
         else:
             columns = reward_columns(user_code.reward_columns, data.frame, data.pair)
         origin = candle_number(data.frame["date"].iloc[0], data.rules)
-        names = tuple(self.train_features.columns)
-        return Market(
-            data.candles,
-            np.ascontiguousarray(features),
-            data.rules,
-            0,
-            columns,
-            names,
-            origin,
-            data.pair,
-        )
+        if isinstance(features, np.ndarray):
+            features = np.ascontiguousarray(features)
+        return Market(data.candles, features, data.rules, 0, columns, self.names, origin, data.pair)
+
+    def _table(self, parts: Sequence[Any]) -> pd.DataFrame:
+        return pd.DataFrame(np.concatenate(parts), columns=self.names, copy=False)
 
 
 def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -> TrainingData:
@@ -148,10 +153,10 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
         is_sound = data.candles["usable"]
         return values if is_sound.all() else np.where(is_sound[:, None], values, np.nan)
 
-    def parts(validation: bool) -> Iterator[np.ndarray]:
+    def parts() -> Iterator[np.ndarray]:
         for data in request.pairs:
             if split := splits.get(data.pair):
-                yield values_of(data)[slice(*(split[1:] if validation else split[:2]))]
+                yield values_of(data)[split.first : split.middle]
 
     usable = {data.pair: usable_rows(values_of(data)) for data in request.pairs}
     for fault in (each for data in request.pairs for each in describe_redenominations(data)):
@@ -162,11 +167,10 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
     seed = derive_seed(settings.algo.seed, request.name, int(end.timestamp()))
 
     n_train = [split.middle - split.first for split in splits.values()]
-    n_validation = sum(split.stop - split.middle for split in splits.values())
     if is_large:
-        train = _sample(parts(validation=False), _SAMPLED_ROWS / sum(n_train), seed)
+        train = _sample(parts(), _SAMPLED_ROWS / sum(n_train), seed)
     else:
-        train = joined(list(parts(validation=False)))
+        train = joined(list(parts()))
     is_complete = usable_rows(train)
     complete = train if is_complete.all() else train[is_complete]
     if (complete == complete[0]).all():
@@ -187,13 +191,25 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
         )
         scaler, scaled = fit_scaler(pipeline, winsorised(complete), features)
 
-    if is_large:
-        train_rows = _scale(scaler, parts(validation=False), sum(n_train), with_noise=True)
-    else:
-        train_rows = with_blank_rows(scaled, is_complete)
-    validation_rows = _scale(scaler, parts(validation=True), n_validation)
+    trained = (
+        None if is_large else np.split(with_blank_rows(scaled, is_complete), np.cumsum(n_train))
+    )
+    # Noise is drawn once, and a user's own steps may look at more than one row.
+    is_plain = isinstance(scaler, ArrayScaler) and "noise" not in dict(scaler.steps)
+    is_lazy = is_large and is_plain and settings.rl.has_forecast
 
-    pairs, volatilities = [], dict(previous.volatilities) if previous else {}
+    def scaled_rows(data: PairData, split: Split, place: int) -> Any:
+        own = usable[data.pair]
+        if is_lazy:
+            rows = ScaledRows(data.frame, columns_for(data.pair, features), own, scaler)
+            return rows[split.first : split.stop]
+        values, train, rest = values_of(data), slice(*split[:2]), slice(*split[1:])
+        first = trained[place] if trained else scale_rows(scaler, values[train], own[train], True)
+        later = scale_rows(scaler, values[rest], own[rest])
+        return np.concatenate([first, later]) if len(later) else first
+
+    pairs: list[PairData] = []
+    rows, volatilities = [], dict(previous.volatilities) if previous else {}
     for data in request.pairs:
         if split := splits.get(data.pair):
             candles = back_adjusted(data.candles)
@@ -201,6 +217,7 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
             candles["volatility"] = volatilities.setdefault(data.pair, volatility_of(closes))
             candles["usable"] = usable[data.pair]
             halt(candles, overdue(usable[data.pair], data.rules))
+            rows.append(scaled_rows(data, split, len(pairs)))
             pairs.append(replace(data, candles=candles).take(slice(split.first, split.stop)))
     return TrainingData(
         request,
@@ -209,8 +226,8 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
         features,
         scaler,
         volatilities,
-        pd.DataFrame(train_rows, columns=scaler.names, copy=False),
-        pd.DataFrame(validation_rows, columns=scaler.names, copy=False),
+        rows,
+        scaler.names,
         seed,
         start_from=previous.agent if previous else None,
     )
@@ -220,22 +237,11 @@ def _sample(parts: Iterable[np.ndarray], share: float, seed: int) -> np.ndarray:
     """Return a share of the complete rows, and those with an extreme, so no rare flag is missed."""
     rng, sample = np.random.default_rng(seed), []
     for values in parts:
-        complete = values[usable_rows(values)]
+        complete = values if (usable := usable_rows(values)).all() else values[usable]
         chosen = rng.random(len(complete)) < share
         chosen[complete.argmin(axis=0)] = chosen[complete.argmax(axis=0)] = True
         sample.append(complete[chosen])
     return np.concatenate(sample)
-
-
-def _scale(
-    scaler: Scaler, parts: Iterable[np.ndarray], n_rows: int, with_noise: bool = False
-) -> np.ndarray:
-    scaled, start = np.empty((n_rows, len(scaler.names)), dtype=np.float32), 0
-    for values in parts:
-        stop = start + len(values)
-        scaled[start:stop] = scale_rows(scaler, values, usable_rows(values), with_noise)
-        start = stop
-    return scaled
 
 
 def _features(pairs: Sequence[PairData], settings: Settings) -> list[str]:
@@ -271,12 +277,8 @@ def _continued(
 
 def _unfit_features(scaler: Scaler, features: list[str], values: np.ndarray) -> list[str]:
     scaled = scaler.transform(values)
-    deviations = scaled.std(axis=0)
-    is_unfit = (np.abs(scaled) > FEATURE_LIMIT).mean(axis=0) > _MOST_CLIPPED
-    is_unfit |= (np.ptp(scaled, axis=0) > 0) & (deviations < _LEAST_DEVIATION)
-    unfit = [name for name, flag in zip(scaler.names, is_unfit, strict=True) if flag]
-    revived = scaler.dropped_as_constant(len(features)) & (np.ptp(values, axis=0) > 0)
-    return unfit + [name for name, flag in zip(features, revived, strict=True) if flag]
+    is_narrow = (np.ptp(scaled, axis=0) > 0) & (scaled.std(axis=0) < _LEAST_DEVIATION)
+    return [*outgrown_features(scaler, features, values), *compress(scaler.names, is_narrow)]
 
 
 def _by_pair(features: pd.DataFrame, counts: Sequence[int]) -> list[np.ndarray]:

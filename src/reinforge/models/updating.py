@@ -5,14 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reinforge.data.pair import PairData
-from reinforge.data.panel import LOOKBACK
+from reinforge.data.panel import LOOKBACK, stretch_candles
 from reinforge.models.model import TrainedModel
 from reinforge.parallel.threads import threads
 from reinforge.records.signal_weights import SignalWeights
 from reinforge.records.training import TrainingRecord
-
-# An update scales about this many feature values at a time, so that its memory is bounded.
-_MOST_VALUES, _LEAST_CANDLES = 2**25, 8 * LOOKBACK
 
 
 def candle_seconds(model: TrainedModel) -> int:
@@ -39,7 +36,7 @@ def updated_until(model: TrainedModel, pairs: Sequence[PairData], end: float) ->
     if model.first_state is None:
         model = replace(model, first_state=model.state())
     seconds = candle_seconds(model)
-    step = seconds * max(_MOST_VALUES // (len(pairs) * len(model.features)), _LEAST_CANDLES)
+    step = seconds * stretch_candles(len(pairs), len(model.features))
     with threads(1):  # as in training, so that the result does not depend on the machine's cores
         for stop in [*range(learned_until(model) + step, int(end), step), end]:
             model = model.partial_fit([data.take(data.rows_between(0, stop)) for data in pairs])

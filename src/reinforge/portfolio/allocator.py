@@ -77,7 +77,8 @@ class Allocator:
     def estimates(self, panel: Panel, row: int) -> tuple[Estimates, int]:
         """Return those that decide `row`, and the row from which their funding rates go on."""
         place = self._place(panel.origin + row)
-        own = self.path[place].for_pairs(self._index(panel.pairs))
+        own = self.path[place]
+        own = own if panel.pairs == self.pairs else own.for_pairs(self._index(panel.pairs))
         begins = self.updated - (len(self.path) - 1 - place) * self.period - panel.origin
         if begins > row:  # before the path, its rates are still to come
             own, begins = own._replace(rates=np.zeros_like(own.rates)), 0

@@ -27,6 +27,7 @@ from reinforge.portfolio.risk import (
     Covariance,
     RiskModel,
     candle_returns,
+    median,
     reindexed,
     turbulence,
 )
@@ -106,7 +107,7 @@ class Rows:
 
         usable = self._widened(self._panel.candles["usable"][start:stop], False) & used.is_known
         cost = self._cost(stop - 1)
-        typical = float(np.median(cost[usable[-1]])) if usable[-1].any() else None
+        typical = median(cost[usable[-1]]) if usable[-1].any() else None
         holding = used.holding if typical is None else speed.holding(typical, self._holdings)
         stride = -(-(stop - start) // _REFERENCE_STEPS)
         rows, usual = slice(stride - 1, None, stride), used.covariance
@@ -147,7 +148,7 @@ class Rows:
     def turbulence(self, own: Estimates, start: int, stop: int) -> np.ndarray:
         """Return (rows, 2): the multiples of `own` specific and common variance on each row."""
         returns = self._returns(max(start - TURBULENCE_CANDLES, 0), stop)
-        returns[:, ~own.is_known] = np.nan
+        returns = np.where(own.is_known, returns, np.nan)
         return turbulence(returns, own.covariance, stop - start, own.holding)
 
     def _cost(self, row: int) -> np.ndarray:
@@ -163,7 +164,11 @@ class Rows:
         return _TYPICAL_ORDER * np.array([own.stake * own.leverage for own in self._panel.rules])
 
     def _returns(self, start: int, stop: int) -> np.ndarray:
-        return self._widened(candle_returns(self._panel.candles[max(start - 1, 0) : stop]), np.nan)
+        return self._all_returns[max(start - 1, 0) : max(stop - 1, 0)]
+
+    @cached_property
+    def _all_returns(self) -> np.ndarray:
+        return self._widened(candle_returns(self._panel.candles), np.nan)
 
     def _paid(self, start: int, stop: int) -> np.ndarray:
         return self._widened(payments(self._panel.candles[start:stop]), np.nan)

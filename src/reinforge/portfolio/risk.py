@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
+from reinforge.compiled import vectorised
 from reinforge.data.halts import is_halted
 from reinforge.sim.market import LEAST_VOLATILITY
 
@@ -32,10 +33,6 @@ class Covariance(NamedTuple):
 
     specific: np.ndarray  # (pairs,) positive
     loadings: np.ndarray  # (pairs, factors)
-
-    def scaled(self, specific: float, common: float) -> "Covariance":
-        """Return it with each of its two parts multiplied by a number."""
-        return Covariance(self.specific * specific, self.loadings * common**0.5)
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """Multiply `weights` (..., pairs) by the matrix."""
@@ -109,7 +106,7 @@ class RiskModel(NamedTuple):
         own, is_known = self.squares / np.maximum(self.counts, 1e-300), self.is_known
         lacking = np.maximum(self.counts.max(initial=0.0) - self.counts, 0.0)
         prior = _PRIOR_CANDLES * lacking / np.maximum(lacking + self.counts, 1e-300)
-        typical = np.median(own[is_known]) if is_known.any() else 0.0
+        typical = median(own[is_known]) if is_known.any() else 0.0
         shrunk = (self.squares + prior * typical) / np.maximum(self.counts + prior, 1e-300)
         return np.maximum(np.maximum(own, shrunk), LEAST_VOLATILITY**2)
 
@@ -132,7 +129,7 @@ class RiskModel(NamedTuple):
         if len(known) > 1:
             products, overlaps = (a[known][:, known] for a in (self.products, self.overlaps))
             # Exponential weights that add up to n are worth 2n equal ones.
-            candles = 2 * np.median(overlaps.diagonal())
+            candles = 2 * median(overlaps.diagonal())
             found = _factors(_correlations(products, overlaps), self.communality[known], candles)
             loadings[known, : found.shape[1]] = found
         return self._replace(loadings=loadings, communality=(loadings**2).sum(axis=1))
@@ -162,27 +159,55 @@ def turbulence(
     is held for long.
     """
     specific, loadings = covariance
-    market = loadings[:, 0] if loadings.size else np.zeros(len(specific))
-    seen, returns = 1.0 * np.isfinite(returns), np.nan_to_num(returns)
-    precision = seen @ (market**2 / specific)
-    factor = returns @ (market / specific) / (1 + precision)
-    residuals = seen * (returns - factor[:, None] * market)
-    own = residuals**2 @ (1 / (specific + (loadings[:, 1:] ** 2).sum(axis=1)))
-    explained = precision / (1 + precision)  # the variance of `factor`, and what it takes away
-    observed, expected = (
-        (own, factor**2),
-        (seen.sum(axis=1) - explained * (2 - explained), explained),
-    )
-
-    half_life = np.clip(2 * holding, *_BURST_HALF_LIVES)
-    kernel = 0.5 ** (np.arange(TURBULENCE_CANDLES) / half_life)
+    market = loadings[:, 0].copy() if loadings.size else np.zeros(len(specific))
+    others = specific + (loadings[:, 1:] ** 2).sum(axis=1)
+    half_life = min(max(2 * holding, _BURST_HALF_LIVES[0]), _BURST_HALF_LIVES[1])
+    kernel = np.exp2(np.arange(TURBULENCE_CANDLES) / -half_life)
     kernel *= _BURST_SHARE * half_life / (half_life + holding) / kernel.sum()
-    found = np.empty((rows, 2))
-    for column, (squares, usual) in enumerate(zip(observed, expected, strict=True)):
-        excess = np.where(usual > 0.1, squares / np.maximum(usual, 0.1) - 1, 0.0)
-        excess = np.r_[np.zeros(TURBULENCE_CANDLES + rows), np.minimum(excess, _LARGEST_SCORE**2)]
-        found[:, column] = 1 + np.convolve(excess[1 - TURBULENCE_CANDLES - rows :], kernel, "valid")
+    excess, found = np.empty((2, len(returns))), np.empty((rows, 2))
+    _bursts(
+        np.ascontiguousarray(returns), market, market / specific, 1 / others, kernel, excess, found
+    )
     return found
+
+
+@vectorised
+def _bursts(
+    returns: np.ndarray,
+    market: np.ndarray,
+    hedge: np.ndarray,
+    precisions: np.ndarray,
+    kernel: np.ndarray,
+    excess: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    for row in range(len(returns)):
+        seen = precision = factor = own = 0.0
+        for pair, value in enumerate(returns[row]):
+            if np.isfinite(value):
+                seen, precision = seen + 1, precision + market[pair] * hedge[pair]
+                factor += value * hedge[pair]
+        factor /= 1 + precision
+        for pair, value in enumerate(returns[row]):
+            if np.isfinite(value):
+                own += (value - factor * market[pair]) ** 2 * precisions[pair]
+        explained = precision / (1 + precision)  # the variance of `factor`, and what it takes away
+        parts = (own, seen - explained * (2 - explained)), (factor**2, explained)
+        for column, (square, usual) in enumerate(parts):
+            excess[column, row] = min(square / usual - 1, _LARGEST_SCORE**2) if usual > 0.1 else 0.0
+    for place in range(len(found)):
+        row = len(returns) - len(found) + place
+        for column in range(2):
+            total = 1.0
+            for lag in range(min(len(kernel), row + 1)):
+                total += kernel[lag] * excess[column, row - lag]
+            found[place, column] = total
+
+
+def median(values: np.ndarray) -> float:
+    """NumPy's own takes ten times as long for a few values."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
 def reindexed(array: np.ndarray, index: np.ndarray) -> np.ndarray:

@@ -84,6 +84,7 @@ class TrainingRecord(Document):
     stands_aside: bool
     importances: dict[str, float]
     forecast: ForecastRecord | None = None
+    is_renewed: bool = False  # if so, it did not train, and its scores are the last training's
     out_of_sample: OutOfSample | None = None
     signal_weights: SignalWeights | None = None  # while it traded, if it went on learning
 

@@ -106,7 +106,7 @@ def _stored_or_predicted(
     seen = slice(max(remembered - settings.lookback - VOLATILITY_CANDLES, 0), rows.stop)
     fingerprint = digest(
         model.fingerprint,
-        model.updated and model.state(),  # it follows from all its pairs' earlier candles
+        model.state_digest,  # it follows from all its pairs' earlier candles
         content(data, seen, walk.reward_columns),
         max(data.first_traded_row - rows.start, 0),
         account.accounts[remembered : rows.start + 1],

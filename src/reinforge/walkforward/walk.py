@@ -18,9 +18,10 @@ from reinforge.errors import DataError, ReinforgeError, describe_os_error
 from reinforge.models.fingerprint import digest
 from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.recipe import Recipe
+from reinforge.models.renewal import renewed, renewed_record, windows_per_training
 from reinforge.models.training_data import TrainingRequest
 from reinforge.models.updating import recent, updated_until, with_signal_weights
-from reinforge.records.training import TrainingRecord
+from reinforge.records.training import TrainingRecord, record_path
 from reinforge.settings.root import Settings
 from reinforge.walkforward.jobs import TrainingSequence
 from reinforge.walkforward.model_cache import ModelCache, content
@@ -46,6 +47,7 @@ class WalkForward:
     reward_columns: Sequence[str] = ()  # they count towards a model's fingerprint
     # Models by name, such as a bot's, in place of trainings. They only go on learning.
     given: Callable[[str], Sequence[WindowModel]] | None = None
+    has_own_training: bool = False  # a user's `train` or `fit` must see every window
     skipped: list[str] = field(default_factory=list)  # a message for each window left out
     cautions: list[str] = field(default_factory=list)  # on broken candles and features
     _trained: set[str] = field(default_factory=set)  # the fingerprints of this walk's trainings
@@ -74,22 +76,30 @@ class WalkForward:
                 yield _recorded(window, updated_until(own, pairs, window.trade_end), record)
             return
         previous, model = None, None
-        for window in self._windows_of(name, pairs):
+        record: TrainingRecord | None = None
+        for place, window in enumerate(self._windows_of(name, pairs)):
             logger.info(
                 "Window %d of %d for %s: training up to %s.",
                 *(self.windows.index(window) + 1, len(self.windows), name),
                 f"{date_of(window.train_end):%F %R}",
             )
             try:
-                continued: str | None = previous.fingerprint if previous else None
-                request = self._request(name, pairs, window, continued)
-                trained = self._stored_or_trained(replace(request, previous=previous))
-                model = self._followed(request, trained, model, pairs, window)
+                # It is behind if a window was skipped.
+                earlier = model and recent(updated_until(model, pairs, window.train_end))
+                found = None
+                if earlier and record and place % self._windows_per_training:
+                    found = self._renewed(name, pairs, window, earlier, record)
+                if not found:
+                    continued: str | None = previous.fingerprint if previous else None
+                    request = self._request(name, pairs, window, continued)
+                    trained = self._stored_or_trained(replace(request, previous=previous))
+                    found = self._continued(request, trained, earlier), self._cache.record(request)
+                    previous = trained if self.settings.continues_training else None
+                model, record = updated_until(found[0], pairs, window.trade_end), found[1]
             except Exception as error:
                 self.fail(name, window, error)
                 continue
-            previous = trained if self.settings.continues_training else None
-            yield _recorded(window, model, self._cache.record(request))
+            yield _recorded(window, model, record)
 
     def note_faults(self, data: PairData, first_row: int) -> None:
         """Warn once of each fault in a pair's candles and features from `first_row` on."""
@@ -128,13 +138,17 @@ class WalkForward:
     def _cache(self) -> ModelCache:
         return ModelCache(self.root, self.settings.save_backtest_models)
 
+    @property
+    def _windows_per_training(self) -> int:
+        return 1 if self.has_own_training else windows_per_training(self.settings)
+
     def _windows_of(self, name: str, pairs: Sequence[PairData]) -> list[Window]:
         return [each for each in self.windows if name == POOLED or traded_rows(pairs[0], each)]
 
     def _missing(self, name: str, pairs: Sequence[PairData]) -> Iterator[TrainingRequest]:
         """Yield the requests whose models are not stored, each with the stored one before it."""
         previous, fingerprint = None, None
-        for window in self._windows_of(name, pairs):
+        for window in self._windows_of(name, pairs)[:: self._windows_per_training]:
             with suppress(DataError):  # `models` meets it again, and reports it
                 request = self._request(name, pairs, window, fingerprint)
                 if (stored := self._cache.load(request)) is None:
@@ -143,16 +157,24 @@ class WalkForward:
                     previous, fingerprint = stored, request.fingerprint
 
     def _request(
-        self, name: str, pairs: Sequence[PairData], window: Window, previous: str | None
+        self,
+        name: str,
+        pairs: Sequence[PairData],
+        window: Window,
+        previous: str | None,
+        since: int = 0,
     ) -> TrainingRequest:
-        """`previous` is the fingerprint of the model whose training it continues."""
+        """`previous` is the fingerprint of the model that it continues, which saw up to `since`."""
         recipe = self.recipe.with_data(pairs, self.settings)
         period = buffered(
             window.train_start, window.train_end, self.settings, pairs[0].rules.candle_minutes
         )
         parts = [data.take(data.rows_between(*period)) for data in pairs]
         parts = [part for part in parts if len(part.frame)] or parts[:1]
-        rows = [content(part, slice(None), self.reward_columns) for part in parts]
+        rows = [
+            content(part, part.rows_between(since, period[1]), self.reward_columns)
+            for part in parts
+        ]
         fingerprint = digest(recipe, name, rows, previous)
         return TrainingRequest(name, parts, window.train_end, recipe, fingerprint)
 
@@ -163,24 +185,35 @@ class WalkForward:
             logger.info("Reusing the model in %s.", self._cache.files(request).folder)
         return model
 
-    def _followed(
-        self,
-        request: TrainingRequest,
-        trained: TrainedModel,
-        earlier: TrainedModel | None,
-        pairs: Sequence[PairData],
-        window: Window,
+    def _continued(
+        self, request: TrainingRequest, trained: TrainedModel, earlier: TrainedModel | None
     ) -> TrainedModel:
-        """Return the `trained` model, continued from `earlier` and updated through its window."""
+        """Return the `trained` model, going on from what `earlier` has learned."""
         # Only the next training needs a replay buffer.
         model = replace(trained, agent=replace(trained.agent, experience={}))
         if model.updated is None:
             return model
-        if earlier:  # it is behind if a window was skipped
-            model = model.continued_from(recent(updated_until(earlier, pairs, window.train_end)))
+        model = model.continued_from(earlier) if earlier else model
         # So that a bot or a replay that starts with this window's model goes on as the walk does.
         self._cache.files(request).save_state(model, is_first=True)
-        return updated_until(model, pairs, window.trade_end)
+        return model
+
+    def _renewed(
+        self,
+        name: str,
+        pairs: Sequence[PairData],
+        window: Window,
+        earlier: TrainedModel,
+        record: TrainingRecord,
+    ) -> tuple[TrainedModel, TrainingRecord] | None:
+        request = self._request(name, pairs, window, earlier.fingerprint, since=earlier.train_end)
+        if not (model := renewed(earlier, request, self.settings)):
+            return None
+        self._cache.files(request).save(model)
+        (record := renewed_record(record, model)).save(
+            record_path(self.root, name, model.train_end)
+        )
+        return model, record
 
 
 def _recorded(window: Window, model: TrainedModel, record: TrainingRecord | None) -> WindowModel:

@@ -74,6 +74,7 @@ class Backtest:
             has_other_pairs=len(self._strategy.dp.current_whitelist()) > 1,
             reward_columns=list(adapter.trainer.user_code.reward_columns.values()),
             given=adapter.given_models.__getitem__ if adapter.given_models else None,
+            has_own_training=bool(adapter.own_training),
         )
         self._action_orders = None if adapter.settings.rl.sized else adapter.orders
         self._kitchens: dict[str, FreqaiDataKitchen] = {}

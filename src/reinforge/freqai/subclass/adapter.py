@@ -113,11 +113,15 @@ class Adapter:
         history: Mapping[str, pd.DataFrame] | None = None,
     ) -> TrainedModel:
         """`history` has each pair's whole frame, if the targets are still to be set."""
-        frame = self._training_frame(request, history)
-        dk = self._kitchen(dk, request, request.name, request.train_end, frame)
         # Subclasses read it. Nothing of ours does.
         start = request.train_end - train_seconds(self.settings)
         self.host.training_timerange = TimeRange("date", "date", start, request.train_end)
+        if not self.own_training:  # nobody reads FreqAI's copies of the rows
+            data = self.prepare(request, history)
+            return data.model(self.trainer.fit(data))
+        frames = self._training_frames(request, history)
+        frame = join_pool(frames) if self.settings.rl.pooled else frames[request.pairs[0].pair]
+        dk = self._kitchen(dk, request, request.name, request.train_end, frame)
         model = self.host.train(frame, request.name, dk)
         if not isinstance(model, TrainedModel):
             raise SettingsError(
@@ -127,10 +131,13 @@ class Adapter:
         return model
 
     def prepare(
-        self, request: TrainingRequest, history: Mapping[str, pd.DataFrame]
+        self, request: TrainingRequest, history: Mapping[str, pd.DataFrame] | None
     ) -> TrainingData:
         """Return the rows as `train` has them, if the model overrides neither that nor `fit`."""
-        return prepare_frame(self._training_frame(request, history), request, self.trainer)
+        frames = self._training_frames(request, history)
+        label_of(frames[request.pairs[0].pair])
+        pairs = [data.with_frame(frames[data.pair]) for data in request.pairs]
+        return prepare(replace(request, pairs=pairs), self.settings, self.trainer.user_code)
 
     def predict(self, dk: FreqaiDataKitchen, request: PredictionRequest) -> pd.DataFrame:
         """Return the rows' predictions with all of FreqAI's columns."""
@@ -204,16 +211,15 @@ class Adapter:
         result["do_predict"] = result["do_predict"].where(can_act, ours["do_predict"])
         return result.assign(**ours[INSIGHTS])
 
-    def _training_frame(
+    def _training_frames(
         self, request: TrainingRequest, history: Mapping[str, pd.DataFrame] | None
-    ) -> pd.DataFrame:
-        frames = {
+    ) -> dict[str, pd.DataFrame]:
+        return {
             data.pair: self._with_targets(data.pair, data.frame, history[data.pair])
             if history
             else data.frame
             for data in request.pairs
         }
-        return join_pool(frames) if self.settings.rl.pooled else frames[request.pairs[0].pair]
 
     def _with_targets(self, pair: str, rows: pd.DataFrame, whole: pd.DataFrame) -> pd.DataFrame:
         """The strategy sets its targets on everything up to the last of `rows`, as in FreqAI."""

@@ -30,9 +30,5 @@ def data_dictionary_of(data: TrainingData, labels: Sequence[str]) -> dict[str, A
 
 
 def training_data_in(dictionary: Mapping[str, Any]) -> TrainingData:
-    return replace(
-        dictionary[_TRAINING_DATA],
-        train_features=dictionary["train_features"],
-        validation_features=dictionary["test_features"],
-        seed=dictionary["seed"],
-    )
+    data = replace(dictionary[_TRAINING_DATA], seed=dictionary["seed"])
+    return data.with_features(dictionary["train_features"], dictionary["test_features"])
