@@ -16,7 +16,7 @@ _MOST_LISTED = 8
 
 
 def feature_columns(frame: pd.DataFrame) -> list[str]:
-    return [name for name in frame.columns if "%" in name]
+    return [name for name in frame.columns.tolist() if "%" in name]
 
 
 def observed_columns(frame: pd.DataFrame, drop_prices: bool) -> list[str]:
@@ -92,8 +92,12 @@ def without_own_name(name: str, pair: str) -> str:
 
 def feature_values(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
     """Return (rows, columns) of float64, which may be a read-only view."""
+    names = frame.columns.tolist()
+    places = {name: place for place, name in enumerate(names)}  # pandas takes far longer
+    if len(places) < len(names) and (twice := [x for x in columns if names.count(x) > 1]):
+        raise DataError(f"The features {twice} each have two columns. Give each its own name.")
     try:
-        chosen = frame[list(columns)]
+        chosen = frame.take([places[name] for name in columns], axis=1)
         if set(chosen.dtypes.array) == {np.dtype(np.float64)}:  # `na_value` would copy them
             return chosen.to_numpy()
         return chosen.to_numpy(dtype=np.float64, na_value=np.nan)

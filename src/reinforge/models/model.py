@@ -181,7 +181,7 @@ class TrainedModel:
                 f"{minutes:g}. Give it its own timeframe, or train a model on this one."
             )
         columns = columns_for(data.pair, self.features)
-        if missing := sorted(set(columns) - set(data.frame.columns)):
+        if missing := sorted(set(columns) - set(data.frame.columns.tolist())):
             raise DataError(
                 f"The model was trained on features that {data.pair} does not have: {missing}. "
                 "Restore them, or use a new freqai.identifier."
