@@ -13,7 +13,9 @@ from reinforge.forecast.history import bin_edges, rebinned
 
 def weighed(scores, information, widths, laws):
     out = np.empty((1, 5))
-    weigh(np.array([scores, information])[..., None].copy(), np.zeros(1, np.int64), widths, laws, out)
+    weigh(
+        np.array([scores, information])[..., None].copy(), np.zeros(1, np.int64), widths, laws, out
+    )
     return out[0]
 
 

@@ -1,10 +1,12 @@
 """The cost warm-up, which keeps a new agent from settling on never trading."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import reinforge
 from benchmarks.experiments import earnings, planted_data, walk
 from reinforge.config import setting_notices
 from reinforge.envs.factory import open_environments
@@ -26,6 +28,28 @@ def test_a_slow_edge_is_traded_after_a_falling_month_and_noise_is_not(model_type
 
     assert earned > 0.8 * optimal > 0
     assert walked("none", 110, model_type=model_type)[2] == 0
+
+
+def test_without_shrinkage_an_edge_is_traded_and_noise_only_if_the_user_asks(caplog):
+    caplog.set_level(logging.INFO)
+    rl = {"model_type": "ES", "action_space": "target", "train_cycles": 10}
+
+    earned, optimal, _ = walked("fast", 110, **rl)
+
+    assert earned > 0.5 * optimal > 0 and "stands aside" not in caplog.text
+    assert walked("none", 110, **rl)[2] == 0 and "does not beat staying flat" in caplog.text
+    for asked in {"require_edge": False}, {"best_checkpoint": "final"}:
+        assert walked("none", 110, **rl, **asked)[2] > 0
+
+
+def test_a_users_own_reward_need_not_beat_staying_flat():
+    def holding(step):
+        return abs(step.exposure)
+
+    rl = {"model_type": "ES", "action_space": "target", "train_cycles": 3}
+    config = {"train_period_days": 30, "backtest_period_days": 30, "rl_config": rl}
+
+    assert len(reinforge.walk_forward(planted_data("none", 110), config, reward=holding).trades)
 
 
 def costly_job(kind, share):

@@ -122,7 +122,8 @@ class Sizing(Reinforge):
         }
         first = weights[agent.policy.spec.layers[0] + ".weight"]
         first.reshape(len(first), 2, -1)[:, :, -2] *= 0.3
-        return replace(agent, policy=replace(agent.policy, activation="tanh", weights=weights))
+        policy = replace(agent.policy, activation="tanh", weights=weights)
+        return replace(agent, policy=policy, stands_aside=False)
 """
 
 # Prints its memory, descriptors and children after each training.

@@ -73,7 +73,9 @@ def timetabled(user, agent, by_hand):
     """`agent` has actions by coin and time, and `by_hand` lists (command, pair, value) by time."""
     user.write("freqaimodels/Timetabled.py", MODEL)
     user.configure(agent=agent, user=by_hand, force_entry_enable=True, stoploss=-0.5)
-    return user.configure(freqai={"rl_config": {"train_cycles": 1, "manual_hold_candles": 2}})
+    return user.configure(
+        freqai={"rl_config": {"train_cycles": 1, "manual_hold_candles": 2, "require_edge": False}}
+    )
 
 
 def seen(user, event):

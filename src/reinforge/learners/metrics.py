@@ -1,6 +1,6 @@
 """What a run of steps earned."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,14 +32,15 @@ class Returns:
     n_trades: int
 
     @classmethod
-    def of(cls, steps: Sequence[np.ndarray], markets: Sequence[Market]) -> "Returns":
-        """Sum each market's steps by date."""
+    def of(cls, steps: Iterable[np.ndarray], markets: Sequence[Market]) -> "Returns":
+        """Sum each market's steps by date. It keeps none of them, so they may come one by one."""
         starts = np.array([market.origin + market.first_row for market in markets])
-        starts -= starts.min()
-        total = np.zeros(max(start + len(own) for start, own in zip(starts, steps, strict=True)))
-        for start, own in zip(starts, steps, strict=True):
+        total, n_trades = np.zeros(0), 0
+        for start, own in zip(starts - starts.min(), steps, strict=True):
+            total = np.pad(total, (0, max(start + len(own) - len(total), 0)))
             total[start : start + len(own)] += own["wallet_gain"]
-        return cls(total / len(steps), sum(int(np.count_nonzero(own["entered"])) for own in steps))
+            n_trades += int(np.count_nonzero(own["entered"]))
+        return cls(total / len(markets), n_trades)
 
     @property
     def net_return(self) -> float:

@@ -14,6 +14,7 @@ from reinforge.learners.metrics import Metrics, Returns
 from reinforge.models.training_data import TrainingRequest
 from reinforge.policy.agent import Agent
 from reinforge.policy.portfolio import PortfolioPlanner
+from reinforge.policy.runners import Trajectory
 from reinforge.records.training import (
     ForecastRecord,
     Rows,
@@ -50,14 +51,17 @@ def describe_training(
         validation = Advantages.measure(agent, job, markets).metrics()
         importances = importance_for_orders(agent, markets[longest], job.seed)
     else:
+        taken = np.zeros(N_ACTIONS, np.int64)
+
+        def played(market: Market, trajectory: Trajectory) -> np.ndarray:
+            taken[:] += np.bincount(trajectory.steps["action"], minlength=N_ACTIONS)
+            if market is markets[longest]:
+                importances.update(permutation_importance(agent, market, trajectory, job.seed))
+            return trajectory.steps
+
         trajectories = evaluate(replace(agent, stands_aside=False), job, markets)
-        steps = [trajectory.steps for trajectory in trajectories]
-        taken = np.bincount(np.concatenate(steps)["action"], minlength=N_ACTIONS).tolist()
-        validation = Returns.of(steps, markets).metrics()
-        counts = dict(zip(ACTION_NAMES, taken, strict=True))
-        importances = permutation_importance(
-            agent, markets[longest], trajectories[longest], job.seed
-        )
+        validation = Returns.of(map(played, markets, trajectories), markets).metrics()
+        counts = dict(zip(ACTION_NAMES, taken.tolist(), strict=True))
     return TrainingRecord(
         pair=request.name,
         window=request.train_end,

@@ -35,6 +35,7 @@ from reinforge.settings.rl import PLANNER
 from reinforge.settings.root import Settings
 from reinforge.sim.market import Market
 from reinforge.training.evaluation import evaluate
+from reinforge.training.evidence import require_evidence
 from reinforge.training.fit import fit
 from reinforge.training.progress import ProgressBarCallback, progress_bar
 from reinforge.training.result import FitResult, TrainingHistory, load_result, save_result
@@ -143,6 +144,8 @@ class Trainer:
                 agent, tested = require_advantage(agent, chosen.job, held_back, request.name)
             elif held_back:
                 agent, tested = _require_profit(agent, chosen.job, held_back, request.name)
+            if histories:  # a learner of the user's own has none
+                agent = require_evidence(agent, chosen.job)
             record = describe_training(
                 agent, request, chosen, held_back, tested, histories, started
             )
@@ -213,7 +216,7 @@ def _require_profit(
     agent: Agent, job: Job, held_back: tuple[Market, ...], name: str
 ) -> tuple[Agent, Metrics]:
     """Return the agent standing aside unless it profits on `held_back`, and how it did there."""
-    steps = [each.steps for each in evaluate(agent, job, held_back)]
+    steps = (each.steps for each in evaluate(agent, job, held_back))
     tested = Returns.of(steps, held_back).metrics()
     if tested.net_return > 0:
         return agent, tested

@@ -267,8 +267,10 @@ def why_no_trades(record: TrainingRecord, candles: pd.DataFrame) -> str:
             )
     elif record.validation and not record.validation.n_trades:
         return "No checkpoint that traded beat staying flat in validation, so it learned to wait."
-    if record.stands_aside and record.held_back:
+    if record.stands_aside and record.held_back and record.held_back.net_return <= 0:
         return f"It stood aside, after {record.held_back.net_return:+.2%} on the held-back candles."
+    if record.stands_aside:
+        return "It stood aside, as it did not beat staying flat beyond chance in training."
     return "It met no candle that it judged worth the fees."
 
 

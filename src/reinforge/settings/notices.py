@@ -96,7 +96,7 @@ def notices(
         lines.append("cost_warmup: not for a MyRLEnv, a forecast, a portfolio or execution.")
     if rl.learns_from_returns and rl.action_space in capabilities.misses_slow_edges:
         lines.append(
-            f"{rl.model_type} misses much of a slow edge in realised returns, and trades on noise. "
+            f"{rl.model_type} misses much of a slow edge in realised returns. "
             'Take the reward "forecast", or the model_type "PPO".'
         )
     return [*lines, *_about_execution(settings)]

@@ -152,7 +152,7 @@ class RLSettings(Section):
     require_edge: bool = False
     """Hold back the last rows, and open no trade with an agent that does not profit on them. A
     forecast instead trades only while it claims an edge, as it does by default outside a portfolio;
-    `false` lets it act on weaker evidence too."""
+    `false` lets it act on weaker evidence too, and waives the test against staying flat."""
     edge_share: Annotated[Positive, Field(lt=1)] = 0.5
     """The share of the validation split that `require_edge` holds back."""
     ensemble: Annotated[Count, Field(le=64)] = 1

@@ -1,6 +1,6 @@
 """Scoring the agent on the validation split while it trains, and keeping its best weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -102,9 +102,9 @@ class MaskableEvalCallback(TrainingCallback):
             training.logger.record("eval/new_best", picture, exclude="stdout")
 
 
-def evaluate(agent: Agent, job: Job, markets: Sequence[Market]) -> list[Trajectory]:
+def evaluate(agent: Agent, job: Job, markets: Sequence[Market]) -> Iterator[Trajectory]:
     """Play each of `markets` once, through the job's `MyRLEnv` if it has one."""
-    return [
+    return (
         rollout(
             agent,
             market,
@@ -112,11 +112,11 @@ def evaluate(agent: Agent, job: Job, markets: Sequence[Market]) -> list[Trajecto
             UserEnv(job.user_env, market, job.settings, one_pass=True) if job.user_env else None,
         )
         for market in markets
-    ]
+    )
 
 
 def _validate(agent: Agent, training: Training) -> tuple[Returns, float, Sequence[np.ndarray]]:
-    """Return the returns, the reward, and each pair's steps if they are those of one pass."""
+    """Return the returns, the reward, and the first pair's steps if they are those of one pass."""
     job = training.job
     if job.settings.rl.executes:
         advantages = Advantages.measure(agent, job, job.validation)
@@ -127,9 +127,17 @@ def _validate(agent: Agent, training: Training) -> tuple[Returns, float, Sequenc
         returns = training.learner.held_out() or book_returns(agent, job)
         return returns, returns.net_return, ()
     specs = cast(EnvSpec, job.validation_spec()).by_pair()
-    episodes = [_episode(agent, *each) for each in zip(training.eval_envs, specs, strict=True)]
-    steps, rewards = zip(*episodes, strict=True)
-    return Returns.of(steps, job.validation), sum(rewards), steps
+    first: list[np.ndarray] = []
+    rewards: list[float] = []
+
+    def played(env: VecEnv, spec: EnvSpec) -> np.ndarray:
+        steps, reward = _episode(agent, env, spec)
+        rewards.append(reward)
+        if not first:
+            first.append(steps)
+        return steps
+
+    return Returns.of(map(played, training.eval_envs, specs), job.validation), sum(rewards), first
 
 
 def _rank(result: Evaluation, job: Job) -> float:
