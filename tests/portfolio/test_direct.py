@@ -5,16 +5,21 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import optuna
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import reinforge
+from reinforge.envs.book_envs import PairwiseVecEnv
 from reinforge.learners.direct.evidence import sharpe_terms, t_statistic
+from reinforge.learners.registry import budget_of
 from reinforge.parallel.stopping import Stopped
 from reinforge.policy.storage import load_agent, save_agent
 from reinforge.portfolio.limits import Limits
 from reinforge.portfolio.moment import Moment
 from reinforge.records.training import TrainingRecord
+from reinforge.search.trial import TrialJob, run_trial
+from reinforge.settings.search import SearchSettings
 from reinforge.training.books import book_returns
 from reinforge.training.callbacks import TrainingCallback
 from reinforge.training.fit import fit
@@ -149,6 +154,37 @@ def test_a_searchs_winner_trains_as_an_ensemble(tmp_path):
     values = [each.value for each in record.courses[0].evaluations]  # what the pruner is told
     assert len(values) == 16 and values[-1] != values[0]
     assert len(record.courses) == 2 and run.weights.any().any()
+
+
+def test_optuna_prunes_a_trial_that_learns_nothing_and_its_environments_close(
+    departed, monkeypatch
+):
+    job, result = departed
+    storage, interval = optuna.storages.InMemoryStorage(), budget_of(job).evaluation_interval
+    study = optuna.create_study(storage=storage, study_name="study", direction="maximize")
+    curve = {each.steps // interval * interval: each.value for each in result.history.evaluations}
+    study.add_trials([optuna.trial.create_trial(value=1.0, intermediate_values=curve)] * 3)
+    poor = job.settings.algo.model_copy(update={"learning_rate": 1e-9})
+    changes = {
+        "model_training_parameters": poor,
+        "rl_config_optuna": SearchSettings(pruner="median"),
+    }
+    settings = job.settings.model_copy(update=changes)
+    opened, closed, build = [], [], PairwiseVecEnv.__init__
+
+    def building(env, *arguments):
+        opened.append(env)
+        build(env, *arguments)
+
+    monkeypatch.setattr(PairwiseVecEnv, "__init__", building)
+    monkeypatch.setattr(PairwiseVecEnv, "close", lambda env: closed.append(env))
+
+    task = TrialJob(replace(job, settings=settings), None, "study", None, study.ask().number, True)
+    outcome = run_trial(task, storage, None)
+
+    assert outcome.state == optuna.trial.TrialState.PRUNED, outcome.cause
+    assert 0 < outcome.steps < result.history.steps
+    assert len(opened) == 2 and closed == opened[::-1]
 
 
 def test_tensorboard_shows_its_evidence(departed, tmp_path):

@@ -56,9 +56,13 @@ def walk(book, model_type, parameters=(), frames=None, folder=None, **rl):
 
 
 def job_of(book, model_type, parameters=(), **rl):
+    return with_plan(unplanned(book, model_type, parameters, **rl))
+
+
+def unplanned(book, model_type, parameters=(), **rl):
     experiment = Experiment.of(
         dataset(book), config(book, model_type, parameters, **rl), None, None
     )
     request = latest_request(experiment, "pooled", experiment.pairs)
     given = experiment.settings, experiment.user_code
-    return with_plan(prepare(request, *given).job(*given))
+    return prepare(request, *given).job(*given)

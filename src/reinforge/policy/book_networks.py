@@ -20,9 +20,10 @@ from reinforge.policy.departures import (
     network_inputs,
     revised,
 )
+from reinforge.policy.ensemble import Ensemble
 from reinforge.policy.network import NetworkPolicy
 from reinforge.policy.portfolio import PortfolioPlanner
-from reinforge.policy.protocol import Arrays, group, grouped
+from reinforge.policy.protocol import Arrays, group
 from reinforge.portfolio.costs import Costs
 from reinforge.portfolio.limits import FREE, NO_EDGE, NO_HISTORY
 from reinforge.portfolio.moment import Moment, Targets
@@ -32,7 +33,7 @@ from reinforge.sim.observations import ObservationSpec
 
 
 @dataclass(frozen=True, eq=False)
-class BookNetwork(PortfolioPlanner):
+class BookNetwork(Ensemble, PortfolioPlanner):
     """Without `weights` it trades as the Planner."""
 
     has_learner = True
@@ -45,25 +46,14 @@ class BookNetwork(PortfolioPlanner):
     def on(cls, planner: PortfolioPlanner, weights: Arrays, **design: Any) -> Self:
         return cls(planner.forecast, planner.allocator, weights, (), design)
 
-    def members(self) -> list[Self]:
-        """Return each member of the ensemble as a policy of its own."""
-        every = self.weights, *self.other_members
-        return [replace(self, weights=weights, other_members=()) for weights in every]
-
     def to_arrays(self) -> dict[str, np.ndarray]:
-        members = self.weights, *self.other_members
-        return {
-            **super().to_arrays(),
-            "design": np.array(json.dumps(self.design)),
-            "n_members": np.array(len(members)),
-            **grouped({f"member{number}": own for number, own in enumerate(members)}),
-        }
+        design = np.array(json.dumps(self.design))
+        return {**super().to_arrays(), "design": design, **self._members_to_arrays()}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        first, *others = (group(arrays, f"member{n}") for n in range(arrays["n_members"].item()))
-        own = {"other_members": tuple(others), "design": json.loads(arrays["design"].item())}
-        return replace(super().from_arrays(arrays), weights=first, **own)
+        design, members = json.loads(arrays["design"].item()), cls._members_from_arrays(arrays)
+        return replace(super().from_arrays(arrays), design=design, **members)
 
     def _row_terms(self, period: PeriodTerms, panel: Panel) -> RowTerms:
         return RowTerms.of([period], panel, self.allocator.settings.target_volatility)
@@ -93,7 +83,7 @@ class DirectPolicy(BookNetwork):
 
     @property
     def _trusted(self) -> list[Arrays]:
-        return [own for own in (self.weights, *self.other_members) if own.get("trading/trust")]
+        return [own for own in self.member_weights if own.get("trading/trust")]
 
     def _revised(self, period: PeriodTerms, panel: Panel) -> PeriodTerms:
         """An ensemble takes the mean of its members' departures."""

@@ -4,6 +4,7 @@ Training runs these functions on PyTorch's tensors and trading on NumPy's arrays
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,7 +90,8 @@ def departure(xp: Any, outputs: Array, corrections: Array) -> Array:
     It is three logs, then the returns that are acted on, and their share of the costs.
     """
     logs, returns = _bounded(xp, LOG_GAIN * outputs), corrections[..., :2]
-    uses = xp.exp(logs[..., 3:]) * xp.asarray(np.array(FIRST_USES)) * returns.any()
+    first = xp.asarray(np.array(FIRST_USES), device=outputs.device)
+    uses = xp.exp(logs[..., 3:]) * first * returns.any()
     acted_on = (uses[..., :2] * returns).sum(axis=2, keepdims=True)
     variances = logs[..., :2] + corrections[..., 2:]
     return xp.concatenate([variances, logs[..., 2:3], acted_on, uses[..., 2:]], 2)
@@ -111,7 +113,8 @@ class Revised(NamedTuple):
 
 def revised(xp: Any, terms: RowTerms, changes: Array) -> Revised:
     """Apply a `departure`. Zeros leave the Planner's weights as they are."""
-    own, aversion, year = xp.asarray, terms.risk_aversion, terms.target_volatility
+    own = partial(xp.asarray, device=changes.device)
+    aversion, year = terms.risk_aversion, terms.target_volatility
     specific = own(terms.specific) * xp.exp(changes[..., 0])
     common = own(terms.common) * xp.exp((own(terms.shares) * changes[..., 1]).sum(axis=1))
     expected, multiples = own(terms.expected), xp.exp(changes[..., 2])

@@ -3,20 +3,21 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.special import softmax
 
 from reinforge.policy.actor import MEMORY_PERIOD, Actor, NetworkSpec, Weights
-from reinforge.policy.protocol import Arrays, Choice, PairPolicy, group, grouped
+from reinforge.policy.ensemble import Ensemble
+from reinforge.policy.protocol import Arrays, Choice, PairPolicy
 from reinforge.sim.actions import NEUTRAL
 from reinforge.sim.observations import ObservationSpec
 
 
 @dataclass(frozen=True, eq=False)
-class NetworkPolicy(PairPolicy):
+class NetworkPolicy(Ensemble, PairPolicy):
     kind = "network"
 
     spec: NetworkSpec
@@ -35,25 +36,17 @@ class NetworkPolicy(PairPolicy):
     def chooser(self, layout: ObservationSpec) -> "NetworkChooser":
         return NetworkChooser(self, layout)
 
-    def members(self) -> list[Self]:
-        """Return each member of the ensemble as a policy of its own."""
-        every = self.weights, *self.other_members
-        return [replace(self, weights=weights, other_members=()) for weights in every]
-
     def to_arrays(self) -> dict[str, np.ndarray]:
-        members = self.weights, *self.other_members
         return {
             "spec": np.array(json.dumps(self.spec._asdict())),
             "activation": np.array(self.activation),
-            "n_members": np.array(len(members)),
-            **grouped({f"member{number}": own for number, own in enumerate(members)}),
+            **self._members_to_arrays(),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        first, *others = (group(arrays, f"member{n}") for n in range(arrays["n_members"].item()))
         spec = NetworkSpec.from_json(json.loads(arrays["spec"].item()))
-        return cls(spec, arrays["activation"].item(), first, tuple(others))
+        return cls(spec, arrays["activation"].item(), **cls._members_from_arrays(arrays))
 
 
 class SchedulePolicy(NetworkPolicy):
@@ -69,7 +62,7 @@ class NetworkChooser:
         self._spec = policy.spec
         self.actors = [
             Actor(weights, policy.spec, layout, policy.activation)
-            for weights in (policy.weights, *policy.other_members)
+            for weights in policy.member_weights
         ]
 
     def choose(self, observation: np.ndarray, mask: np.ndarray | None, candle: int) -> Choice:

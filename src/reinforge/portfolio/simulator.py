@@ -23,7 +23,7 @@ from reinforge.portfolio.optimiser import (
     _solve,
 )
 
-_LEAST_EQUITY = 0.1  # of that before a candle, so that a ruin leaves finite weights
+LEAST_EQUITY = 0.1  # of that before a candle, so that a ruin leaves finite weights
 
 
 class Problems(NamedTuple):
@@ -133,7 +133,7 @@ def _backward(
         own, now, pull = given[row], weights[row], pulls[0, row]
         if (row + 1) % length:  # what the next row's holdings pass back
             equity = _growth(now, returns[row])
-            through = _dot(pulls[1, row + 1], given[row + 1, HELD]) * (equity > _LEAST_EQUITY)
+            through = _dot(pulls[1, row + 1], given[row + 1, HELD]) * (equity > LEAST_EQUITY)
             for i in range(len(now)):
                 later = pulls[1, row + 1, i] * (1 + returns[row, i])
                 pull[i] += (later - through * returns[row, i]) / equity
@@ -165,4 +165,4 @@ def _backward(
 
 @exact
 def _growth(weights: np.ndarray, returns: np.ndarray) -> float:
-    return max(1 + _dot(weights, returns), _LEAST_EQUITY)
+    return max(1 + _dot(weights, returns), LEAST_EQUITY)

@@ -81,17 +81,17 @@ def _obstacle(
     settings: Settings, device: torch.device, user_env: bool, user_reward: bool, per_step: bool
 ) -> str | None:
     space = settings.rl.action_space
+    name = settings.rl.model_type + " on a portfolio" * bool(settings.rl.portfolio)
     obstacles = {
-        settings.rl.model_type: "tensor" not in learner_for(settings).capabilities.vec_envs,
+        name: "tensor" not in learner_for(settings).capabilities.vec_envs,
         f'the action space "{space}"': space not in ("discrete", "target"),
-        "a portfolio": bool(settings.rl.portfolio),
         "a MyRLEnv": user_env,
         "your reward function": user_reward,
         f'the reward "{settings.reward}"': settings.reward not in TENSOR_REWARDS,
         "a callback that sees every step": per_step,
         "on mps, which has no float64": device.type == "mps",
     }
-    return next((name for name, applies in obstacles.items() if applies), None)
+    return next((what for what, applies in obstacles.items() if applies), None)
 
 
 def _with_vec_env(settings: Settings, vec_env: str) -> Settings:

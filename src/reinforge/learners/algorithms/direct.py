@@ -53,7 +53,7 @@ class DirectRLLearner(Learner):
         {PORTFOLIO: DirectRLSettings},
         networks=("mlp",),
         policy_types=("MlpPolicy", "LinearPolicy"),
-        vec_envs=("auto", "dummy"),
+        vec_envs=("auto", "dummy", "tensor"),
         takes_user_env=False,
         needs_random_starts=True,
         rl_defaults={

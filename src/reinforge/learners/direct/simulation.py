@@ -1,5 +1,6 @@
 """A book on a panel's rows, as a function of the networks' outputs that PyTorch differentiates."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from reinforge.data.halts import is_halted
 from reinforge.data.panel import update_period
 from reinforge.envs.spec import BookRows
+from reinforge.envs.tensor.book import roll_out
 from reinforge.policy.departures import revised
 from reinforge.portfolio.costs import Costs
 from reinforge.portfolio.limits import Limits
@@ -31,7 +33,7 @@ class Played(NamedTuple):
     @property
     def entries(self) -> np.ndarray:
         """(rows,): how many trades each decision opened."""
-        weights = self.weights.detach().numpy()
+        weights = self.weights.detach().cpu().numpy()
         return ((weights * self.held <= 0) & (weights != 0)).sum(axis=1)
 
 
@@ -55,15 +57,17 @@ class BookSimulation:
         rows: np.ndarray,
         first_held: np.ndarray,
         changes: torch.Tensor | None = None,
+        in_tensors: bool = False,
     ) -> Played:
         """Trade `rows`: one episode for each row of `first_held` (episodes, pairs), in turn.
 
-        `changes` are a departure from the Planner.
+        `changes` are a departure from the Planner. `in_tensors` the book is simulated on their
+        device, and otherwise by the compiled optimiser.
         """
         terms, costs, is_routine = self.terms.take(rows), self._costs, self._is_routine[rows]
         if changes is None:
             changes = torch.zeros(1, dtype=torch.float64).expand(*terms.tradable.shape, 5)
-        own, tensor = revised(torch, terms, changes), torch.asarray
+        own, tensor = revised(torch, terms, changes), partial(torch.asarray, device=changes.device)
         aversion = own.risk_aversion[:, None]
         share = (np.where(is_routine, 1.0, OUT_OF_TURN) / terms.holding)[:, None] / aversion
         multiples = own.cost_multiples * tensor(share)
@@ -76,7 +80,7 @@ class BookSimulation:
             self._returns[rows],
             first_held,
         )
-        weights, trades = _Steps.apply(
+        weights, trades = (_tensor_steps if in_tensors else _Steps.apply)(
             own.expected / tensor(aversion),
             multiples * tensor(costs.proportional),
             multiples * tensor(costs.impact[rows]),
@@ -86,11 +90,12 @@ class BookSimulation:
         )
         sizes = trades.abs()
         paid = sizes * tensor(costs.proportional) + sizes**1.5 * tensor(costs.impact[rows + 1])
-        return Played(weights, (weights - trades).detach().numpy(), paid.sum(dim=1))
+        return Played(weights, (weights - trades).detach().cpu().numpy(), paid.sum(dim=1))
 
     def gains(self, rows: np.ndarray, played: Played, corrections: np.ndarray) -> Gains:
         """Value a book, with `corrections_of` the Planner's forecast and risk model."""
-        terms, weights, tensor = self.terms.take(rows), played.weights, torch.asarray
+        terms, weights = self.terms.take(rows), played.weights
+        tensor = partial(torch.asarray, device=weights.device)
         realised, expected = (
             (weights * tensor(returns)).sum(dim=1) - played.costs
             for returns in (
@@ -103,6 +108,15 @@ class BookSimulation:
         exposures = (weights[:, None] @ tensor(terms.loadings[terms.period]))[:, 0]
         variance = (tensor(specific) * weights**2).sum(dim=1)
         return Gains(realised, expected, variance + tensor(common) * (exposures**2).sum(dim=1))
+
+
+def _tensor_steps(*arguments: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    expected, cost, impact, specific, common, fixed = arguments
+    given: Any = (torch.asarray(own, device=expected.device) for own in fixed)
+    lower, upper, loadings, limits, returns, first_held = given
+    loadings = loadings * (common / 2).exp()[:, None, None]
+    problems = Problems(expected, cost, impact, lower, upper, specific, loadings, limits)
+    return roll_out(problems, returns, first_held)
 
 
 class _Steps(torch.autograd.Function):

@@ -50,7 +50,7 @@ class TradingNetwork(WalkingNetwork):
         squares = squares[0], squares[1] / (own.market**2).clip(1e-300)
         sharpes = self._year * np.sqrt([each.sum(axis=1).mean() for each in squares])
         uses = _FIRST_VOLATILITY / np.maximum(sharpes, 1.0) / FIRST_USES[:2]
-        self.weights["bias"].data[3:5] = torch.asarray(np.log(uses) / LOG_GAIN)
+        self.weights["bias"].data[3:5] = torch.asarray(np.log(uses) / LOG_GAIN).to(shared.inputs[0])
 
     def objective(self, n_rows: int) -> torch.Tensor:
         """The Sharpe ratio, less a penalty for straying from the Planner's volatility.
@@ -62,8 +62,10 @@ class TradingNetwork(WalkingNetwork):
         starts = self.rng.choice(seen, round(n_rows / length)) - length // 2
         starts = starts.clip(seen[0], seen[-1] + 1 - length)
         rows = (starts[:, None] + np.arange(length)).ravel()
-        gains, least = self._play(rows, self._held[starts])[1], (0.05 * target) ** 2
-        mean, variance = (gains.expected * torch.asarray(self._calm[rows])).mean(), gains.variance
+        in_tensors = self.shared.settings.rl.vec_env == "tensor"
+        gains, least = self._play(rows, self._held[starts], in_tensors)[1], (0.05 * target) ** 2
+        calm = torch.asarray(self._calm[rows], device=gains.expected.device)
+        mean, variance = (gains.expected * calm).mean(), gains.variance
         sharpe = self._year * mean / (variance := variance.mean() + least).sqrt()
         wanted = self._planned[2, rows].mean()
         if self._adds_returns:
@@ -76,7 +78,8 @@ class TradingNetwork(WalkingNetwork):
         return min(max(4 * progress - 0.4, 0.0), 0.7)
 
     def test(self, rows: np.ndarray) -> None:
-        played, gains = self._play(rows, self.records["held"])
+        # One long episode leaves a device nothing to do side by side.
+        played, gains = self._play(rows, self.records["held"], in_tensors=False)
         self.records["gains"][:, rows] = _detached(gains)
         self.records["entries"][rows] = played.entries
         self.records["held"] = played.weights[-1:].numpy().copy()
@@ -100,10 +103,12 @@ class TradingNetwork(WalkingNetwork):
         entries = trusted * self.records["entries"].sum() + (1 - trusted) * self._entries
         return Returns(gains, round(entries))
 
-    def _play(self, rows: np.ndarray, held: np.ndarray) -> tuple[Played, Gains]:
+    def _play(self, rows: np.ndarray, held: np.ndarray, in_tensors: bool) -> tuple[Played, Gains]:
         simulation, corrections = self.shared.simulation, self._corrections[rows]
-        changes = departure(torch, self.outputs(rows).cpu().double(), torch.asarray(corrections))
-        played = simulation.play(rows, held, changes)
+        outputs = self.outputs(rows)
+        outputs = (outputs if in_tensors else outputs.cpu()).double()
+        changes = departure(torch, outputs, torch.asarray(corrections, device=outputs.device))
+        played = simulation.play(rows, held, changes, in_tensors)
         return played, simulation.gains(rows, played, corrections)
 
 
