@@ -74,7 +74,9 @@ def infer_ticks(frame: pd.DataFrame, default: float = 0.0) -> np.ndarray:
     prices = frame[PRICES].to_numpy(dtype=np.float64)
     prices = np.where(np.isfinite(prices) & (prices > 0), prices, 1.0)
     decimals = _SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(prices)).astype(np.int64)
-    digits = np.rint(prices * np.longdouble(10) ** decimals).astype(np.int64)
+    fewest = decimals.min(initial=0)
+    powers = np.longdouble(10) ** np.arange(fewest, decimals.max(initial=0) + 1)  # each is slow
+    digits = np.rint(prices * powers[decimals - fewest]).astype(np.int64)
     for zeros in (8, 4, 2, 1):
         is_round = digits % 10**zeros == 0
         digits, decimals = (

@@ -33,6 +33,7 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "backtest_loop",
         "handle_left_open",
         "_check_adjust_trade_for_candle",
+        "_position_stacking",
         "_run_funding_fees",
         "validate_row",
         "_set_strategy",
@@ -102,12 +103,22 @@ def check_freqtrade() -> None:
             f"freqtrade {freqtrade.__version__} lacks {', '.join(missing)}, which Reinforge needs. "
             f"Upgrade Reinforge, or install freqtrade {tested}."
         )
-    if ".".join(freqtrade.__version__.split(".")[:2]) not in TESTED_VERSIONS:
+    if not is_tested_version():
         logger.warning(
             "Reinforge is tested with freqtrade %s, and this is %s. Compare a backtest with a "
             "replay before you trade.",
             *(tested, freqtrade.__version__),
         )
+
+
+def is_tested_version() -> bool:
+    return ".".join(freqtrade.__version__.split(".")[:2]) in TESTED_VERSIONS
+
+
+def is_stock(strategy: IStrategy, method: str) -> bool:
+    """Whether it is freqtrade's or ours. By name, since hyperopt's workers get copies."""
+    owner = getattr(getattr(strategy, method), "__qualname__", "").removesuffix(f".{method}")
+    return owner in ("IStrategy", "ReinforgeStrategyBase")
 
 
 def find_caller(cls: type[_Caller]) -> _Caller | None:
@@ -132,11 +143,20 @@ def is_forced() -> bool:
 @contextmanager
 def wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
     """Within the block, one object's method is `wrapper`, which is first given the original."""
-    vars(owner)[name] = partial(wrapper, getattr(owner, name))
+    with replaced(owner, name, partial(wrapper, getattr(owner, name))):
+        yield
+
+
+@contextmanager
+def replaced(owner: object, name: str, value: Any) -> Iterator[None]:
+    """Within the block, one object's attribute has this value."""
+    before = {name: vars(owner)[name]} if name in vars(owner) else {}
+    vars(owner)[name] = value
     try:
         yield
     finally:
         del vars(owner)[name]
+        vars(owner).update(before)
 
 
 def _has(cls: type, name: str) -> bool:

@@ -23,6 +23,7 @@ from reinforge.freqai.backtest.follower import PairFollower, PairPredictions
 from reinforge.freqai.backtest.halts import halting, halts_in_book
 from reinforge.freqai.backtest.loop import following
 from reinforge.freqai.backtest.record import describe_backtest, save_backtest
+from reinforge.freqai.backtest.simulated import SimulatedPositions
 from reinforge.freqai.errors import as_freqtrade_errors
 from reinforge.freqai.inputs.feature_check import check_features
 from reinforge.freqai.inputs.frames import (
@@ -149,7 +150,9 @@ class Backtest:
             result = walk_pair(self._walk, source.data, models, self._predict, self._action_orders)
         paper = {} if adapter.settings.rl.edge_alarm == "off" else result.paper_days()
         known = adapter.settings, adapter.orders, adapter.user_env(pair)
-        return PairPredictions(source, result.windows, *known, paper, result.account.halted)
+        halted, accounts = result.account.halted, result.account.accounts
+        simulated = None if adapter.settings.rl.executes else SimulatedPositions(accounts)
+        return PairPredictions(source, result.windows, *known, paper, halted, (), simulated)
 
     def _walk_book(self, models: list[WindowModel]) -> dict[str, PairPredictions]:
         """Walk all pairs at once, in the simulator. Return each one's part."""

@@ -11,6 +11,7 @@ from freqtrade.optimize.backtesting import CLOSE_IDX, DATE_IDX, LONG_IDX, OPEN_I
 from freqtrade.persistence import LocalTrade
 
 from reinforge.freqai.backtest.book_follower import BookFollower, LegFollower
+from reinforge.freqai.backtest.quiet import skipping_quiet_candles
 from reinforge.freqai.internals import wrapped
 from reinforge.freqai.strategy.base import has_our_base
 from reinforge.freqai.strategy.holdings import funding_once
@@ -54,14 +55,18 @@ def trading_book(backtesting: Backtesting, legs: Mapping[str, LegFollower]) -> I
         last_rows[pair] = row
         return row[:LONG_IDX] + follower().signals(pair)
 
+    def is_ordered(trade: LocalTrade) -> bool:
+        return trade.pair in follower().orders.targets
+
     def adjust(original: Any, trade: LocalTrade, *others: Any) -> LocalTrade:
-        return original(trade, *others) if trade.pair in follower().orders.targets else trade
+        return original(trade, *others) if is_ordered(trade) else trade
 
     with ExitStack() as stack:
         stack.enter_context(wrapped(backtesting, "_time_pair_generator_det", begin_candle))
         stack.enter_context(wrapped(backtesting, "validate_row", read_row))
         stack.enter_context(wrapped(backtesting, "_check_adjust_trade_for_candle", adjust))
         stack.enter_context(wrapped(backtesting.exchange, "calculate_funding_fees", funding_once))
+        stack.enter_context(skipping_quiet_candles(backtesting, is_ordered))
         yield
 
 

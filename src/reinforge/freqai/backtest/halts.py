@@ -15,6 +15,7 @@ from reinforge.data.halts import around_redenominations
 from reinforge.data.pair import PairData
 from reinforge.errors import DataError
 from reinforge.freqai.backtest.follower import PairPredictions
+from reinforge.freqai.internals import wrapped
 from reinforge.walkforward.walk import WalkForward, WindowModel, traded_rows
 
 
@@ -29,11 +30,11 @@ def halting(
     if not any(opens.values()):
         yield
         return
-    original, seconds = backtesting.backtest_loop, backtesting.timeframe_secs
+    seconds = backtesting.timeframe_secs
     # The candle of `now`, which lies within it if there is a detail timeframe.
     offset = min(min(own) for own in opens.values() if own) % seconds
 
-    def trade_candle(row: tuple, pair: str, now: datetime, *others: Any) -> Any:
+    def trade_candle(original: Any, row: tuple, pair: str, now: datetime, *others: Any) -> Any:
         moment = int(now.timestamp())
         if moment - (moment - offset) % seconds not in opens.get(pair, ()):
             return original(row, pair, now, *others)
@@ -44,11 +45,8 @@ def halting(
             backtesting.wallets.update()
         return None
 
-    vars(backtesting)["backtest_loop"] = trade_candle
-    try:
+    with wrapped(backtesting, "backtest_loop", trade_candle):
         yield
-    finally:
-        del vars(backtesting)["backtest_loop"]
 
 
 def halts_in_book(

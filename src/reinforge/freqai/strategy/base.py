@@ -240,12 +240,15 @@ class ReinforgeStrategyBase(IStrategy):
         self._stakes.of(trade)
         type(self).order_filled(self, trade=trade, **arguments)
 
-    def _stake_change(self, trade: Trade) -> float | None:
+    def _stake_change(
+        self, trade: LocalTrade, latest: tuple[float, float] | None = None
+    ) -> float | None:
+        """`latest` is `_wanted_exposure`, if the caller knows it."""
         stake = self._stakes.of(trade)
         if self._rl.executes:
             part = self._slices.get(trade.pair)
             return part.adjustment(trade, stake) if part else None
-        exposure, close = self._wanted_exposure(trade.pair)
+        exposure, close = latest or self._wanted_exposure(trade.pair)
         wanted = -exposure if trade.is_short else exposure
         change = wanted * stake - trade.stake_amount
         # A smaller change is the exchange's rounding. Closing is left to the exit signal.

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from freqtrade.persistence import Order, Trade
+from freqtrade.persistence import LocalTrade, Order
 
 FORCED_ENTRY = "force_entry"  # freqtrade's tag for a trade that the user has opened
 
@@ -31,7 +31,7 @@ class Slice(NamedTuple):
         )
         return [*map(int, flags), self.enter_tag, self.exit_tag]
 
-    def adjustment(self, trade: Trade, stake: float) -> float | None:
+    def adjustment(self, trade: LocalTrade, stake: float) -> float | None:
         """Return the stake to add or to take off. freqtrade asks many times in a candle."""
         side = -1 if trade.is_short else 1
         if min(side * self.held, side * self.wanted) <= 0 or trade.has_open_orders:
@@ -46,7 +46,7 @@ class Slice(NamedTuple):
         return change if planned and change / (planned * stake) > 0.5 else None
 
 
-def orders_since(trade: Trade, moment: float) -> list[Order]:
+def orders_since(trade: LocalTrade, moment: float) -> list[Order]:
     """Return the orders placed from that timestamp on, without the stops."""
     return [
         order

@@ -1,0 +1,137 @@
+"""Sparing the backtester the candles on which nothing can happen to a pair.
+
+It values an open trade in decimal strings on each candle, which is most of its time. Here floats
+show that no rule is within reach. Any doubt, and any callback of the user's, leaves the candle to
+freqtrade. The conditions follow its `backtest_loop` and `should_exit`, so they apply only to the
+versions that they were tested with.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from freqtrade.enums import TradingMode
+from freqtrade.optimize.backtesting import (
+    DATE_IDX,
+    ELONG_IDX,
+    ESHORT_IDX,
+    HIGH_IDX,
+    LONG_IDX,
+    LOW_IDX,
+    SHORT_IDX,
+    Backtesting,
+)
+from freqtrade.persistence import LocalTrade
+from freqtrade.strategy import IStrategy
+
+from reinforge.data.candles import timestamps
+from reinforge.freqai.internals import is_stock, is_tested_version, wrapped
+
+_EXIT_METHODS = (
+    "should_exit",
+    "custom_exit",
+    "custom_sell",
+    "ft_stoploss_adjust",
+    "ft_stoploss_reached",
+    "min_roi_reached",
+    "min_roi_reached_entry",
+)
+_PROFIT_MARGIN = 1e-6  # freqtrade rounds a profit ratio to 1e-8
+_PRICE_MARGIN = 1e-9
+
+
+@contextmanager
+def skipping_quiet_candles(
+    backtesting: Backtesting, may_adjust: Callable[[LocalTrade], bool]
+) -> Iterator[None]:
+    """`may_adjust` says whether `adjust_trade_position` could have anything to say at present."""
+    strategy = backtesting.strategy
+    is_known = is_tested_version() and backtesting.trading_mode != TradingMode.MARGIN
+    if not (is_known and all(is_stock(strategy, name) for name in _EXIT_METHODS)):
+        yield
+        return
+    funding = _Funding(backtesting) if backtesting.trading_mode == TradingMode.FUTURES else None
+    resting: dict[str, LocalTrade] = {}  # no order of theirs is open
+
+    def trade_candle(
+        original: Any, row: tuple, pair: str, now: datetime, direction: Any, can_enter: bool
+    ) -> Any:
+        trades = LocalTrade.bt_trades_open_pp[pair]
+        if not trades and direction is None:
+            return None
+        if len(trades) == 1 and not (direction and backtesting._position_stacking):
+            trade = trades[0]
+            was_resting = resting.get(pair) is trade
+            is_resting = was_resting or (trade.amount > 0 and not trade.has_open_orders)
+            if is_resting and not (strategy.position_adjustment_enable and may_adjust(trade)):
+                if funding:
+                    funding.charge(trade, now, is_current=was_resting)
+                if _is_out_of_reach(strategy, trade, row):
+                    trade.adjust_min_max_rates(row[HIGH_IDX], row[LOW_IDX])
+                    resting[pair] = trade
+                    return None
+        resting.pop(pair, None)
+        return original(row, pair, now, direction, can_enter)
+
+    with wrapped(backtesting, "backtest_loop", trade_candle):
+        yield
+
+
+class _Funding:
+    """freqtrade adds up a trade's funding every hour, but the sum changes only with a payment."""
+
+    def __init__(self, backtesting: Backtesting) -> None:
+        self._backtesting = backtesting
+        self._payments = {
+            pair: [*(timestamps(frame["date"]).tolist() if len(frame) else ()), math.inf]
+            for pair, frame in backtesting.futures_data.items()
+        }
+        self._due: dict[str, float] = {}  # the timestamp up to which each pair's sum holds
+
+    def charge(self, trade: LocalTrade, now: datetime, is_current: bool) -> None:
+        """Unless it `is_current`, the trade may have had an order since the last call."""
+        moment, pair = now.timestamp(), trade.pair
+        if not is_current:
+            self._due[pair] = -math.inf
+        if moment >= self._due[pair] and moment % self._backtesting.funding_fee_timeframe_secs == 0:
+            self._backtesting._run_funding_fees(trade, now)
+            self._due[pair] = self._payments[pair][bisect_right(self._payments[pair], moment)]
+
+
+def _is_out_of_reach(strategy: IStrategy, trade: LocalTrade, row: tuple) -> bool:
+    """Whether the candle surely neither closes the trade nor moves its stop."""
+    if strategy.use_custom_stoploss or strategy.use_custom_roi:
+        return False
+    stop, liquidation = trade.stop_loss, trade.liquidation_price
+    if trade.is_short:
+        side, best, worst = -1, row[LOW_IDX], row[HIGH_IDX]
+        is_signalled = row[ESHORT_IDX] and not row[SHORT_IDX]
+    else:
+        side, best, worst = 1, row[HIGH_IDX], row[LOW_IDX]
+        is_signalled = row[ELONG_IDX] and not row[LONG_IDX]
+    if is_signalled or not (stop and best and worst and side * (worst - stop) > 0):
+        return False
+    if liquidation and side * (worst - liquidation) <= 0:
+        return False
+    if not (strategy.minimal_roi or strategy.trailing_stop):
+        return True
+
+    # An upper bound of the profit ratio at the candle's best price.
+    value = trade.amount * best * (1 - side * trade.fee_close) + side * (trade.funding_fees or 0.0)
+    profit = side * (value / trade.open_trade_value - 1) * trade.leverage + _PROFIT_MARGIN
+    if strategy.minimal_roi:
+        minutes = (row[DATE_IDX].timestamp() - trade.open_date_utc.timestamp()) // 60
+        rung = max((start for start in strategy.minimal_roi if start <= minutes), default=None)
+        if rung is not None and profit > strategy.minimal_roi[rung]:
+            return False
+    offset = strategy.trailing_stop_positive_offset
+    if not strategy.trailing_stop or (strategy.trailing_only_offset_is_reached and profit < offset):
+        return True
+    distance = abs(strategy.stoploss)
+    if strategy.trailing_stop_positive is not None and profit > offset:
+        distance = min(distance, abs(strategy.trailing_stop_positive))
+    trailed = best * (1 - side * distance / trade.leverage)
+    return side * (stop - trailed) > _PRICE_MARGIN * stop
