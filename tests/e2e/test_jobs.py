@@ -38,4 +38,5 @@ def test_two_jobs_lose_no_finished_window_to_a_kill_and_make_one_jobs_trades(
     pd.testing.assert_frame_equal(two.trades, one.trades)
     assert len(children) >= 2 and len(one.trades) > 20
     assert 0 < len(two.trained) == len(one.trained) - n_kept
+    assert two.log.count("features are read") == 3 and "features are read" not in one.log
     assert two.log.count("Skipped") == one.log.count("Skipped") == 1

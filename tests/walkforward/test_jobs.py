@@ -28,7 +28,11 @@ def trades(data, n_jobs, folder=None, rl_config=None, **freqai):
 
 
 def workers():
-    return [child for child in psutil.Process().children() if "spawn_main" in str(child.cmdline())]
+    return [child for child in psutil.Process().children() if _is_worker(child)]
+
+
+def _is_worker(child):
+    return "spawn_main" in str(child.cmdline()) or child.cmdline() == psutil.Process().cmdline()
 
 
 @pytest.mark.parametrize(

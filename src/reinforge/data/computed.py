@@ -11,7 +11,7 @@ from reinforge.data.candles import PRICES, RAW_PRICES
 from reinforge.data.cuts import TILTED_CANDLES, Cut, tilted
 from reinforge.data.features import feature_columns, feature_values
 from reinforge.data.frames import clean_frame
-from reinforge.data.lookahead import Findings, LookaheadCheck
+from reinforge.data.lookahead import Findings, LookaheadCheck, PairFindings, compare_cuts, screen
 from reinforge.data.pair import PairData
 from reinforge.data.signals import SIGNALS
 from reinforge.errors import DataError
@@ -29,17 +29,18 @@ def compute_features(
             "and returns it with its features."
         )
     computed = {}
-    for pair in frames:
+    for index, pair in enumerate(frames):
         computed[pair] = frame = clean_frame(_apply(function, frames, pair), pair)
         closes = frame["close"].to_numpy(dtype=np.float64)
-        check.check(pair, _table(frame), closes, partial(_table_at, function, frames, pair))
+        compute = partial(_table_at, function, frames, pair)
+        check.add(pair, compare_cuts(_table(frame), closes, compute, 0, index))
     return computed
 
 
 def screened(check: LookaheadCheck, pairs: Sequence[PairData], is_given: bool) -> Findings:
     """Return all findings. Some of the columns came finished if it `is_given`."""
     for data in pairs:
-        check.screen(data.pair, data.frame, _table(data.frame))
+        check.add(data.pair, screen(PairFindings(), data.frame, _table(data.frame)))
     return check.findings._replace(given_features=is_given)
 
 

@@ -93,13 +93,18 @@ def suspect_blocks(values: np.ndarray, closes: np.ndarray) -> Iterator[tuple[int
     """Yield the first row of a block and a column that there foretells much more than elsewhere."""
     if (count := (len(values) - 1) // BLOCK) < 2 or not values.size:
         return
-    moves = np.sign(np.diff(closes))
+    moves = np.sign(np.diff(closes))[: count * BLOCK].reshape(count, BLOCK).astype(np.float32)
     scores = np.zeros((count, values.shape[1]))
-    for index in range(count):
-        rows = slice(index * BLOCK, (index + 1) * BLOCK)
-        block = np.nan_to_num(values[rows], posinf=0, neginf=0)
-        signs = np.sign(block - np.median(block[::8], axis=0))
-        scores[index] = moves[rows] @ signs / np.sqrt(np.maximum(np.abs(signs).sum(axis=0), 1))
+    for index, column in enumerate(values.T):
+        blocks = column[: count * BLOCK].reshape(count, BLOCK)
+        if not np.isfinite(blocks).all():
+            blocks = np.where(np.isfinite(blocks), blocks, 0.0)
+        sample = np.sort(blocks[:, ::8])
+        medians = (sample[:, BLOCK // 16 - 1, None] + sample[:, BLOCK // 16, None]) / 2
+        signs = (blocks > medians).view(np.int8) - (blocks < medians).view(np.int8)
+        signs = signs.astype(np.float32)
+        counts = np.einsum("ij,ij->i", signs, signs).astype(np.float64)
+        scores[:, index] = np.einsum("ij,ij->i", signs, moves) / np.sqrt(counts.clip(1))
     excess = np.abs(scores - np.median(scores, axis=0))
     for _ in range(_MOST_AIMED):
         index, column = divmod(int(excess.argmax()), excess.shape[1])

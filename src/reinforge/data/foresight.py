@@ -6,12 +6,15 @@ the first span, the last, and those where a column foretells more than elsewhere
 """
 
 from collections.abc import Iterator
+from functools import cache, lru_cache
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+from scipy.sparse import csc_array
 from scipy.special import ndtri
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from reinforge.data.cuts import BLOCK, suspect_blocks
 from reinforge.data.halts import market_returns
@@ -37,7 +40,7 @@ def foresight(candles: pd.DataFrame, values: np.ndarray) -> np.ndarray:
     volumes = pd.to_numeric(candles.get("volume", pd.Series(0, candles.index)), errors="coerce")
     found = np.full(values.shape[1], SOUND)
     closes = candles["close"].to_numpy(np.float64)
-    with threadpool_limits(1):  # more only wait for each other on matrices this small
+    with _thread_pools().limit(limits=1):  # more only wait for each other on matrices this small
         for rows in _spans(values, closes):
             if np.count_nonzero(returns[rows]) >= _FEWEST_MOVES:
                 span = np.where(np.isfinite(values[rows]), values[rows], np.nan)
@@ -63,7 +66,7 @@ def _grades(values: np.ndarray, returns: np.ndarray, volumes: np.ndarray) -> Ite
     n_rows, n_columns = values.shape
     moves, known = _scores(returns[:, None])[:, 0], _known(returns, volumes)
     # A later price, and the far end of a later window, show only in a column's changes.
-    views = _scores(np.hstack([values, np.diff(values, axis=0, prepend=np.nan)]))
+    views = _scores(np.vstack([values.T, np.diff(values.T, prepend=np.nan)]).T)
     own = _unexplained(views, known)
 
     # Each later return less what those before it tell, so that their shares add up.
@@ -72,8 +75,10 @@ def _grades(values: np.ndarray, returns: np.ndarray, volumes: np.ndarray) -> Ite
     products = later.T @ own
     scores = np.abs(products) / (np.sqrt((later**2).T @ own**2) + _TINY)
     # A flag cannot correlate fully with anything continuous.
-    normal = ndtri((np.arange(n_rows) + 0.5) / n_rows) / np.sqrt(n_rows)
-    ceilings = normal @ np.sort(views, axis=0) / (np.linalg.norm(views, axis=0) + _TINY)
+    normal = _normal_quantiles(n_rows)[::2] / np.sqrt(n_rows)
+    ceilings = (
+        normal @ np.sort(views, axis=0) / (np.sqrt(np.einsum("ij,ij->j", views, views)) + _TINY)
+    )
     shares = (products / (ceilings + _TINY)) ** 2 * (scores > _COUNTED)
     is_clear = scores > _SIGNIFICANT
     is_leaking = is_clear.any(axis=0) & (shares.sum(axis=0) > _LEAKING_SHARE)
@@ -83,42 +88,74 @@ def _grades(values: np.ndarray, returns: np.ndarray, volumes: np.ndarray) -> Ite
     )
 
     yield LEAKING * (_far_correlations(own[:, n_columns:], moves) ** 2 > _LEAKING_SHARE)
-    prices = pd.Series(np.log1p(np.nan_to_num(returns)).cumsum())
+    prices, levels = np.log1p(np.nan_to_num(returns)).cumsum(), own[:, :n_columns].copy(order="C")
     for horizon in _HORIZONS:
         if n_rows >= 64 * max(horizon, 3):
-            quantiles = np.ceil((prices.shift(-horizon) - prices).rank(pct=True) * _BINS).to_numpy()
-            members = (quantiles == np.arange(1, _BINS + 1)[:, None]).astype(np.float64)
-            sums, counts = members @ own[:, :n_columns], np.maximum(members.sum(axis=1), 1)
+            ranks = pd.Series(prices[horizon:] - prices[:-horizon]).rank(pct=True).to_numpy()
+            bins = np.ceil(ranks * _BINS).astype(np.int64) - 1
+            members = csc_array(
+                (np.ones(len(bins)), bins, np.arange(len(bins) + 1)), (_BINS, len(bins))
+            )
+            sums, counts = members @ levels[:-horizon], np.bincount(bins, minlength=_BINS).clip(1)
             yield LEAKING * ((1 / counts) @ sums**2 > _LEAKING_SHAPE)
 
 
 def _scores(values: np.ndarray) -> np.ndarray:
     """Return each column's normal scores, with a mean of 0, and 0 where it has no value."""
-    table = pd.DataFrame(values)
-    scores = ndtri((table.rank() - 0.5) / table.count().clip(lower=1))
-    return (scores - scores.mean()).fillna(0.0).to_numpy()
+    scores = np.zeros(values.shape[::-1])
+    for own, column in zip(scores, np.ascontiguousarray(values.T), strict=True):
+        is_known = column == column
+        count = np.count_nonzero(is_known)
+        # NaN would take NumPy's sort off its fast path.
+        order = np.flatnonzero(is_known)[column[is_known].argsort()]
+        ordered, table = column[order], _normal_quantiles(count)
+        starts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
+        if len(starts) + 1 >= count:
+            own[order] = table[::2]
+        else:  # ties share their mean rank
+            edges = np.concatenate([[0], starts, [count]])
+            shared = np.repeat(table[edges[:-1] + edges[1:] - 1], edges[1:] - edges[:-1])
+            own[order] = shared - shared.mean()
+    return scores.T
+
+
+@lru_cache(maxsize=256)
+def _normal_quantiles(count: int) -> np.ndarray:
+    """Return the normal score of each whole and half rank among `count` values."""
+    return ndtri(np.arange(1, 2 * count) / (2 * count))
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()  # which searches all loaded libraries
 
 
 def _known(returns: np.ndarray, volumes: np.ndarray) -> np.ndarray:
     """Return an orthonormal basis, (rows, vectors), of what the candles show at each close."""
-    prices = pd.Series(np.log1p(np.nan_to_num(returns)).cumsum())
-    past = [prices - prices.shift(lag, fill_value=0.0) for lag in _PAST if 8 * lag < len(prices)]
-    sizes = [pd.Series(each).shift(lag) for each in (abs(returns), volumes) for lag in range(3)]
-    columns = np.c_[np.ones(len(prices)), _scores(np.column_stack([*past, *sizes]))]
+    prices = np.log1p(np.nan_to_num(returns)).cumsum()
+    past = [prices - _lagged(prices, lag, 0.0) for lag in _PAST if 8 * lag < len(prices)]
+    sizes = [_lagged(each, lag, np.nan) for each in (abs(returns), volumes) for lag in range(3)]
+    columns = np.c_[np.ones(len(prices)), _scores(np.array([*past, *sizes]).T)]
     vectors, lengths, _ = np.linalg.svd(columns, full_matrices=False)
     return vectors[:, lengths > 1e-6 * lengths[0]]
 
 
+def _lagged(values: np.ndarray, lag: int, fill: float) -> np.ndarray:
+    return np.concatenate([np.full(lag, fill), values[: len(values) - lag]])
+
+
 def _unexplained(columns: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return what `known` leaves of each column, as a unit vector unless it is next to none."""
-    left = columns - known @ (known.T @ columns)
-    squares = np.maximum((left**2).sum(axis=0), _FLOOR * (columns**2).sum(axis=0))
-    return left / (np.sqrt(squares) + _TINY)
+    parts, whole = columns.T @ known, np.einsum("ij,ij->j", columns, columns)
+    squares = np.maximum(whole - (parts**2).sum(axis=1), _FLOOR * whole)
+    left = columns.T - parts @ known.T
+    left /= np.sqrt(squares)[:, None] + _TINY
+    return left.T
 
 
 def _far_correlations(changes: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """Return each unit vector's highest correlation with one return beyond the near ones."""
-    size = 2 * len(moves)
-    spectrum = np.fft.rfft(moves / (np.linalg.norm(moves) + _TINY), size)[:, None]
-    products = np.fft.irfft(np.conj(np.fft.rfft(changes, size, axis=0)) * spectrum, size, axis=0)
-    return np.abs(products[_NEAR : len(moves) // 2]).max(axis=0, initial=0)
+    size = fft.next_fast_len(3 * len(moves) // 2 + 1, real=True)  # no wanted lag wraps round
+    unit = (moves / (np.linalg.norm(moves) + _TINY)).astype(np.float32)
+    spectra = np.conj(fft.rfft(changes.T.astype(np.float32), size)) * fft.rfft(unit, size)
+    return np.abs(fft.irfft(spectra, size)[:, _NEAR : len(moves) // 2]).max(axis=1, initial=0)

@@ -36,72 +36,96 @@ class Findings(NamedTuple):
     cautions: list[str] = []
 
 
+class PairFindings(NamedTuple):
+    """One pair's findings, as plain data. The first four are names of columns."""
+
+    leaks: Sequence[str] = ()
+    random: Sequence[str] = ()
+    leaking: Sequence[str] = ()  # by `foresight`
+    doubtful: Sequence[str] = ()
+    errors: Sequence[Sequence[str]] = ()  # the type and message of each
+    warnings: Sequence[str] = ()
+
+    def with_error(self, error: Exception) -> "PairFindings":
+        return self._replace(errors=[*self.errors, (type(error).__name__, str(error))])
+
+
+def compare_cuts(
+    whole: pd.DataFrame, closes: np.ndarray, compute: Compute, first: int, pair_index: int
+) -> PairFindings:
+    """Compare `whole` with what `compute` makes of fewer candles.
+
+    Its rows before `first` are not traded, so a computation need not work on so few. Each
+    `pair_index` has other cuts.
+    """
+    tolerance, reference, found = _tolerance(whole), None, PairFindings()
+    leaks, random = set[str](), set[str]()
+    for cut in choose_cuts(whole, closes, first, pair_index):
+        try:
+            known = compute(cut)
+            changed = _differing(known, whole, cut.last, tolerance) - leaks - random
+            if changed:
+                # `whole` may have been made from other candles than these computations.
+                reference = compute(Cut(whole.index[-1])) if reference is None else reference
+                random |= _differing(compute(cut), known, cut.last, tolerance)
+                leaks |= changed & _differing(known, reference, cut.last, tolerance) - random
+        except Exception as error:  # the check must not cost a run its result
+            found = found.with_error(error)
+    return found._replace(
+        leaks=[name for name in whole if name in leaks],
+        random=[name for name in whole if name in random],
+    )
+
+
+def screen(found: PairFindings, candles: pd.DataFrame, table: pd.DataFrame) -> PairFindings:
+    """Add what no cut can show: a leak in finished columns, or in data from elsewhere."""
+    columns = pd.Index([name for name in table if name not in RAW_PRICES])
+    grades = foresight(candles, table[columns].to_numpy(dtype=np.float64))
+    return found._replace(
+        leaking=columns[grades == LEAKING].tolist(), doubtful=columns[grades == DOUBTFUL].tolist()
+    )
+
+
 class LookaheadCheck:
-    """Checks one pair after another, and warns of each finding once."""
+    """Gathers the findings of one pair after another, and warns of each once."""
 
     def __init__(self) -> None:
         self.findings = Findings()
-        self._n_pairs = 0
+        self.n_pairs = 0  # that its user has compared
         self._reported: dict[str, set[str]] = defaultdict(set)  # by the kind of finding
 
-    def check(
-        self, pair: str, whole: pd.DataFrame, closes: np.ndarray, compute: Compute, first: int = 0
-    ) -> list[str]:
-        """Compare `whole` with what `compute` makes of fewer candles. Return the unsound columns.
-
-        Its rows before `first` are not traded, so a computation need not work on so few.
-        """
-        self._n_pairs += 1
-        tolerance, reference = _tolerance(whole), None
-        leaks, random = set[str](), set[str]()
-        for cut in choose_cuts(whole, closes, first, self._n_pairs - 1):
-            try:
-                known = compute(cut)
-                changed = _differing(known, whole, cut.last, tolerance) - leaks - random
-                if changed:
-                    # `whole` may have been made from other candles than these computations.
-                    reference = compute(Cut(whole.index[-1])) if reference is None else reference
-                    random |= _differing(compute(cut), known, cut.last, tolerance)
-                    leaks |= changed & _differing(known, reference, cut.last, tolerance) - random
-            except Exception as error:  # the check must not cost a run its result
-                self.give_up(pair, error)
-
-        if names := self._new(pair, [name for name in whole if name in leaks], "leak"):
+    def add(self, pair: str, found: PairFindings) -> None:
+        for kind, message in found.errors:
+            if kind not in self._reported["error"]:
+                self._reported["error"].add(kind)
+                self._bar(
+                    f"The features could not be checked: on fewer candles of {pair}, your code "
+                    f"raises {kind}: {message.rstrip('.')}. Make it work on them: a bot has fewer "
+                    "too."
+                )
+        if names := self._new(pair, found.leaks, "leak"):
             logger.warning("These features see the future: %s. %s", listed(names), _CURE)
             self.findings = self.findings._replace(leaks=[*self.findings.leaks, *names])
-        if names := self._new(pair, [name for name in whole if name in random], "random"):
+        if names := self._new(pair, found.random, "random"):
             self._bar(
                 f"These features are random, so they cannot be checked and a bot would get other "
                 f"values: {listed(names)}. Seed them by the date."
             )
-        return [*leaks, *random]
-
-    def screen(self, pair: str, candles: pd.DataFrame, table: pd.DataFrame) -> None:
-        """Look for what no cut can show: a leak in finished columns, or in data from elsewhere."""
-        columns = [name for name in table if name not in RAW_PRICES]
-        grades = foresight(candles, table[columns].to_numpy(dtype=np.float64))
-        graded = pd.Index(columns)
-        if names := self._new(pair, graded[grades == LEAKING].tolist(), "leaking"):
+        if names := self._new(pair, found.leaking, "leaking"):
             self._bar(
                 f"These features tell more of the next candles than a real one could: "
                 f"{listed(names)}. Look for a negative shift or a centred window, and for data "
                 "that was not yet known at the candle's close."
             )
-        if names := self._new(pair, graded[grades == DOUBTFUL].tolist(), "doubtful"):
+        if names := self._new(pair, found.doubtful, "doubtful"):
             caution = (
                 f"These features foretell the next candles far better than real ones do: "
                 f"{listed(names)}. Make sure that their data was known at the candle's close."
             )
             logger.warning(caution)
             self.findings = self.findings._replace(cautions=[*self.findings.cautions, caution])
-
-    def give_up(self, pair: str, error: Exception) -> None:
-        if (kind := type(error).__name__) not in self._reported["error"]:
-            self._reported["error"].add(kind)
-            self._bar(
-                f"The features could not be checked: on fewer candles of {pair}, your code raises "
-                f"{kind}: {str(error).rstrip('.')}. Make it work on them: a bot has fewer too."
-            )
+        for warning in found.warnings:
+            logger.warning(warning)
 
     def _bar(self, reason: str) -> None:
         logger.warning(reason)
@@ -145,6 +169,6 @@ def _differing(
     return {
         name
         for name, own, other in zip(names, ours.T, true.T, strict=True)
-        if not np.array_equal(own, other, equal_nan=True)
+        if not np.array_equal(own.view(np.int64), other.view(np.int64))  # which is quick
         and not np.allclose(own, other, ROUNDING, tolerance[name], equal_nan=True)
     }

@@ -1,5 +1,6 @@
 """One pair's candles, features and rules."""
 
+import mmap
 import tempfile
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,9 +10,8 @@ import pandas as pd
 
 from reinforge.data.candles import PRICES, date_of, read_candles, timestamps
 from reinforge.data.features import feature_columns
+from reinforge.data.frame_files import LARGE_BYTES
 from reinforge.sim.market import Rules
-
-_LARGE_BYTES = 16e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class PairData:
         names = [
             name for name in feature_columns(self.frame) if self.frame[name].dtype == "float64"
         ]
-        if 8 * len(names) * len(self.frame) < _LARGE_BYTES:
+        if 8 * len(names) * len(self.frame) < LARGE_BYTES or _is_mapped(self.frame[names[0]]):
             return self
         with tempfile.TemporaryFile() as file:
             # Written, and only then mapped, so that a full disk is an error and not a crash.
@@ -72,3 +72,10 @@ class PairData:
         mapped = pd.DataFrame(values.T, self.frame.index, names, copy=False)
         frame = pd.concat([self.frame.drop(columns=names).copy(), mapped], axis=1)
         return replace(self, frame=frame[self.frame.columns])
+
+
+def _is_mapped(column: pd.Series) -> bool:
+    owner: object = column.to_numpy()
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return isinstance(owner, mmap.mmap)

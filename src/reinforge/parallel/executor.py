@@ -8,6 +8,7 @@ from typing import Any
 
 from reinforge.errors import ReinforgeError
 from reinforge.io.pickling import pack
+from reinforge.parallel.forks import can_fork, forked_pool
 from reinforge.parallel.process import start_worker
 
 
@@ -19,6 +20,7 @@ class Workers:
         self._opened = ExitStack()
         self._executor: Executor | None = None
         self._client: Any = None
+        self._prefers_forks = False
         self._deaths: tuple[type[BaseException], ...] = (BrokenExecutor,)
 
     @property
@@ -31,6 +33,13 @@ class Workers:
             self._started()
             return max(len(self._client.nthreads()), 1)
         return self._n_jobs or 1
+
+    def prefer_forks(self) -> None:
+        """Let workers that start from now on skip their imports, where that is safe.
+
+        Only for tasks that compute on one thread of the CPU, and start no processes.
+        """
+        self._prefers_forks = True
 
     def submit(self, function: Callable[[bytes], Any], task: object) -> Future[Any]:
         """Call `function` on a worker with the pickled `task`, which may hold a user's classes."""
@@ -55,6 +64,8 @@ class Workers:
         return self._executor
 
     def _pool(self, module: str) -> Executor:
+        if self._prefers_forks and can_fork():
+            return self._opened.enter_context(forked_pool(self.capacity()))
         context = multiprocessing.get_context("spawn")
         theirs, ours = context.Pipe(duplex=False)
         pool = ProcessPoolExecutor(self._n_jobs, context, start_worker, (theirs, module))

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection, wait
 
 
 def start_worker(lifeline: Connection, module: str) -> None:
-    _end_with(lifeline)
+    end_with(lifeline)
     # Modules are never garbage, and searching them for it would take a fifth of the import.
     gc.disable()
     import_module(module)
@@ -17,7 +17,7 @@ def start_worker(lifeline: Connection, module: str) -> None:
     gc.enable()
 
 
-def _end_with(lifeline: Connection) -> None:
+def end_with(lifeline: Connection) -> None:
     """The process ends the moment that its parent lets go of the other end, or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple
 
+import torch
 from rich.console import Console
 
 from reinforge.learners.job import Job
@@ -71,6 +72,8 @@ def train_in_parallel(
     and so meets and reports the failure as it would with one job.
     """
     workers, running = trainer.workers, dict[Future, _Running]()
+    if trainer.settings.rl.cpu_count == 1 and not torch.cuda.is_available():
+        workers.prefer_forks()
     shared_root = None if trainer.settings.search.dask_scheduler else root
 
     def submit(sequence: TrainingSequence, previous: TrainedModel | None = None) -> None:

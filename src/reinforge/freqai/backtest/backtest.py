@@ -25,6 +25,7 @@ from reinforge.freqai.backtest.loop import following
 from reinforge.freqai.backtest.record import describe_backtest, save_backtest
 from reinforge.freqai.backtest.simulated import SimulatedPositions
 from reinforge.freqai.errors import as_freqtrade_errors
+from reinforge.freqai.features.kept import KeptFeatures
 from reinforge.freqai.inputs.feature_check import check_features
 from reinforge.freqai.inputs.frames import (
     OHLCV,
@@ -41,6 +42,7 @@ from reinforge.freqai.subclass.adapter import Adapter
 from reinforge.io.files import locked, pair_slug
 from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.training_data import TrainingData, TrainingRequest
+from reinforge.parallel.forks import run_in_forks
 from reinforge.records.run import RunInfo
 from reinforge.trading.inference import CONFIDENCE, INSIGHTS, PredictionRequest
 from reinforge.trading.trader import Period
@@ -80,7 +82,7 @@ class Backtest:
         self._action_orders = None if adapter.settings.rl.sized else adapter.orders
         self._kitchens: dict[str, FreqaiDataKitchen] = {}
         self._sources: dict[str, StrategyData | None] = {}  # None for a pair with unusable data
-        self._check = LookaheadCheck()
+        self._check, self._features = LookaheadCheck(), KeptFeatures(self._strategy)
         self._has_begun = False
         self._pool: list[WindowModel] | None = None
         self._legs: dict[str, PairPredictions] = {}  # of a portfolio, until each pair's turn
@@ -114,6 +116,7 @@ class Backtest:
         with closing(self._adapter.trainer):
             if not self._has_begun:
                 self._has_begun = True
+                self._read_ahead(pair, frame)
                 self._read(pair, frame)
                 self._train_ahead()
                 self._pool = self._train_pool() if self._adapter.settings.rl.pooled else None
@@ -122,6 +125,8 @@ class Backtest:
             source = self._read(pair, frame)
             plan = source and self._plan(source)
         del self._sources[pair]
+        if pair == self._strategy.dp.current_whitelist()[-1]:  # hyperopt never comes to `_run`
+            self._features.trim()
 
         if source and plan and (windows := plan.windows):
             dk.full_df = pd.concat([window.predictions for window in windows], ignore_index=True)
@@ -181,12 +186,31 @@ class Backtest:
             return self._sources[pair]
         self._sources[pair] = None
         try:
-            self._sources[pair] = read_backtest_pair(self._adapter, self._kitchen(pair), passed)
+            self._sources[pair] = self._computed(pair, passed)
         except DataError as error:
             self._walk.fail(pair, None, error)
         if self._info and (source := self._sources[pair]):
-            check_features(self._strategy, source.data, check=self._check)
+            check_features(self._strategy, source.data, None, self._check, self._features.findings)
         return self._sources[pair]
+
+    def _computed(self, pair: str, passed: pd.DataFrame | None) -> StrategyData:
+        return read_backtest_pair(self._adapter, self._kitchen(pair), passed, self._features)
+
+    def _read_ahead(self, first: str, passed: pd.DataFrame) -> None:
+        """With `n_jobs`, have copies of this process compute, check and keep all features."""
+        settings, whitelist = self._adapter.settings, self._strategy.dp.current_whitelist()
+        if settings.rl.n_jobs == 1 or not self._features.would_keep(first, passed):
+            return
+        # In the order in which `_read` meets them, since a pair's place decides its check's cuts.
+        others = pool_members(whitelist, settings) if settings.rl.pooled else sorted(whitelist)
+        pairs = list(dict.fromkeys([first, *others, *whitelist]))
+
+        def keep(index: int) -> None:
+            data = self._computed(pairs[index], None if index else passed).data
+            if self._info:
+                self._features.findings(data, index)
+
+        run_in_forks(keep, len(pairs), settings.rl.n_jobs)
 
     def _train_ahead(self) -> None:
         """With `n_jobs`, train and store every pair's windows before the walk comes to them."""
@@ -296,6 +320,7 @@ class Backtest:
                 for pair, follower in followers.items():
                     save_chart_columns(folder, self._returned[pair], follower)
                 save_backtest(self._adapter, info, candles, first_rows, followers)
+        self._features.trim()
         self._plans.clear()
         self._returned.clear()
         return result
@@ -313,7 +338,10 @@ class Backtest:
 
 
 def read_backtest_pair(
-    adapter: Adapter, dk: FreqaiDataKitchen, passed: pd.DataFrame | None = None
+    adapter: Adapter,
+    dk: FreqaiDataKitchen,
+    passed: pd.DataFrame | None = None,
+    kept: KeptFeatures | None = None,
 ) -> StrategyData:
     """Read the kitchen's pair from the data folder, unless the strategy has `passed` its frame."""
     strategy = adapter.strategy
@@ -324,7 +352,10 @@ def read_backtest_pair(
         )
 
     def features_of(frame: pd.DataFrame) -> pd.DataFrame:
-        return add_features(dk, strategy, prediction_dataframe=frame if passed is None else passed)
+        frame = frame if passed is None else passed
+        if kept:
+            return kept.features(dk, frame)
+        return add_features(dk, strategy, prediction_dataframe=frame)
 
     return read_pair(strategy, adapter.settings, len(adapter.orders), dk.pair, candles, features_of)
 

@@ -1,18 +1,22 @@
 """Finding what in a strategy sees the future, and what a bot would compute differently."""
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 from freqtrade.strategy import IStrategy
 
 from reinforge.data.features import feature_columns, feature_values, listed, pooled_features
-from reinforge.data.lookahead import ROUNDING, LookaheadCheck, finite_sample
+from reinforge.data.lookahead import (
+    ROUNDING,
+    LookaheadCheck,
+    PairFindings,
+    compare_cuts,
+    finite_sample,
+    screen,
+)
 from reinforge.data.pair import PairData
 from reinforge.freqai.inputs.past_only import PastOnly
-
-logger = logging.getLogger(__name__)
 
 _FEWEST_ROWS = 64
 # A feature's error on a short history, in its deviations. See `_unsettled`.
@@ -27,34 +31,53 @@ def check_features(
     data: PairData,
     n_sent: int | None = None,
     check: LookaheadCheck | None = None,
+    find: Callable[[PairData, int], PairFindings] | None = None,
 ) -> None:
     """Warn of what is found on this pair, and add it to the `check` of the pairs before.
 
-    A bot is sent `n_sent` candles: by default, as many as by this exchange.
+    A bot is sent `n_sent` candles: by default, as many as by this exchange. `find` stands in for
+    `examine`.
     """
-    check, names = check or LookaheadCheck(), feature_columns(data.frame)
     if len(data.frame) <= data.first_traded_row and len(data.frame) < _FEWEST_ROWS:
         return  # it neither trades nor trains
-    is_first = not check.findings.features
-    if is_first:
-        check.findings = check.findings._replace(features=pooled_features({data.pair: names}, ()))
+    check = check or LookaheadCheck()
+    if not (index := check.n_pairs):
+        names = pooled_features({data.pair: feature_columns(data.frame)}, ())
+        check.findings = check.findings._replace(features=names)
+    check.n_pairs += 1
+    check.add(data.pair, find(data, index) if find else examine(strategy, data, index, n_sent))
+
+
+def examine(strategy: IStrategy, data: PairData, index: int, n_sent: int | None) -> PairFindings:
+    """Return the findings on the pair that is checked after `index` others."""
+    found = PairFindings()
     try:
         past = PastOnly(strategy, data)
         closes, first = data.candles["close"], data.first_traded_row
-        unsound = check.check(data.pair, past.whole, closes, past.at, first)
-        sound = past.whole[[name for name in names if name not in unsound]]
-        check.screen(data.pair, data.frame, sound)
-        if is_first:
-            _check_short_history(sound, past.features_from, n_sent or _sent_to_a_bot(strategy))
+        found = compare_cuts(past.whole, closes, past.at, first, index)
+        unsound = {*found.leaks, *found.random}
+        sound = past.whole[[name for name in feature_columns(data.frame) if name not in unsound]]
+        found = screen(found, data.frame, sound)
+        n_sent = n_sent or sent_to_a_bot(strategy)
+        for names, fault, cure in (
+            () if index else _short_history(sound, past.features_from, n_sent)
+        ):
+            if names:
+                warning = f"These features {fault}: {listed(names)}. {cure}"
+                found = found._replace(warnings=[*found.warnings, warning])
     except Exception as error:  # the check must not cost a backtest its result
-        check.give_up(data.pair, error)
+        return found.with_error(error)
+    return found
 
 
-def _check_short_history(whole: pd.DataFrame, compute: Compute, n_sent: int) -> None:
+def _short_history(
+    whole: pd.DataFrame, compute: Compute, n_sent: int
+) -> Iterator[tuple[list[str], str, str]]:
+    """Yield features that a bot's few candles would spoil, with the fault and its cure."""
     if len(whole) <= n_sent:  # a bot has all that this backtest has
         return
     short = compute(n_sent)
-    _warn(
+    yield (
         _backfilled(short, whole),
         "fill their first candles from later ones (a backfill)",
         "That is harmless only within startup_candle_count. Leave those candles empty.",
@@ -65,10 +88,10 @@ def _check_short_history(whole: pd.DataFrame, compute: Compute, n_sent: int) -> 
         if remaining and (count := int(round(factor * n_sent, -2))) < len(whole):
             still = _unsettled(compute(count), whole[remaining], _CURED_BELOW)
             cured = [name for name in remaining if name not in still]
-            _warn(cured, fault, f"Set startup_candle_count to {count}.")
+            yield cured, fault, f"Set startup_candle_count to {count}."
             remaining, tried = still, count
     cure = f"No startup_candle_count up to {tried} cures that. Give each a fixed look-back."
-    _warn(remaining, fault, cure)
+    yield remaining, fault, cure
 
 
 def _unsettled(short: pd.DataFrame, whole: pd.DataFrame, share: float) -> list[str]:
@@ -106,14 +129,9 @@ def _deviations(frame: pd.DataFrame) -> pd.Series:
     return sample.std() + ROUNDING * sample.abs().mean()
 
 
-def _sent_to_a_bot(strategy: IStrategy) -> int:
+def sent_to_a_bot(strategy: IStrategy) -> int:
     """Return how many candles it gets: whole pages, less the open candle."""
     exchange, config = strategy.dp._exchange, strategy.config
     assert exchange is not None
     page = exchange.ohlcv_candle_limit(strategy.timeframe, config["candle_type_def"])
     return page * (config["startup_candle_count"] // page + 1) - 1
-
-
-def _warn(names: Sequence[str], fault: str, cure: str) -> None:
-    if names:
-        logger.warning("These features %s: %s. %s", fault, listed(names), cure)

@@ -145,6 +145,16 @@ class PastOnly:
         return signals
 
 
+def last_features(
+    strategy: IStrategy, dk: FreqaiDataKitchen, passed: pd.DataFrame, count: int
+) -> pd.DataFrame:
+    """Return the features of the last `count` rows that are `passed` to FreqAI, from no more."""
+    past = copy.copy(strategy)
+    past.dp = _PastProvider(past.dp, past.timeframe, Cut(passed["date"].iloc[-1]), count)
+    rows = passed.tail(count).reset_index(drop=True)
+    return add_features(dk, twin_of(past), prediction_dataframe=rows)
+
+
 def _table(frame: pd.DataFrame, signals: dict[str, np.ndarray]) -> pd.DataFrame:
     names = feature_columns(frame)
     table = pd.DataFrame(feature_values(frame, names), frame["date"], names, copy=False)

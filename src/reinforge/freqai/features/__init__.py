@@ -1,0 +1,1 @@
+"""A backtest's features, kept between runs by the fingerprint of what makes them."""
