@@ -56,6 +56,8 @@ from reinforge.walkforward.windows import Window
 
 logger = logging.getLogger(__name__)
 
+_TICK_COLUMNS = [f"{name}_count" for name in ("open", "high", "low", "close", "max")]
+
 
 class Backtest:
     def __init__(
@@ -352,7 +354,10 @@ def read_backtest_pair(
         )
 
     def features_of(frame: pd.DataFrame) -> pd.DataFrame:
-        frame = frame if passed is None else passed
+        if passed is not None:  # less what the backtester has left in it, which no bot has
+            frame = passed.drop(
+                columns=[x for x in _TICK_COLUMNS if x in passed and x not in frame]
+            )
         if kept:
             return kept.features(dk, frame)
         return add_features(dk, strategy, prediction_dataframe=frame)

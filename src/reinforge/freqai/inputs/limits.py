@@ -8,6 +8,7 @@ from freqtrade.exchange import Exchange, market_is_active
 
 _VAST_PRICE = 1e15  # at which the limit on an order's amount outweighs that on its cost
 _PRICE_MOVE = 1.05  # between a close and the order
+_ENDED = ("SETTLING", "DELIVERED", "CLOSE")  # in Binance's words. ccxt has only "not active"
 
 
 class LeastOrders:
@@ -48,6 +49,12 @@ def _limits(exchange: Exchange, pair: str) -> tuple[float, float, float]:
 def is_trading(exchange: Exchange, pair: str) -> bool:
     """Whether the pair is neither delisted nor halted."""
     return pair in exchange.markets and market_is_active(exchange.markets[pair])
+
+
+def is_settled(exchange: Exchange, pair: str) -> bool:
+    """Whether a contract has ended for good. A halted one has not."""
+    market = exchange.markets.get(pair)
+    return market is None or (market.get("info") or {}).get("status") in _ENDED
 
 
 def is_large_enough(exchange: Exchange, pair: str, amount: float, price: float) -> bool:

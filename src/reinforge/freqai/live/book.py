@@ -31,7 +31,7 @@ from reinforge.data.features import columns_for
 from reinforge.data.halts import undecided_limit
 from reinforge.data.pair import PairData
 from reinforge.errors import ReinforgeError, SettingsError
-from reinforge.freqai.inputs.limits import is_trading
+from reinforge.freqai.inputs.limits import is_settled, is_trading
 from reinforge.freqai.internals import find_caller
 from reinforge.freqai.live.readiness import PairReadiness
 from reinforge.freqai.strategy.base import ReinforgeStrategyBase
@@ -265,8 +265,11 @@ class LiveBook:
         config, pair = self._strategy.config, trade.pair
         if is_trading(self._bot.exchange, pair):
             return False
-        if not config["dry_run"] and config["trading_mode"] == TradingMode.FUTURES:
-            return not self._bot.wallets.get_owned(pair, trade.safe_base_currency)
+        if config["trading_mode"] == TradingMode.FUTURES:
+            if not config["dry_run"]:
+                return not self._bot.wallets.get_owned(pair, trade.safe_base_currency)
+            if is_settled(self._bot.exchange, pair):
+                return True
         dates = self._strategy.dp.ohlcv(pair, self._strategy.timeframe, copy=False).get("date", ())
         oldest = like.frame["date"].iloc[-min(undecided_limit(like.rules), len(like.frame))]
         return not len(dates) or dates.iloc[-1] < oldest
