@@ -6,8 +6,13 @@ import pytest
 
 import reinforge
 from reinforge import Dataset, Model
-from reinforge.models import updating
+from reinforge.learners import forecasting
+from reinforge.models import training_data, updating
+from reinforge.models.store import ModelFiles
 from reinforge.walkforward.pair_walk import walk_pair
+from reinforge.walkforward.simulated_run import simulate
+from reinforge.walkforward.walk import WalkForward
+from reinforge.walkforward.windows import plan_windows
 from tests.support.learning import (
     FREQAI,
     PAIRS,
@@ -169,3 +174,56 @@ def test_the_run_keeps_each_weight_through_time_and_its_report_draws_it(stored, 
     assert (table["error"] > 0).all() and table["date"].min() == date(60)
     page = run.report(tmp_path / "page.html").read_text()
     assert 'id="belief"' in page and 'id="signal-weights"' in page
+
+
+def retrained_and_renewed(root, frames, rl):
+    """Weekly windows, with a training for each, and as usual."""
+    for trains_each in (True, False):
+        core = core_of(root / str(trains_each), frames, rl, backtest_period_days=7)
+        windows = plan_windows(core.settings, day(60), day(88))
+        walk = WalkForward(core.settings, core.root, core.recipe, windows, core.train)
+        walk.has_own_training = trains_each
+        models = list(walk.models("pooled", core.pairs))
+        run = simulate(walk, core.pairs, {"pooled": models}, wallet=1.0)
+        table = pd.concat(own.predictions for each in run.windows.values() for own in each)
+        yield core, models, table
+
+
+@pytest.mark.parametrize("kind", ["pool", "portfolio"])
+def test_a_renewed_planner_trades_as_a_retrained_one(frames, tmp_path, kind):
+    (_, _, expected), (core, models, table) = retrained_and_renewed(tmp_path, frames, KINDS[kind])
+
+    pd.testing.assert_frame_equal(table, expected, atol=1e-5)
+    assert table["&-action"].nunique() > 2
+    # The pair that is listed on day 75 calls for a training.
+    assert [request.train_end for request in core.trained] == [day(60), day(81)]
+    assert [record.is_renewed for *_, record in models] == [False, True, True, False]
+    stored = ModelFiles(core.root, "pooled", day(74)).load()
+    assert stored.updated * 3600 == day(74) and stored.volatilities == models[2].model.volatilities
+
+
+@pytest.mark.parametrize("later", [1e3, 0.0], ids=["clipped", "no longer constant"])
+def test_a_planner_trains_again_once_a_feature_outgrows_its_scaling(frames, tmp_path, later):
+    given = {pair: frames[pair].copy() for pair in (BTC, ETH)}
+    for frame in given.values():
+        noise = np.random.default_rng(0).standard_normal(len(frame))
+        frame["%-level"] = np.where(frame["date"] < date(69), noise * bool(later), later + noise)
+    core = core_of(tmp_path, given, backtest_period_days=7)
+
+    walked(core, 60, 80)
+
+    assert [request.train_end for request in core.trained] == [day(60), day(74)]
+
+
+def test_a_pool_that_is_scaled_as_it_is_read_trains_the_same(frames, monkeypatch):
+    def trained():
+        model = reinforge.train(dataset(frames), {"rl_config": RL})
+        return model._models["pooled"].state()
+
+    whole = trained()
+    monkeypatch.setattr(training_data, "_MOST_VALUES", 0)
+    monkeypatch.setattr(forecasting, "stretch_candles", lambda *_: 100)
+
+    for name, values in trained().items():
+        if values.dtype.kind == "f":
+            np.testing.assert_allclose(values, whole[name], 1e-3, 1e-3, err_msg=name)
