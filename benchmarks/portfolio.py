@@ -1,7 +1,7 @@
 """The portfolio's Planner on generated markets, in walk forwards of the API.
 
 python -m benchmarks.portfolio RESULTS.jsonl [--markets ...] [--seeds ...] [--law pairs=8 ...]
-    [--portfolio max_net=0 ...] [--window-days 360]
+    [--portfolio max_net=0 ...] [--window-days 360] [--frozen]
 
 Each walk's result is added to the file, and one that is there already is not run again.
 """
@@ -9,13 +9,17 @@ Each walk's result is added to the file, and one that is there already is not ru
 import argparse
 import itertools
 import json
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 
 import reinforge
 from benchmarks.portfolio_markets import MARKETS
+from reinforge.forecast import OnlineForecast
+from reinforge.policy.portfolio import PortfolioPlanner
 
 GRACE_DAYS = 120  # after an edge ends, before its fees count
 # The limits seldom bind, and none does for the optimum.
@@ -45,9 +49,26 @@ def score(book, weights, target):
     return result | {"fees": fees.mean() * market.candles_in(365)}
 
 
-def measure(name, seed, law, changes, window_days):
+@contextmanager
+def frozen_forecast():
+    """Each window keeps the forecast that its own training ended with. Risk is still followed."""
+    partial_fit = OnlineForecast.partial_fit
+    with (
+        mock.patch("reinforge.walkforward.walk.windows_per_training", return_value=1),
+        mock.patch.object(PortfolioPlanner, "continued_from", lambda self, earlier: self),
+        mock.patch.object(
+            OnlineForecast,
+            "partial_fit",
+            lambda self, panel: self if len(self.tracker.pairs) else partial_fit(self, panel),
+        ),
+    ):
+        yield
+
+
+def measure(name, seed, law, changes, window_days, frozen):
     book, portfolio = replace(MARKETS[name], **law).generate(seed), PORTFOLIO | changes
-    run = walk(book, portfolio, window_days)
+    with frozen_forecast() if frozen else nullcontext():
+        run = walk(book, portfolio, window_days)
     orders = len(run.fills) / book.market.pairs / book.market.trade_days
     weights = book.decided(run.weights)
     return score(book, weights, portfolio["target_volatility"]) | {"orders": orders}
@@ -78,9 +99,10 @@ def main():
     parser.add_argument("--law", nargs="+", default=[], help="fields of PortfolioMarket")
     parser.add_argument("--portfolio", nargs="+", default=[], help="keys of rl_config.portfolio")
     parser.add_argument("--window-days", type=int, default=90)
+    parser.add_argument("--frozen", action="store_true", help="without the forecast's updates")
     options = parser.parse_args()
     variant = {"law": assignments(options.law), "changes": assignments(options.portfolio)}
-    variant["window_days"] = options.window_days
+    variant |= {"window_days": options.window_days, "frozen": options.frozen}
     options.results.touch()
     rows = [json.loads(line) for line in options.results.read_text().splitlines()]
     rows = [row for row in rows if row["variant"] == variant]

@@ -24,9 +24,9 @@ from reinforge.settings.forecast import ForecastSettings
 
 _PLAIN = ("feature_names", "minutes", "horizons", "significance", "interactions", "is_strict")
 WHOLE, MARKET, RELATIVE = "return", "market", "relative"
-# For each unit of `significance`, the prior odds of an edge. They are higher where a book is cheap
-# to hold and evidence is scarce, as for the market, and where only a claim trades.
-_PRIOR_ODDS = {WHOLE: 33.0, MARKET: 60.0, RELATIVE: 18.0}
+# For each unit of `significance`, the prior odds of an edge. They are highest for the market, where
+# a book is cheap to hold and evidence is scarce.
+_PRIOR_ODDS = {WHOLE: 33.0, MARKET: 60.0, RELATIVE: 40.0}
 # A claim needs a Bayes factor of this over `significance`. Ville's inequality would ask for 1 to
 # watch for ever, and a year has a part of that risk: see `benchmarks.fair`.
 _CLAIM = 0.4
