@@ -26,7 +26,7 @@ from reinforge.config import load_settings
 from reinforge.data.generated import PlantedMarket
 from reinforge.data.panel import LOOKBACK, update_period
 from reinforge.models.recipe import Recipe
-from reinforge.walkforward.walk import WalkForward
+from reinforge.models.updating import updated_until
 
 START = pd.Timestamp("2020-12-01", tz="UTC")
 POOL = {"model_type": "Planner", "pool_pairs": True, "progress_bar": False}
@@ -50,7 +50,8 @@ def timed(call):
     return wrapper
 
 
-walk.WalkForward._followed = timed(walk.WalkForward._followed)
+walk.updated_until = timed(walk.updated_until)
+walk.WalkForward._continued = timed(walk.WalkForward._continued)
 walk._recorded = timed(walk._recorded)
 
 
@@ -64,16 +65,15 @@ def walk(days):
     candles = (PlantedMarket().candles(START, days * 24, seed, 60) for seed in range(len(PAIRS)))
     frames = {pair: own.join(features(own, 64)) for pair, own in zip(PAIRS, candles, strict=True)}
     data, spent = reinforge.Dataset.from_frames(frames, FEE), []
-    followed = WalkForward._followed
 
     def timed(*args):
         started = time.process_time()
-        result = followed(*args)
+        result = updated_until(*args)
         spent.append(time.process_time() - started)
         return result
 
     started = time.process_time()
-    with mock.patch.object(WalkForward, "_followed", timed):
+    with mock.patch("reinforge.walkforward.walk.updated_until", timed):
         reinforge.walk_forward(data, PERIODS | {"rl_config": POOL})
     return time.process_time() - started, sum(spent)
 

@@ -187,3 +187,30 @@ def test_a_large_wallet_trades_less_for_its_impact():
         for equity in (1.0, 1e6)
     )
     assert 0 < large < 0.7 * small
+
+
+def test_a_delisted_pair_changes_no_weight_by_staying_in_the_panel():
+    """A bot's panel has only the pairs that trade at present."""
+    whole = panel_of(drawn("common"))
+    whole = whole.take(0, (whole.origin + 1000) // 24 * 24 - whole.origin + 20)
+    ends, first = whole.n_rows - 15, whole.n_rows - 18
+    allocator = fitted(whole)
+    candles, listed = whole.candles.copy(), whole.listed.copy()
+    candles["close"][ends - 1, 0] *= 0.7  # a crash, which would count as the market's turbulence
+    candles["close"][ends:, 0], candles["usable"][ends:, 0], listed[ends:, 0] = np.nan, False, False
+    panel = replace(whole, candles=candles, listed=listed)
+    others = {name: getattr(panel, name)[:, 1:] for name in ("candles", "listed", "features")}
+    bots = replace(panel, pairs=panel.pairs[1:], rules=panel.rules[1:], **others)
+
+    def market_only(own):
+        return lambda start, stop, discounts: (
+            np.full((stop - start, len(discounts)), 1e-3),
+            np.zeros((stop - start, len(own.pairs), len(discounts))),
+        )
+
+    prepare = allocator.period_terms(panel, market_only(panel))
+    ours, theirs = prepare(ends), allocator.period_terms(bots, market_only(bots))(ends)
+
+    assert prepare(first).rows == range(first, ends) and theirs.expected.all()
+    np.testing.assert_allclose(ours.expected[:, 1:], theirs.expected, rtol=1e-9)
+    np.testing.assert_allclose(ours.specific[:, 1:], theirs.specific, rtol=1e-9)

@@ -75,22 +75,28 @@ class Allocator:
         return replace(self, path=self.path[-1 if since is None else self._place(since) :])
 
     def estimates(self, panel: Panel, row: int) -> tuple[Estimates, int]:
-        """Return those that decide `row`, and the row from which their funding rates go on."""
+        """Return those that decide `row`, and the row from which their funding rates go on.
+
+        They know only the pairs that are listed on that row, since a bot's panel has no others.
+        """
         place = self._place(panel.origin + row)
         own = self.path[place]
-        own = own if panel.pairs == self.pairs else own.for_pairs(self._index(panel.pairs))
+        if panel.pairs != self.pairs or not panel.listed[row].all():
+            own = own.for_pairs(np.where(panel.listed[row], self._index(panel.pairs), -1))
         begins = self.updated - (len(self.path) - 1 - place) * self.period - panel.origin
         if begins > row:  # before the path, its rates are still to come
             own, begins = own._replace(rates=np.zeros_like(own.rates)), 0
         return own, max(begins, row - LOOKBACK, 0)
 
     def period_terms(self, panel: Panel, forecast: Forecast) -> Callable[[int], PeriodTerms]:
-        """Return what gives the terms of `panel` from a row up to the end of its period."""
+        """Return what gives the terms of `panel` from a row to the next period or listing."""
         rows = Rows(panel, forecast, len(panel.pairs), self.cost_multiple)
 
         def prepare(row: int) -> PeriodTerms:
             own, since = self.estimates(panel, row)
             stop = min(row + self.period - (panel.origin + row) % self.period, panel.n_rows)
+            is_other = (panel.listed[row:stop] != panel.listed[row]).any(axis=1)
+            stop = row + int(is_other.argmax()) if is_other.any() else stop
             expected, following = rows.expected(own, since, row, stop, np.array([own.holding, 1.0]))
             scales, usual = rows.turbulence(own, row, stop), own.covariance
             return PeriodTerms(
