@@ -27,8 +27,8 @@ def _widest_gap(data: PairData) -> tuple[str, bool] | None:
     if data.funding_dates is None:
         return None
     first, last = data.frame["date"].iloc[[0, -1]]
-    known = data.funding_dates[data.funding_dates.between(first, last)].tolist()
-    edges = pd.Series([first, *known, last])
+    known = data.funding_dates[data.funding_dates.between(first, last)]
+    edges = pd.concat([pd.Series([first]), known, pd.Series([last])], ignore_index=True)
     if (gaps := edges.diff()).max() <= _LONGEST_INTERVAL:
         return None
     widest = int(gaps.argmax())
@@ -38,4 +38,4 @@ def _widest_gap(data: PairData) -> tuple[str, bool] | None:
         f"--pairs {data.pair} --timerange {first:%Y%m%d}- --prepend`, or set "
         "futures_funding_rate for a time when the exchange has none."
     )
-    return message, bool(known)
+    return message, not known.empty

@@ -8,7 +8,7 @@ others. The factor form is positive definite for any number of pairs.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg.lapack import dsyevr
 
 from reinforge.compiled import vectorised
 from reinforge.data.halts import is_halted
@@ -232,12 +232,16 @@ def _factors(correlations: np.ndarray, communality: np.ndarray, candles: float) 
     """
     count = len(correlations)
     edge = (1 + np.sqrt(count / candles)) ** 2
-    largest = max(count - MOST_FACTORS, 0), count - 1
+    first = max(count - MOST_FACTORS, 0) + 1  # of the ascending eigenvalues, counted from 1
     for _ in range(_ROUNDS):
         scales = np.sqrt(1 - communality)
-        values, vectors = eigh(
-            correlations / np.outer(scales, scales), subset_by_index=largest, check_finite=False
+        # `scipy.linalg.eigh` calls this, after checks that take longer for a few pairs.
+        values, vectors, found, _, failed = dsyevr(
+            correlations / np.outer(scales, scales), range="I", il=first, iu=count, lower=True
         )
+        if failed:
+            raise np.linalg.LinAlgError(f"The correlations have no eigenvalues: code {failed}")
+        values, vectors = values[:found], vectors[:, :found]
         loadings = (scales[:, None] * vectors * np.sqrt(np.maximum(values - edge, 0.0)))[:, ::-1]
         explained = (loadings**2).sum(axis=1)
         communality = np.minimum(explained, 1 - _LEAST_UNIQUENESS)
