@@ -118,6 +118,9 @@ def test_only_weights_that_have_met_the_real_costs_are_evaluated(rl, shares):
         ({"model_type": "ES", "action_space": "target"}, "ES misses much of a slow edge"),
         ({"model_type": "ES", "reward": "forecast"}, None),
         ({"model_type": "A2C"}, None),
+        ({"model_type": "SAC", "portfolio": True, "reward": "forecast"}, "SAC learns a portfolio"),
+        ({"model_type": "TD3", "portfolio": True}, "TD3 learns a portfolio poorly"),
+        ({"model_type": "PPO", "portfolio": True}, None),
         ({"reward": "forecast", "cost_warmup": 0.2}, "cost_warmup: not for"),
     ],
 )

@@ -18,6 +18,9 @@ from reinforge.portfolio.moment import Targets
 from reinforge.portfolio.rebalancing import Rebalancer
 
 _RUIN = 0.01  # of the first equity, at which an episode is lost
+# A learner that looks less far ahead is still paid a trade's later gains. With its own discount, it
+# would be paid mostly for the risk that it already holds, and would run to the limits.
+_LEAST_SHAPING_DISCOUNT = 0.98
 
 
 class BookVecEnv(WholeBatchVecEnv):
@@ -153,13 +156,13 @@ class PairwiseVecEnv(WholeBatchVecEnv):
     """Books as SB3 trains on them: each pair is an environment, so one network serves all.
 
     An action moves the pair's weight. Its reward is the book's, less the other pairs' own parts.
-    Potential-based shaping pays a trade's later gains at once, and keeps the best policy.
+    Potential-based shaping pays a trade's later gains at once.
     """
 
     def __init__(self, spec: EnvSpec, n_books: int) -> None:
         self.books, self.render_mode = BookVecEnv(spec, n_books), None
         self._n_pairs, self._shape = len(spec.markets), spec.layout.shape
-        self._gamma = spec.settings.algo.gamma
+        self._gamma = max(spec.settings.algo.gamma, _LEAST_SHAPING_DISCOUNT)
         bound = float(np.finfo(np.float32).max)
         observed = spaces.Box(-bound, bound, self._shape, np.float32)
         actions = spaces.Box(-1.0, 1.0, (1,), np.float32)

@@ -20,7 +20,7 @@ class Capabilities:
     rl_defaults: Mapping[str, Any] = field(default_factory=dict)  # its own, for `rl_config`
     # More of those, for where it learns from realised returns.
     rl_defaults_on_returns: Mapping[str, Any] = field(default_factory=dict)
-    # Its action spaces in which it misses much of a slow edge in realised returns.
+    # Its action spaces in which it misses much of a slow edge: in realised returns, or in a book.
     misses_slow_edges: tuple[str, ...] = ()
 
     def parameters_for(self, action_space: str) -> type[AlgorithmSettings]:

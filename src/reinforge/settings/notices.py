@@ -99,6 +99,11 @@ def notices(
             f"{rl.model_type} misses much of a slow edge in realised returns. "
             'Take the reward "forecast", or the model_type "PPO".'
         )
+    if rl.portfolio and rl.actions in capabilities.misses_slow_edges:
+        lines.append(
+            f"{rl.model_type} learns a portfolio poorly, and misses much of what the Planner "
+            'earns. Take the model_type "Planner", "DirectRL" or "PPO".'
+        )
     return [*lines, *_about_execution(settings)]
 
 

@@ -31,17 +31,26 @@ class BookPPOSettings(SizedPPOSettings):
 
 
 class BookSACSettings(SACSettings):
-    # A shorter horizon than the usual `gamma` would never earn a trade's cost back.
-    DEFAULTS = {"learning_rate": 2e-3, "gradient_steps": 4, "ent_coef": "auto_0.01"}
+    def own_defaults(self, context: Any) -> Mapping[str, Any]:
+        """`context` is the `rl_config`. Shaping lets a short horizon earn a trade's cost back."""
+        shaped = {"gamma": 0.8, "ent_coef": 0.0} if context and context.reward == "forecast" else {}
+        return {"learning_rate": 2e-3, "gradient_steps": 4, "ent_coef": "auto_0.01", **shaped}
 
 
 class BookTD3Settings(TD3Settings):
-    DEFAULTS = {"learning_rate": 2e-3, "gradient_steps": 4, "exploration_noise": 0.4}
+    def own_defaults(self, context: Any) -> Mapping[str, Any]:
+        """As SAC's."""
+        shaped = {"gamma": 0.8} if context and context.reward == "forecast" else {}
+        return {"learning_rate": 2e-3, "gradient_steps": 4, "exploration_noise": 0.4, **shaped}
 
 
-def _capabilities(parameters: type[AlgorithmSettings]) -> Capabilities:
+def _capabilities(parameters: type[AlgorithmSettings], is_weak: bool = False) -> Capabilities:
     return Capabilities(
-        {PORTFOLIO: parameters}, ("mlp",), vec_envs=("auto", "dummy"), takes_user_env=False
+        {PORTFOLIO: parameters},
+        ("mlp",),
+        vec_envs=("auto", "dummy"),
+        takes_user_env=False,
+        misses_slow_edges=(PORTFOLIO,) if is_weak else (),
     )
 
 
@@ -88,11 +97,11 @@ class BookPPOLearner(BookActorLearner, PPOLearner):
 
 
 class BookSACLearner(BookActorLearner, SACLearner):
-    capabilities = _capabilities(BookSACSettings)
+    capabilities = _capabilities(BookSACSettings, is_weak=True)
 
 
 class BookTD3Learner(BookActorLearner, TD3Learner):
-    capabilities = _capabilities(BookTD3Settings)
+    capabilities = _capabilities(BookTD3Settings, is_weak=True)
 
 
 class IdleBookLearner(ClosedFormLearner):
