@@ -92,9 +92,7 @@ class Job:
             ends_on_liquidation=True,
         )
         user_code = self.user_reward, self.user_env
-        # A plan takes no step, so its environment need not join a copy of every pair's candles.
-        markets = self.train[:1] if self.forecast and self.forecast.model.planning else self.train
-        return EnvSpec(markets, self.layout, self.settings, plan, *user_code, self._book(False))
+        return EnvSpec(self.train, self.layout, self.settings, plan, *user_code, self._book(False))
 
     def validation_spec(self) -> EnvSpec | None:
         if not self.validation:

@@ -196,7 +196,7 @@ def prepare(request: TrainingRequest, settings: Settings, user_code: UserCode) -
     )
     # Noise is drawn once, and a user's own steps may look at more than one row.
     is_plain = isinstance(scaler, ArrayScaler) and "noise" not in dict(scaler.steps)
-    is_lazy = is_large and is_plain and settings.rl.has_forecast
+    is_lazy = is_large and is_plain and settings.rl.has_forecast and not settings.rl.portfolio
 
     def scaled_rows(data: PairData, split: Split, place: int) -> Any:
         own = usable[data.pair]

@@ -12,6 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from reinforge.envs.factory import open_environments
 from reinforge.envs.workers import EnvWorkers
 from reinforge.learners.book_plan import with_plan
+from reinforge.learners.closed_form import ClosedFormLearner
 from reinforge.learners.forecasting import with_forecast
 from reinforge.learners.job import Job
 from reinforge.learners.protocol import LearnerSetup
@@ -82,7 +83,10 @@ def _train(
 ) -> tuple[Agent, int]:
     """Return the agent and the steps taken. The learner, and its memory, end with this call."""
     job, budget, simulation = plan
-    specs = job.train_spec(), job.validation_spec()
+    train = job.train_spec()
+    if issubclass(learner_of(job), ClosedFormLearner):  # it takes no step, so no rows are joined
+        train = replace(train, markets=train.markets[:1])
+    specs = train, job.validation_spec()
     with ExitStack() as opened:
         opened.enter_context(threads(job.settings.rl.cpu_count))
         envs = opened.enter_context(
