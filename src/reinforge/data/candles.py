@@ -2,6 +2,7 @@
 
 import logging
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ DAY = 24 * 3600  # seconds
 PRICES = ["open", "high", "low", "close"]
 RAW_PRICES = [f"%-raw_{name}" for name in PRICES]
 
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SIGNIFICANT_DIGITS = 14  # of a price, as the backtester reads it
 _ROUNDING = 1e-6  # of a price that has been through float32
 _CURE = "Correct it, or download the candles again with `freqtrade download-data --erase`."
@@ -35,8 +37,8 @@ def read_candles(
     """
     candles = np.zeros(len(frame), dtype=CANDLE)
     for name in PRICES:
-        candles[name] = frame[name].to_numpy(dtype=np.float64)
-        unsound = ~(np.isfinite(candles[name]) & (candles[name] > 0))
+        candles[name] = prices = frame[name].to_numpy(dtype=np.float64)
+        unsound = ~(np.isfinite(prices) & (prices > 0))
         if unsound.any():
             row = int(unsound.argmax())
             raise DataError(
@@ -48,8 +50,8 @@ def read_candles(
     body = candles["open"], candles["close"]
     excess = np.maximum(np.maximum(*body) / candles["high"], candles["low"] / np.minimum(*body))
     for row in np.flatnonzero(excess > 1 + _ROUNDING).tolist():
-        prices = ", ".join(f"{name} {candles[name][row]:.8g}" for name in PRICES)
-        fault = f"{pair} has an impossible candle on {frame['date'].iloc[row]}: {prices}."
+        shown = ", ".join(f"{name} {candles[name][row]:.8g}" for name in PRICES)
+        fault = f"{pair} has an impossible candle on {frame['date'].iloc[row]}: {shown}."
         if not is_live:
             raise DataError(f"{fault} The open and the close must lie from low to high. {_CURE}")
         _warn_once(f"{fault} The agent skips it.")
@@ -90,7 +92,8 @@ def infer_ticks(frame: pd.DataFrame, default: float = 0.0) -> np.ndarray:
 
 def timestamps(dates: pd.Series) -> np.ndarray:
     """Return seconds since 1970."""
-    return dates.dt.as_unit("s").astype("int64").to_numpy()
+    values: Any = dates.array  # `dates.dt` takes twenty times as long
+    return values.asi8 // _PER_SECOND[values.unit]
 
 
 def date_of(timestamp: float) -> pd.Timestamp:

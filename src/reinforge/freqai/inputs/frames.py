@@ -126,4 +126,8 @@ def with_predictions(
     """Return what `freqai.start` would, for these actions."""
     extras = config["freqai"].get("extra_returns_per_train", {})
     columns = {label: actions, f"{label}_mean": 0.0, f"{label}_std": 0.0, "do_predict": do_predict}
-    return without_features(frame).assign(**columns, **dict.fromkeys(INSIGHTS, np.nan), **extras)
+    columns |= dict.fromkeys(INSIGHTS, np.nan) | extras
+    kept = without_features(frame)
+    own = {name: columns.pop(name) for name in kept.columns.tolist() if name in columns}
+    # In one go, since pandas takes long over each column that it adds.
+    return pd.concat([kept.assign(**own), pd.DataFrame(columns, frame.index)], axis=1)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,8 +27,8 @@ from reinforge.bot.bot import (
 from reinforge.bot.keeper import ModelKeeper
 from reinforge.bot.paper_book import PaperBook
 from reinforge.data.candles import PRICES, date_of, read_candles
-from reinforge.data.features import columns_for
-from reinforge.data.halts import undecided_limit
+from reinforge.data.features import columns_for, feature_values, usable_rows
+from reinforge.data.halts import is_halted, undecided_limit
 from reinforge.data.pair import PairData
 from reinforge.errors import ReinforgeError, SettingsError
 from reinforge.freqai.inputs.limits import is_settled, is_trading
@@ -172,9 +172,7 @@ class LiveBook:
         pairs = [known[pair] for pair in names]
         prices = np.array([data.candles["close"][-1] for data in pairs])
         shorts = {trade.pair for trade in trades if trade.is_short and trade.is_open}
-        restrictions = np.array(
-            [self._restrictions(pair, rows.get(pair), pair in shorts) for pair in names], np.uint8
-        )
+        restrictions = np.fromiter(self._restrictions(names, rows, shorts), np.uint8)
         restrictions[[pair in paused for pair in names]] |= NO_GROWTH
         holdings = Account(self._strategy, names).holdings(close, prices, trades, restrictions)
 
@@ -221,25 +219,30 @@ class LiveBook:
         for pair, (data, _) in rows.items():
             request = PredictionRequest(model, data, slice(len(data.frame) - 1, len(data.frame)))
             try:
-                model.halted(data, request.rows)  # it raises for a pair without its features
-                decision = Decision(0, NO_ORDER, request, gap=last_gap(data, model))
-                decisions[pair] = with_halt(decision, data)
+                decision = Decision(0, NO_ORDER, request)
+                if not _is_ordinary(model, data):
+                    model.halted(data, request.rows)  # it raises for a pair without its features
+                    decision = with_halt(decision._replace(gap=last_gap(data, model)), data)
+                decisions[pair] = decision
             except ReinforgeError as error:
                 is_frozen = self._settings.rl.freeze_model  # so no other model is coming
                 mistake = SettingsError(f"{pair}'s frozen model cannot trade. {error}")
                 self._outcomes[pair] = mistake if is_frozen else error
         return decisions
 
-    def _restrictions(self, pair: str, rows: PairRows | None, is_short: bool) -> int:
-        guard = self._readiness.guard
-        if not guard.is_free(pair, "exit") or (
-            rows is None and not self._readiness.needs_exit(pair)
-        ):
-            return FROZEN
-        if rows is None or pair not in self._listed:
-            return LEAVING
-        may_grow = guard.is_free(pair, "entry") and self._bot.state == State.RUNNING
-        return int(rows.conditions[int(is_short)]) | (0 if may_grow else NO_GROWTH)
+    def _restrictions(
+        self, pairs: list[str], rows: Mapping[str, PairRows], shorts: set[str]
+    ) -> Iterator[int]:
+        guard, is_running = self._readiness.guard, self._bot.state == State.RUNNING
+        may_exit, may_enter = guard.free_pairs(pairs, "exit"), guard.free_pairs(pairs, "entry")
+        for pair in pairs:
+            if pair not in may_exit or (pair not in rows and not self._readiness.needs_exit(pair)):
+                yield FROZEN
+            elif pair not in rows or pair not in self._listed:
+                yield LEAVING
+            else:
+                conditions = int(rows[pair].conditions[int(pair in shorts)])
+                yield conditions | (0 if is_running and pair in may_enter else NO_GROWTH)
 
     def _stands_aside(self, close: int) -> bool:
         """Whether the edge alarm keeps the book from growing."""
@@ -302,6 +305,14 @@ class LiveBook:
         change = self.orders.change(trade)
         if change and (change > 0) == self._grows and is_trading(self._bot.exchange, trade.pair):
             original(trade)
+
+
+def _is_ordinary(model: TrainedModel, data: PairData) -> bool:
+    """Whether the pair's last row has all of the model's features, and is not halted."""
+    columns = columns_for(data.pair, model.features)
+    if is_halted(data.candles[-1:])[0] or not set(columns) <= set(data.frame.columns.tolist()):
+        return False
+    return usable_rows(feature_values(data.frame, columns)[-1:])[0]
 
 
 def _trades_since(close: int) -> list[Trade]:

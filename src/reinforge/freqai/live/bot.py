@@ -194,24 +194,27 @@ class LiveBot:
     def _book_rows(self, pair: str) -> PairRows:
         """Run the strategy ahead of its analysis, since the book decides before any of them."""
         strategy, read = self._strategy, list[PairData]()
-        dk = FreqaiDataKitchen(strategy.config, True, pair)
-        candles = strategy.dp.ohlcv(pair, strategy.timeframe)
+        dk = self._kitchens.get(pair) or FreqaiDataKitchen(strategy.config, True, pair)
+        candles = strategy.dp.ohlcv(pair, strategy.timeframe, copy=False)
+        has_conditions, returned = has_own_signals(strategy), list[pd.DataFrame]()
 
         def answer(passed: pd.DataFrame) -> pd.DataFrame:
             read.append(self._read(self._features(passed, dk), passed, dk))
-            return while_waiting(strategy, read[0].frame, pair)
+            if not has_conditions:  # so nothing reads the answer
+                return passed
+            returned.append(while_waiting(strategy, read[0].frame, pair))
+            return returned[0].copy()
 
         waiting = indicators_given(strategy, candles, pair, answer)
         if not read:
             raise DataError(f"The strategy does not pass {pair} to self.freqai.start.")
-        if has_own_signals(strategy):
-            returned = while_waiting(strategy, read[0].frame, pair)
-            frames = candles, returned, waiting
+        if has_conditions:
+            frames = candles, returned[0], waiting
             _, table, holds = find_conditions(
                 strategy, self._settings, pair, *frames, SIZED_ACTIONS
             )
             if holds:
-                usable = returned["do_predict"].to_numpy() == 1
+                usable = returned[0]["do_predict"].to_numpy() == 1
                 return PairRows(read[0], conditions_of(table.flags, usable)[:, -1])
         return PairRows(read[0], np.zeros(2, np.uint8))
 

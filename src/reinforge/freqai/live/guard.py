@@ -5,7 +5,7 @@ It wraps methods of this one bot, of its strategy and of its exchange, so it ser
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -68,9 +68,11 @@ class OrderGuard:
             return "a forced order"
         return "" if self._may_send(pair, kind) else "the exchange"
 
-    def is_free(self, pair: str, kind: OrderKind) -> bool:
-        """Whether neither the user's own order nor a closed market prevents such an order."""
-        return self._manual.allows(pair, kind) and is_trading(self._exchange, pair)
+    def free_pairs(self, pairs: Iterable[str], kind: OrderKind) -> set[str]:
+        """Return those where neither the user's own order nor a closed market prevents such one."""
+        held = self._manual.held_pairs()
+        trading = (pair for pair in pairs if is_trading(self._exchange, pair))
+        return {pair for pair in trading if pair not in held or self._manual.allows(pair, kind)}
 
     def _may_send(self, pair: str, kind: OrderKind) -> bool:
         return is_trading(self._exchange, pair) and self._refusals.allows(pair, kind, time.time())

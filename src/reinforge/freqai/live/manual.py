@@ -29,6 +29,12 @@ class ManualOrders:
         reasons = {lock.reason for lock in PairLocks.get_pair_locks(pair)}
         return not (FORCED_ENTRY in reasons or (FORCED_EXIT in reasons and kind == "entry"))
 
+    def held_pairs(self) -> set[str]:
+        """Return the pairs for which `allows` may be False, from one query."""
+        self.save()
+        locks = PairLocks.get_pair_locks(None)
+        return {lock.pair for lock in locks if lock.reason in (FORCED_ENTRY, FORCED_EXIT)}
+
     def save(self) -> None:
         while self._unsaved:
             pair, reason, moment = self._unsaved.popleft()
