@@ -1,7 +1,7 @@
 """Each pair's features and their check for look-ahead, computed once and kept between runs.
 
 A result is reused if the fingerprint of its code and settings is the same, if freqtrade gives the
-same answers to what that code asked, and if the last few candles still give the same features.
+same answers to what that code asked, and if a probe on a few candles still gives the same.
 """
 
 import logging
@@ -57,6 +57,8 @@ class KeptFeatures:
         self._files = FrameFiles(Path(self._config["user_data_dir"]) / FOLDER)
         self._questions, self._run = Questions(strategy), uuid4().hex
         self._keys: dict[str, tuple[str, str]] = {}  # and digests, of the pairs' kept features
+        # A probe costs as much as a short pair, so a run's first vouches for all its features.
+        self._trusted, self._has_probe = {self._run}, False
         self._told: set[str] = set()
 
     def features(self, dk: FreqaiDataKitchen, passed: pd.DataFrame) -> pd.DataFrame:
@@ -67,8 +69,15 @@ class KeptFeatures:
         if not (key := self._known_key("features", key_now)):
             return compute()
         probe, notes = partial(self._probe, dk, passed), self._valid_notes(key)
-        is_probed = notes and (notes["run"] == self._run or notes["probe"] == probe())
-        if notes and is_probed and (frame := self._files.frame(key, notes)) is not None:
+        if (
+            notes
+            and notes["run"] not in self._trusted
+            and notes["probe"]
+            and notes["probe"] == probe()
+        ):
+            self._trusted.add(notes["run"])
+        is_trusted = notes and notes["run"] in self._trusted
+        if notes and is_trusted and (frame := self._files.frame(key, notes)) is not None:
             logger.info("%s's features are read from %s.", dk.pair, self._files.folder)
             self._keys[dk.pair] = key, notes["digest"]
             return frame
@@ -76,10 +85,14 @@ class KeptFeatures:
         frame, answers = self._watched("features", compute, key, key_now)
         if answers is not None:
             # The probe comes second: the hooks are now known to leave no trace of it.
-            notes = {"answers": answers, "run": self._run, "probe": probe()}
+            notes = {
+                "answers": answers,
+                "run": self._run,
+                "probe": None if self._has_probe else probe(),
+            }
             try:
                 frame, notes = self._files.save_frame(key, frame, notes)
-                self._keys[dk.pair] = key, notes["digest"]
+                self._keys[dk.pair], self._has_probe = (key, notes["digest"]), True
             except (OSError, ValueError) as error:
                 self._tell("features", str(error))
         return frame

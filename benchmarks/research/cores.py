@@ -1,0 +1,54 @@
+"""The wall time of a whole PPO backtest, with one job and with two. It needs an idle machine.
+
+Each side starts with no models and no kept features.
+"""
+
+import inspect
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+
+import pandas as pd
+
+from benchmarks.speed.backtests import STRATEGY
+from benchmarks.speed.workload import FEE, features
+from benchmarks.user_dir import UserDir
+from benchmarks.whole_backtest import PAIRS
+from reinforge.data.generated import PlantedMarket
+from reinforge.freqai.features.kept import FOLDER
+
+TIMERANGE, PERIODS = "20220101-20220630", {"train_period_days": 365, "backtest_period_days": 30}
+RL = {"reward": "pnl", "net_arch": [128, 128]}
+
+
+def make_user(folder):
+    user = UserDir(folder, PAIRS, "1h").configure(fee=FEE, freqai=PERIODS)
+    user.write("strategies/Wide.py", STRATEGY.format(count=16) + inspect.getsource(features))
+    for seed, pair in enumerate(PAIRS):
+        start = pd.Timestamp("2020-12-01", tz="UTC")
+        user.store(pair, PlantedMarket().candles(start, 600 * 24, seed, minutes=60))
+    return user
+
+
+def backtest(user, n_jobs, timerange=TIMERANGE):
+    """Return the seconds and the trades."""
+    for name in "models", FOLDER:
+        shutil.rmtree(user.path / name, ignore_errors=True)
+    user.config["freqai"]["rl_config"] = RL | {"n_jobs": n_jobs}
+    started = time.perf_counter()
+    trades = user.backtest(timerange, strategy="Wide").succeeded().trades
+    return time.perf_counter() - started, trades
+
+
+def rows(options) -> Iterator[tuple[str, str, str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        user = make_user(folder)
+        backtest(user, 2, "20220101-20220102")  # compiles the kernels
+        (one, expected), (two, trades) = (backtest(user, n_jobs) for n_jobs in (1, 2))
+    pd.testing.assert_frame_equal(trades, expected)
+    yield (
+        "two jobs against one, over a whole PPO backtest",
+        f"{two:.0f} s against {one:.0f} s, with the same {len(trades)} trades",
+        f"{one / two:.2f}x",
+    )
