@@ -64,8 +64,17 @@ class Liquidated(Plain):
     rl = {"leverage": 20}
 
 
-class Sized(Plain):
+class Limited(Plain):
+    # It is sized. Many of its orders rest, and are cancelled between two hours.
     rl = {"action_space": "target", "dead_band": 0.3}
+    order_types = Plain.order_types | {"entry": "limit", "exit": "limit"}
+
+    def __init__(self, config):
+        config |= {"order_types": self.order_types, "unfilledtimeout": {"entry": 10, "exit": 10}}
+        super().__init__(config)
+
+    def custom_entry_price(self, proposed_rate, side, **kwargs):
+        return proposed_rate * (0.999 if side == "long" else 1.001)
 
 
 class Book(Plain):
@@ -74,7 +83,7 @@ class Book(Plain):
 REASONS = {
     "Trailing": {"trailing_stop_loss", "roi"},
     "Liquidated": {"liquidation", "trailing_stop_loss"},
-    "Sized": {"exit_signal", "stop_loss"},
+    "Limited": {"exit_signal", "stop_loss"},
     "Book": set(),
 }
 MODEL = BOTH_SIDES.replace(

@@ -31,7 +31,7 @@ _DOUBTFUL_CORRELATION = 0.3  # with one return. Real features reach about a thir
 # something of their size, so a relation of any shape must explain more than a linear one.
 _LEAKING_SHARE, _LEAKING_SHAPE = 0.5, 0.7
 _FLOOR = 0.02  # of a variance. What is left below it is rounding
-_TINY = 1e-12
+_TINY, _SIGN = 1e-12, np.iinfo(np.int64).min
 
 
 def foresight(candles: pd.DataFrame, values: np.ndarray) -> np.ndarray:
@@ -77,7 +77,9 @@ def _grades(values: np.ndarray, returns: np.ndarray, volumes: np.ndarray) -> Ite
     # A flag cannot correlate fully with anything continuous.
     normal = _normal_quantiles(n_rows)[::2] / np.sqrt(n_rows)
     ceilings = (
-        normal @ np.sort(views, axis=0) / (np.sqrt(np.einsum("ij,ij->j", views, views)) + _TINY)
+        np.sort(views.T.astype(np.float32))
+        @ normal
+        / (np.sqrt(np.einsum("ij,ij->j", views, views)) + _TINY)
     )
     shares = (products / (ceilings + _TINY)) ** 2 * (scores > _COUNTED)
     is_clear = scores > _SIGNIFICANT
@@ -91,8 +93,9 @@ def _grades(values: np.ndarray, returns: np.ndarray, volumes: np.ndarray) -> Ite
     prices, levels = np.log1p(np.nan_to_num(returns)).cumsum(), own[:, :n_columns].copy(order="C")
     for horizon in _HORIZONS:
         if n_rows >= 64 * max(horizon, 3):
-            ranks = pd.Series(prices[horizon:] - prices[:-horizon]).rank(pct=True).to_numpy()
-            bins = np.ceil(ranks * _BINS).astype(np.int64) - 1
+            order, ranks = _ranked(prices[horizon:] - prices[:-horizon])
+            bins = np.empty_like(order)
+            bins[order] = ((ranks + 2) * _BINS - 1) // (2 * len(order))
             members = csc_array(
                 (np.ones(len(bins)), bins, np.arange(len(bins) + 1)), (_BINS, len(bins))
             )
@@ -104,19 +107,29 @@ def _scores(values: np.ndarray) -> np.ndarray:
     """Return each column's normal scores, with a mean of 0, and 0 where it has no value."""
     scores = np.zeros(values.shape[::-1])
     for own, column in zip(scores, np.ascontiguousarray(values.T), strict=True):
-        is_known = column == column
-        count = np.count_nonzero(is_known)
-        # NaN would take NumPy's sort off its fast path.
-        order = np.flatnonzero(is_known)[column[is_known].argsort()]
-        ordered, table = column[order], _normal_quantiles(count)
-        starts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
-        if len(starts) + 1 >= count:
-            own[order] = table[::2]
-        else:  # ties share their mean rank
-            edges = np.concatenate([[0], starts, [count]])
-            shared = np.repeat(table[edges[:-1] + edges[1:] - 1], edges[1:] - edges[:-1])
-            own[order] = shared - shared.mean()
+        order, ranks = _ranked(column)
+        if len(order):
+            table = _normal_quantiles(len(order))[ranks]
+            own[order] = table - table.sum() / len(table)
     return scores.T
+
+
+def _ranked(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows in ascending order, without NaN, and twice their ranks counted from 0.
+
+    Values that agree in twelve digits are ties, and share their mean rank. Each row's number takes
+    the place of its last bits, since one sort is several times as fast as `argsort`.
+    """
+    rows, width = np.arange(len(values)), len(values).bit_length()
+    bits = (values + 0.0).view(np.int64)
+    keys = (np.where(bits < 0, ~bits ^ _SIGN, bits) >> width << width | rows)[values == values]
+    keys.sort()
+    order, levels = keys & (1 << width) - 1, keys >> width
+    is_new = levels[1:] != levels[:-1]
+    if is_new.all():
+        return order, 2 * rows[: len(keys)]
+    edges = np.concatenate([[0], is_new.nonzero()[0] + 1, [len(keys)]])
+    return order, np.repeat(edges[:-1] + edges[1:] - 1, edges[1:] - edges[:-1])
 
 
 @lru_cache(maxsize=256)

@@ -53,12 +53,8 @@ class FrameFiles:
 
     def frame(self, key: str, notes: dict[str, Any]) -> pd.DataFrame | None:
         """Large columns are mapped from their file, and a change to them stays in memory."""
-        path = self.folder / f"{key}.npy"
         try:
-            values = np.load(path, "c" if path.stat().st_size >= LARGE_BYTES else None)
-            others = pd.read_feather(path.with_suffix(".feather"))
-            floats = pd.DataFrame(values.T, others.index, notes["floats"], copy=False)
-            frame = pd.concat([others, floats], axis=1)[notes["columns"]]
+            frame = self._read(key, notes)
         except Exception:  # a damaged file can raise nearly anything
             return None
         return frame if frame_digest(frame) == notes["digest"] else None
@@ -85,11 +81,12 @@ class FrameFiles:
                 file.write(np.ascontiguousarray(frame[name], "<f8").data)
         with atomic_write(self.folder / f"{key}.feather") as scratch:
             try:
-                frame.drop(columns=floats).to_feather(scratch)
+                (others := frame.drop(columns=floats)).to_feather(scratch)
             except (TypeError, NotImplementedError) as error:  # pyarrow's, for a column's type
                 raise ValueError(error) from error
         notes = notes | {"floats": floats, "columns": list(frame), "digest": frame_digest(frame)}
-        if (stored := self.frame(key, notes)) is None:
+        stored = self._read(key, notes)
+        if frame_digest(stored.drop(columns=floats)) != frame_digest(others):
             raise ValueError("A column's type does not survive a file")
         self.save_notes(key, notes)
         return stored, notes
@@ -112,6 +109,13 @@ class FrameFiles:
             if total > most_bytes:
                 self.remove(key)
                 total -= sizes[key]
+
+    def _read(self, key: str, notes: dict[str, Any]) -> pd.DataFrame:
+        path = self.folder / f"{key}.npy"
+        values = np.load(path, "c" if path.stat().st_size >= LARGE_BYTES else None)
+        others = pd.read_feather(path.with_suffix(".feather"))
+        floats = pd.DataFrame(values.T, others.index, notes["floats"], copy=False)
+        return pd.concat([others, floats], axis=1)[notes["columns"]]
 
 
 def _checksum(notes: Any) -> str:

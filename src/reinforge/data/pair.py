@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from reinforge.data.candles import PRICES, date_of, read_candles, timestamps
+from reinforge.data.candles import PRICES, read_candles, timestamps
 from reinforge.data.features import feature_columns
 from reinforge.data.frame_files import LARGE_BYTES
 from reinforge.sim.market import Rules
@@ -32,7 +32,8 @@ class PairData:
 
     def rows_between(self, start: float, stop: float) -> slice:
         """Return the rows from one timestamp up to another, which is left out."""
-        first, last = self.frame["date"].searchsorted([date_of(start), date_of(stop)])
+        seconds = 60 * self.rules.candle_minutes
+        first, last = self.closes.searchsorted([start + seconds, stop + seconds])
         return slice(int(first), int(last))
 
     def take(self, rows: slice) -> "PairData":

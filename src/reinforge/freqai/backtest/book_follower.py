@@ -95,9 +95,13 @@ class BookFollower:
             self._restrictions[:, rows, place] = leg.aside * NO_GROWTH
             if leg.conditions is not None:
                 self._restrictions[:, rows, place] |= leg.conditions
+        self._ends: dict[int, list[str]] = {}  # by their last row
+        for pair, leg, start in zip(self.pairs, self._legs, self._starts, strict=True):
+            self._ends.setdefault(start + len(leg.aside) - 1, []).append(pair)
         self._is_decided = np.zeros(shape[0], np.bool_)
         self._row = self._n_closed = 0
         self._reads_actions = any(leg.plan.source.reads_earlier_actions for leg in self._legs)
+        self._has_conditions = any(leg.conditions is not None for leg in self._legs)
         self._has_callbacks = _has_callbacks(strategy)
         self._is_read = self._reads_actions or self._has_callbacks
 
@@ -113,7 +117,7 @@ class BookFollower:
         if not 0 <= row < len(self._prices) - 1:
             return
         prices, (restrictions, for_shorts) = self._prices[row], self._restrictions[:, row].copy()
-        for trade in trades:
+        for trade in trades if self._has_conditions else ():
             if trade.is_short and (place := self._places.get(trade.pair)) is not None:
                 restrictions[place] = for_shorts[place]
         for pair in paused:
@@ -139,10 +143,9 @@ class BookFollower:
         own = self._legs[place].own_signals(row, decided["weight"])
         return self.orders.signals(pair, own, decided["usable"])
 
-    def has_ended(self, pair: str) -> bool:
-        """Whether the latest decision was at the close of the pair's last candle."""
-        row = self._row - self._starts[place := self._places[pair]]
-        return row == len(self._legs[place].aside) - 1
+    def ended(self) -> list[str]:
+        """Return the pairs whose last candle closed at the latest decision."""
+        return self._ends.get(self._row, [])
 
     def finish(self) -> None:
         for place, (leg, start) in enumerate(zip(self._legs, self._starts, strict=True)):

@@ -38,8 +38,8 @@ def trading_book(backtesting: Backtesting, legs: Mapping[str, LegFollower]) -> I
     def begin_candle(original: Any, now: datetime, pairs: list[str]) -> Any:
         book, trades = follower(), LocalTrade.bt_trades_open_pp
         book.decide(int(now.timestamp()), pairs)
-        for pair in book.pairs:
-            if trades[pair] and book.has_ended(pair):
+        for pair in book.ended():
+            if trades[pair]:
                 _settle(backtesting, pair, last_rows[pair], now)
         places = {pair: place for place, pair in enumerate(book.orders.in_order(trades))}
         if not places:
@@ -66,7 +66,7 @@ def trading_book(backtesting: Backtesting, legs: Mapping[str, LegFollower]) -> I
         stack.enter_context(wrapped(backtesting, "validate_row", read_row))
         stack.enter_context(wrapped(backtesting, "_check_adjust_trade_for_candle", adjust))
         stack.enter_context(wrapped(backtesting.exchange, "calculate_funding_fees", funding_once))
-        stack.enter_context(skipping_quiet_candles(backtesting, is_ordered))
+        stack.enter_context(skipping_quiet_candles(backtesting, is_ordered, funding_once=True))
         yield
 
 

@@ -10,18 +10,21 @@ from typing import Any
 
 from freqtrade.persistence import LocalTrade, Order
 
-_MOST_ORDERS = 8
 _STAND_INS = 3
 
 
 def fold_orders(trade: LocalTrade) -> None:
     orders = trade.orders
-    if len(orders) <= _MOST_ORDERS or trade.has_open_orders:
+    if len(orders) <= _STAND_INS or trade.has_open_orders:
         return
     if "close" in vars(trade):
         _, folded = vars(trade)["close"].args
         folded += orders[_STAND_INS:]
+        stand_ins = orders[:_STAND_INS]
     else:
+        stand_ins = [
+            _filled(side) for side in (trade.entry_side, trade.exit_side, trade.entry_side)
+        ]
         vars(trade)["close"] = partial(_close, trade, list(orders))
 
     # The funding up to the last reduction is part of the realised profit.
@@ -34,26 +37,18 @@ def fold_orders(trade: LocalTrade) -> None:
     price = trade.stake_amount * trade.leverage / amount
     gain = side * (trade.realized_profit - booked) / amount
     exit_price = (gain + price * (1 + side * trade.fee_open)) / (1 - side * trade.fee_close)
-    trade.orders = [
-        _like(orders[-1], trade.entry_side, amount, price, 0.0),
-        _like(orders[-1], trade.exit_side, amount, exit_price, booked),
-        _like(orders[-1], trade.entry_side, amount, price, pending),
-    ]
+    last_dates = orders[-1].order_date, orders[-1].order_filled_date
+    for order, average, funding in zip(
+        stand_ins, (price, exit_price, price), (0.0, booked, pending), strict=True
+    ):
+        order.amount = order.filled = amount
+        order.average, order.funding_fee = average, funding
+        order.order_date, order.order_filled_date = last_dates
+    trade.orders = stand_ins
 
 
-def _like(last: Order, side: str, amount: float, price: float, funding: float) -> Order:
-    return Order(
-        ft_order_side=side,
-        side=side,
-        ft_is_open=False,
-        status="closed",
-        amount=amount,
-        filled=amount,
-        average=price,
-        funding_fee=funding,
-        order_date=last.order_date,
-        order_filled_date=last.order_filled_date,
-    )
+def _filled(side: str) -> Order:
+    return Order(ft_order_side=side, side=side, ft_is_open=False, status="closed")
 
 
 def _close(trade: LocalTrade, folded: list[Order], *args: Any, **kwargs: Any) -> None:

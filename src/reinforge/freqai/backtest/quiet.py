@@ -6,10 +6,8 @@ freqtrade. The conditions follow its `backtest_loop` and `should_exit`, so they 
 versions that they were tested with.
 """
 
-import math
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -27,8 +25,8 @@ from freqtrade.optimize.backtesting import (
 from freqtrade.persistence import LocalTrade
 from freqtrade.strategy import IStrategy
 
-from reinforge.data.candles import timestamps
-from reinforge.freqai.internals import is_stock, is_tested_version, wrapped
+from reinforge.freqai.backtest.funding import FundingSums
+from reinforge.freqai.internals import is_stock, is_tested_version, replaced
 
 _EXIT_METHODS = (
     "should_exit",
@@ -45,20 +43,28 @@ _PRICE_MARGIN = 1e-9
 
 @contextmanager
 def skipping_quiet_candles(
-    backtesting: Backtesting, may_adjust: Callable[[LocalTrade], bool]
+    backtesting: Backtesting, may_adjust: Callable[[LocalTrade], bool], funding_once: bool = False
 ) -> Iterator[None]:
     """`may_adjust` says whether `adjust_trade_position` could have anything to say at present."""
-    strategy = backtesting.strategy
-    is_known = is_tested_version() and backtesting.trading_mode != TradingMode.MARGIN
-    if not (is_known and all(is_stock(strategy, name) for name in _EXIT_METHODS)):
+    strategy, funding = backtesting.strategy, None
+    with ExitStack() as stack:
+        if is_tested_version() and backtesting.trading_mode != TradingMode.MARGIN:
+            if backtesting.trading_mode == TradingMode.FUTURES:
+                funding = FundingSums(backtesting, funding_once)
+                stack.enter_context(replaced(backtesting, "_run_funding_fees", funding.charge))
+            if all(is_stock(strategy, name) for name in _EXIT_METHODS):
+                loop = _skipping_loop(backtesting, may_adjust, funding)
+                stack.enter_context(replaced(backtesting, "backtest_loop", loop))
         yield
-        return
-    funding = _Funding(backtesting) if backtesting.trading_mode == TradingMode.FUTURES else None
+
+
+def _skipping_loop(
+    backtesting: Backtesting, may_adjust: Callable[[LocalTrade], bool], funding: FundingSums | None
+) -> Callable[..., Any]:
+    strategy, original = backtesting.strategy, backtesting.backtest_loop
     resting: dict[str, LocalTrade] = {}  # no order of theirs is open
 
-    def trade_candle(
-        original: Any, row: tuple, pair: str, now: datetime, direction: Any, can_enter: bool
-    ) -> Any:
+    def trade_candle(row: tuple, pair: str, now: datetime, direction: Any, can_enter: bool) -> Any:
         trades = LocalTrade.bt_trades_open_pp[pair]
         if not trades and direction is None:
             return None
@@ -68,7 +74,7 @@ def skipping_quiet_candles(
             is_resting = was_resting or (trade.amount > 0 and not trade.has_open_orders)
             if is_resting and not (strategy.position_adjustment_enable and may_adjust(trade)):
                 if funding:
-                    funding.charge(trade, now, is_current=was_resting)
+                    funding.charge_resting(trade, now, was_resting)
                 if _is_out_of_reach(strategy, trade, row):
                     trade.adjust_min_max_rates(row[HIGH_IDX], row[LOW_IDX])
                     resting[pair] = trade
@@ -76,29 +82,7 @@ def skipping_quiet_candles(
         resting.pop(pair, None)
         return original(row, pair, now, direction, can_enter)
 
-    with wrapped(backtesting, "backtest_loop", trade_candle):
-        yield
-
-
-class _Funding:
-    """freqtrade adds up a trade's funding every hour, but the sum changes only with a payment."""
-
-    def __init__(self, backtesting: Backtesting) -> None:
-        self._backtesting = backtesting
-        self._payments = {
-            pair: [*(timestamps(frame["date"]).tolist() if len(frame) else ()), math.inf]
-            for pair, frame in backtesting.futures_data.items()
-        }
-        self._due: dict[str, float] = {}  # the timestamp up to which each pair's sum holds
-
-    def charge(self, trade: LocalTrade, now: datetime, is_current: bool) -> None:
-        """Unless it `is_current`, the trade may have had an order since the last call."""
-        moment, pair = now.timestamp(), trade.pair
-        if not is_current:
-            self._due[pair] = -math.inf
-        if moment >= self._due[pair] and moment % self._backtesting.funding_fee_timeframe_secs == 0:
-            self._backtesting._run_funding_fees(trade, now)
-            self._due[pair] = self._payments[pair][bisect_right(self._payments[pair], moment)]
+    return trade_candle
 
 
 def _is_out_of_reach(strategy: IStrategy, trade: LocalTrade, row: tuple) -> bool:

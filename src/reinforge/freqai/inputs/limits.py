@@ -18,12 +18,12 @@ class LeastOrders:
         self._values, self._amounts, self._steps = np.array(
             [_limits(exchange, pair) for pair in pairs]
         ).T
+        self._steps = np.maximum(self._steps, 1e-12)
 
     def amounts(self, prices: np.ndarray) -> np.ndarray:
         """Return (pairs,) in whole steps, so that no larger amount is rounded below it."""
         least = np.fmax(_PRICE_MOVE * self._values / prices, self._amounts)
-        steps = np.maximum(self._steps, 1e-12)
-        return np.ceil(least / steps - 1e-9).clip(min=1) * steps
+        return np.maximum(np.ceil(least / self._steps - 1e-9), 1) * self._steps
 
 
 def least_stake(exchange: Exchange, pair: str, leverage: float) -> tuple[float, float]:

@@ -101,12 +101,12 @@ class BookOrders:
         """Take up the decision that follows `end`. The arrays are in the order of `pairs`."""
         exchange = self._strategy.dp._exchange
         assert exchange is not None
-        is_free = (holdings.restrictions & FROZEN == 0).tolist()
-        closes = prices.tolist()
-        self._prices = {pair: closes[i] for i, pair in enumerate(pairs) if is_free[i]}
-        frozen = np.nansum(np.abs(holdings.amounts * prices), where=np.logical_not(is_free))
-        self._max_gross = self._limit * holdings.equity - frozen
-        for index in np.flatnonzero(orders.amounts != holdings.amounts).tolist():
+        closes, self._max_gross = prices.tolist(), self._limit * holdings.equity
+        self._prices = dict(zip(pairs, closes, strict=True))
+        for index in (holdings.restrictions & FROZEN).nonzero()[0].tolist():
+            del self._prices[pairs[index]]
+            self._max_gross -= np.nan_to_num(abs(holdings.amounts[index] * closes[index]))
+        for index in (orders.amounts != holdings.amounts).nonzero()[0].tolist():
             pair, amount = pairs[index], float(orders.amounts[index])
             amount = exchange.amount_to_contract_precision(pair, amount * (1 + _ROUNDING))
             self.targets[pair] = Target(

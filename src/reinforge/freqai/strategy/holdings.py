@@ -94,7 +94,8 @@ class Account:
         So a bot that restarts within the candle finds the same. `trades` are those that are open
         or have closed since. One of another pair only takes its slot and its margin.
         """
-        amounts, worth = np.zeros((2, len(prices)))
+        closes = prices.tolist()  # a list's items are quicker than an array's
+        amounts, worth = [0.0] * len(closes), [0.0] * len(closes)
         margins = unrealised = since_close = open_profit = open_cost = 0.0
         other_slots = 0
         for trade in trades:
@@ -105,10 +106,10 @@ class Account:
                 open_profit += now.realised + (trade.funding_fees or 0.0)
                 open_cost += now.cost
             margins += (margin := abs(then.cost) / trade.leverage)
-            if (place := self._places.get(trade.pair)) is None or math.isnan(prices[place]):
+            if (place := self._places.get(trade.pair)) is None or math.isnan(closes[place]):
                 other_slots += trade.is_open
             elif abs(then.amount) > _DUST * trade.amount:
-                profit = then.amount * prices[place] - then.cost
+                profit = then.amount * closes[place] - then.cost
                 amounts[place], worth[place] = then.amount, margin + profit
                 unrealised += profit
 
@@ -121,8 +122,8 @@ class Account:
         most = self._strategy.max_open_trades
         slots = most - other_slots if 0 < most < math.inf else len(prices)
         return Holdings(
-            amounts,
-            worth,
+            np.array(amounts),
+            np.array(worth),
             cash=min(STAKED_SHARE * wallet, self._stakeable()) - margins,
             equity=wallet + unrealised,
             restrictions=restrictions | self._locks(close),
