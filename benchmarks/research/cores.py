@@ -18,13 +18,18 @@ from benchmarks.whole_backtest import PAIRS
 from reinforge.data.generated import PlantedMarket
 from reinforge.freqai.features.kept import FOLDER
 
-TIMERANGE, PERIODS = "20220101-20220630", {"train_period_days": 365, "backtest_period_days": 30}
+TIMERANGE, PERIODS = "20220101-20220401", {"train_period_days": 365, "backtest_period_days": 30}
 RL = {"reward": "pnl", "net_arch": [128, 128]}
+# The volume shows the planted signal, so that there are trades to compare.
+SOURCE = STRATEGY.format(count=16).replace(
+    "        return super",
+    '        dataframe["%-volume"] = np.log(dataframe["volume"])\n        return super',
+) + inspect.getsource(features)
 
 
 def make_user(folder):
     user = UserDir(folder, PAIRS, "1h").configure(fee=FEE, freqai=PERIODS)
-    user.write("strategies/Wide.py", STRATEGY.format(count=16) + inspect.getsource(features))
+    user.write("strategies/Wide.py", SOURCE)
     for seed, pair in enumerate(PAIRS):
         start = pd.Timestamp("2020-12-01", tz="UTC")
         user.store(pair, PlantedMarket().candles(start, 600 * 24, seed, minutes=60))
@@ -44,7 +49,9 @@ def backtest(user, n_jobs, timerange=TIMERANGE):
 def rows(options) -> Iterator[tuple[str, str, str]]:
     with tempfile.TemporaryDirectory() as folder:
         user = make_user(folder)
-        backtest(user, 2, "20220101-20220102")  # compiles the kernels
+        user.pairs = PAIRS[:1]
+        backtest(user, 1, "20220101-20220102")  # it compiles the kernels
+        user.pairs = PAIRS
         (one, expected), (two, trades) = (backtest(user, n_jobs) for n_jobs in (1, 2))
     pd.testing.assert_frame_equal(trades, expected)
     yield (

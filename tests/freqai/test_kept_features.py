@@ -38,7 +38,7 @@ STRATEGY = """
 import os
 import time
 from datetime import datetime
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -59,6 +59,7 @@ def scaling(factor):
 
 
 DOUBLE = scaling(2)
+UFUNC, remembered = np.frompyfunc(DOUBLE, 1, 1), cache(lambda: 2)
 
 
 class Mine(ReinforgeStrategyBase):
@@ -219,6 +220,8 @@ def test_what_no_hook_reads_may_change(project):
         ("close * len([SEEN.append(1)])", "change the strategy or a global"),
         ("close * self.spans.setdefault('slow', 2)", "change the strategy or a global"),
         ("close * len(self.dp.get_analyzed_dataframe('', '1h'))", "get_analyzed_dataframe"),
+        ("UFUNC(close).astype(float)", "no fingerprint"),
+        ("remembered() * close", "no fingerprint"),
         ("close * len([self.is_pair_locked])", "is_pair_locked"),
     ],
 )

@@ -10,6 +10,7 @@ import os
 import shutil
 from collections import defaultdict
 from contextlib import suppress
+from datetime import date, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +21,24 @@ from reinforge.io.files import atomic_write
 
 LARGE_BYTES = 16e6  # from which on an array is mapped instead of read
 _SPARE_BYTES = 1e9  # that an entry must leave free on the disk
+_PLAIN = (str, int, float, np.generic, date, time, timedelta, type(None), type(pd.NA))
 
 
 def frame_digest(frame: pd.DataFrame) -> str:
-    """Return a digest of its index, and of each column's name, type and values."""
+    """Return a digest of its index, and of each column's name, type and values.
+
+    Raise ValueError for cells that hold other objects than text, numbers and dates.
+    """
     found = hashlib.sha256()
     for name, column in [(None, frame.index), *frame.items()]:
         found.update(repr((name, str(column.dtype), len(column))).encode())
         is_dates = isinstance(column.dtype, pd.DatetimeTZDtype)
         values = np.asarray(column.astype("int64") if is_dates else column)
         if values.dtype.hasobject:
-            found.update(repr(values.tolist()).encode())
+            cells = values.tolist()
+            if not all(issubclass(kind, _PLAIN) for kind in set(map(type, cells))):
+                raise ValueError(f"The column {name} holds objects")
+            found.update(repr(cells).encode())
         else:
             found.update(np.ascontiguousarray(values).view(np.uint8).data)
     return found.hexdigest()
@@ -55,9 +63,9 @@ class FrameFiles:
         """Large columns are mapped from their file, and a change to them stays in memory."""
         try:
             frame = self._read(key, notes)
+            return frame if frame_digest(frame) == notes["digest"] else None
         except Exception:  # a damaged file can raise nearly anything
             return None
-        return frame if frame_digest(frame) == notes["digest"] else None
 
     def save_notes(self, key: str, notes: dict[str, Any]) -> None:
         self._used.add(key)

@@ -23,10 +23,17 @@ _task: Callable[[int], None] | None = None  # in a worker of `run_in_forks`
 
 
 def can_fork() -> bool:
-    """Another thread could hold a lock that a copy needs. Progress bars hold only their own."""
+    """Whether this is Linux's main thread, and no other could hold a lock that a copy needs."""
+    frames = sys._current_frames()
+
+    def is_harmless(thread: threading.Thread) -> bool:
+        frame = frames.get(thread.ident or 0)
+        # As the one that has looked up the exchange's address, and waits for more work.
+        is_idle = frame is not None and frame.f_globals["__name__"] == "concurrent.futures.thread"
+        return is_idle or type(thread).__module__.startswith(("rich.", "tqdm."))  # progress bars
+
     others = set(threading.enumerate()) - {threading.main_thread()}
-    is_alone = all(type(each).__module__.startswith(("rich.", "tqdm.")) for each in others)
-    return sys.platform == "linux" and is_alone
+    return sys.platform == "linux" and all(map(is_harmless, others))
 
 
 @contextmanager

@@ -33,7 +33,7 @@ from reinforge.models.fingerprint import code_digest, digest
 
 _BY_REPR = (
     *(type(None), type(...), bool, int, float, complex, str, bytes, range, slice, Decimal),
-    *(date, time, timedelta, tzinfo, np.generic, np.dtype, np.ufunc, GenericAlias, UnionType),
+    *(date, time, timedelta, tzinfo, np.generic, np.dtype, GenericAlias, UnionType),
 )
 # Methods of freqtrade's and our base classes that read nothing but their arguments and `dp`.
 _PURE_METHODS = re.compile(
@@ -48,12 +48,13 @@ _UNREAD_KEYS = {
 }
 
 
-def methods_digest(strategy: IStrategy, methods: Iterable[str]) -> str:
-    """Raise NotKept if they can reach anything that has no fingerprint."""
+def methods_digest(strategy: IStrategy, methods: Iterable[str], *inputs: Any) -> str:
+    """Raise NotKept if they can reach anything that has no fingerprint. It adds the `inputs`."""
     try:
-        return _Reach(strategy, methods).digest()
-    except RecursionError:
-        raise NotKept("use an object that is nested too deeply") from None
+        given = [frame_digest(x) if isinstance(x, pd.DataFrame) else x for x in inputs]
+        return digest(_Reach(strategy, methods).digest(), given)
+    except (RecursionError, TypeError, ValueError, AttributeError) as error:
+        raise NotKept(f"use what has no fingerprint: {error}") from error
 
 
 class _Uses(NamedTuple):
@@ -139,6 +140,8 @@ class _Reach:
             return str(value.dtype), value if is_plain else self._describe(value.tolist())
         if kind in (pd.DataFrame, pd.Series) or isinstance(value, pd.Index):
             return frame_digest(pd.DataFrame(value))
+        if kind is np.ufunc and not value.__name__.endswith("(vectorized)"):  # by `frompyfunc`
+            return value.__name__
         if kind is re.Pattern:
             return value.pattern, value.flags
         if kind is partial:

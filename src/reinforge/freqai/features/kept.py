@@ -65,7 +65,7 @@ class KeptFeatures:
         """Return `add_features` of the frame that the strategy has `passed` to FreqAI."""
         compute = partial(add_features, dk, self._strategy, prediction_dataframe=passed)
         self._keys.pop(dk.pair, None)
-        key_now = partial(self._key, _FEATURE_HOOKS, dk.pair, frame_digest(passed))
+        key_now = partial(self._key, _FEATURE_HOOKS, dk.pair, passed)
         if not (key := self._known_key("features", key_now)):
             return compute()
         probe, notes = partial(self._probe, dk, passed), self._valid_notes(key)
@@ -124,7 +124,7 @@ class KeptFeatures:
         """Whether the pair's features are not yet kept, and it seems that all results can be."""
         try:
             self._key(_CHECKED_HOOKS)
-            return not self._valid_notes(self._key(_FEATURE_HOOKS, pair, frame_digest(passed)))
+            return not self._valid_notes(self._key(_FEATURE_HOOKS, pair, passed))
         except NotKept:
             return False
 
@@ -136,8 +136,8 @@ class KeptFeatures:
         if config["runmode"] not in (RunMode.BACKTEST, RunMode.HYPEROPT):
             raise NotKept("run outside a backtest")
         settings = [*map(config.get, _CONFIG_KEYS), *map(parameters.get, _FEATURE_KEYS)]
-        code = methods_digest(self._strategy, hooks)
-        return digest(installation_digest(), settings, code, inputs)[:32]
+        code = methods_digest(self._strategy, hooks, *inputs)
+        return digest(installation_digest(), settings, code)[:32]
 
     def _known_key(self, what: str, key_now: Callable[[], str]) -> str | None:
         try:
