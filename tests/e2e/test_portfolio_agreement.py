@@ -30,6 +30,20 @@ def trades_of(table):
     return sorted(table.assign(**dates)[TRADE].to_numpy().tolist())
 
 
+def test_a_dry_run_goes_on_without_a_delisted_pair_as_a_backtest_does(tmp_path):
+    frames, end = market(PAIRS[:3]), FIRST + 3 * HOUR
+    frames[PAIRS[0]] = frames[PAIRS[0]].query("date < @end")
+    user = book_user(tmp_path, frames, max_net=0.0)
+    _, backtest = backtested(user, "20240201-20240202")
+    promote_and_freeze(user)
+
+    bot, _ = replayed(user, [FIRST + HOUR, end + 3 * HOUR + MINUTE], LIKE_A_BACKTEST, TWO_LOOPS)
+
+    weights = bot.weights.loc[end + HOUR :, PAIRS[1:3]]
+    assert abs(backtest.weights.loc[end - HOUR, PAIRS[0]]) > 0.03 and len(weights) > 1
+    np.testing.assert_allclose(weights, backtest.weights.loc[weights.index, PAIRS[1:3]], atol=2e-3)
+
+
 def test_a_policy_of_two_pairs_makes_the_same_trades_everywhere(tmp_path):
     user, day = book_user(tmp_path, market(PAIRS[:2]), "LongTheStronger"), "20240201-20240203"
     trades, backtest = backtested(user, day)

@@ -96,7 +96,7 @@ def replay(
         linger = (lambda seconds: None) if no_wait else _wait_for_training
         skip_to = stack.enter_context(skipping_clock(start + 1, stop, after_loop, linger))
         if lenient:
-            serve = without_limits(pairs, feed.endpoints())
+            serve = without_limits(pairs, feed.endpoints(), feed.has_ended)
         else:
             _show_faults(script, path)
             binance = Binance(feed, pairs, script, path, *_funds(settings, pairs), skip_to)
@@ -152,7 +152,7 @@ def _connected(
 ) -> dict[str, Any]:
     """Return the bot's config. Of the user's `exchange`, only the lists of pairs are kept."""
     lists = {key: config["exchange"].get(key, []) for key in ("pair_whitelist", "pair_blacklist")}
-    if lenient:  # its markets never change, and each reload would read every leverage tier
+    if lenient:  # its markets hardly change, and each reload would read every leverage tier
         exchange = exchange | {"markets_refresh_interval": 10**9}
     else:
         exchange = exchange | {"api_key": "replay", "secret": "replay"}

@@ -52,6 +52,7 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "calculate_funding_fees",
         "create_order",
         "funding_fee_cutoff",
+        "markets_refresh_interval",
     ),
     FreqaiDataDrawer: (
         "append_model_predictions",

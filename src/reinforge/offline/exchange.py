@@ -76,10 +76,21 @@ def loopback_exchange(pairs: Sequence[str], serve: Serve | None = None) -> Itera
             thread.join()
 
 
-def without_limits(pairs: Sequence[str], endpoints: Mapping[str, Callable[[Query], Any]]) -> Serve:
-    """Serve `endpoints`, and markets that are always listed and take an order of any size."""
-    markets = {"symbols": [_market(pair) for pair in pairs]}
-    routes = {"exchangeInfo": lambda query: markets, **endpoints}
+def without_limits(
+    pairs: Sequence[str],
+    endpoints: Mapping[str, Callable[[Query], Any]],
+    has_ended: Callable[[str], bool] = lambda pair: False,
+) -> Serve:
+    """Serve `endpoints`, and markets that take an order of any size.
+
+    They are always listed, but for a contract that `has_ended`.
+    """
+
+    def markets(query: Query) -> dict[str, Any]:
+        ended = {pair: {"status": "SETTLING"} for pair in pairs if ":" in pair and has_ended(pair)}
+        return {"symbols": [_market(pair) | ended.get(pair, {}) for pair in pairs]}
+
+    routes = {"exchangeInfo": markets, **endpoints}
 
     def serve(method: str, name: str, query: Query) -> Any:
         if name not in routes:

@@ -51,6 +51,11 @@ class Feed:
         """Return the opening times in milliseconds, and the rows of OHLCV."""
         return self._table(pair, self._timeframe, self._kind)
 
+    def has_ended(self, pair: str) -> bool:
+        """Whether the candle after the pair's last should have closed by now."""
+        times, _ = self.candles(pair)
+        return len(times) > 0 and now_ms() >= times[-1] + 2 * self.candle_ms
+
     def price(self, pair: str, moment: int) -> float:
         """It visits the open, the extreme against the candle's direction, the other, the close."""
         times, rows = self.candles(pair)

@@ -12,9 +12,11 @@ from freqtrade.exchange import timeframe_to_seconds
 from freqtrade.strategy import IStrategy
 
 from reinforge.freqai.inputs.limits import is_trading
+from reinforge.freqai.internals import replaced
 from reinforge.freqai.live.rates import FundingRates
 
 _LONGEST_WAIT_SECONDS = 15 * 60  # and at most half a candle
+_RELOAD_SECONDS = 30  # for which a candle may be late before the markets are read again
 
 Series = tuple[str, str]  # a pair and a timeframe
 
@@ -50,6 +52,8 @@ class CandleWatch:
         self._given_up: dict[str, tuple[float, Shortfall]] = {}  # with the candle's close
         self._awaited: dict[str, float] = {}  # the close since which no loop has seen the wait end
         self._asked_again: dict[Series, float] = {}  # for a longer history, and when
+        self._stopped: set[str] = set()  # the pairs whose candles have
+        self._reloaded = 0.0  # the close at which the markets were last read for that
 
     def close(self, pair: str, now: float) -> float:
         """Return when the pair's latest candle closed, whether it has arrived or not."""
@@ -60,6 +64,7 @@ class CandleWatch:
     def shortfall(self, pair: str, now: float) -> Shortfall | None:
         """Return what keeps the pair from a decision on its latest candle."""
         close = self.close(pair, now)
+        self._ask_why_it_stopped(pair, close, now)
         if not is_trading(self._exchange, pair):
             return Shortfall("The exchange has halted or delisted the market.", is_blind=True)
         if (given_up := self._given_up.get(pair)) and given_up[0] == close:
@@ -80,8 +85,25 @@ class CandleWatch:
         return any(len(self._candles(each)) < self._needed for each in self._series(pair))
 
     def keep_only(self, pairs: Collection[str]) -> None:
+        self._stopped &= set(pairs)
         self._given_up = {pair: each for pair, each in self._given_up.items() if pair in pairs}
         self._awaited = {pair: close for pair, close in self._awaited.items() if pair in pairs}
+
+    def _ask_why_it_stopped(self, pair: str, close: float, now: float) -> None:
+        """Reload the markets once a pair's candles stop, in case it has been halted or delisted.
+
+        freqtrade would take up to an hour, and a portfolio would hedge a settled position so long.
+        """
+        candles = self._candles((pair, self._timeframe))
+        if candles.empty or candles["date"].iloc[-1].timestamp() + 2 * self._seconds > close:
+            self._stopped.discard(pair)
+        elif pair not in self._stopped and now - close >= min(_RELOAD_SECONDS, self._longest_wait):
+            self._stopped.add(pair)
+            if self._reloaded != close and is_trading(self._exchange, pair):
+                self._reloaded = close
+                # With `force`, it would hold up the other pairs by its retries.
+                with replaced(self._exchange, "markets_refresh_interval", 0):
+                    self._exchange.reload_markets(load_leverage_tiers=False)
 
     def _series(self, pair: str) -> list[Series]:
         """List the pair's own timeframe first."""
