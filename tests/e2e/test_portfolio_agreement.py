@@ -39,9 +39,9 @@ def test_a_dry_run_goes_on_without_a_delisted_pair_as_a_backtest_does(tmp_path):
 
     bot, _ = replayed(user, [FIRST + HOUR, end + 3 * HOUR + MINUTE], LIKE_A_BACKTEST, TWO_LOOPS)
 
-    weights = bot.weights.loc[end + HOUR :, PAIRS[1:3]]
-    assert abs(backtest.weights.loc[end - HOUR, PAIRS[0]]) > 0.03 and len(weights) > 1
-    np.testing.assert_allclose(weights, backtest.weights.loc[weights.index, PAIRS[1:3]], atol=2e-3)
+    orders, expected = (orders_of(run).loc[end + HOUR :, PAIRS[1:3]] for run in (bot, backtest))
+    assert abs(backtest.weights.loc[end - HOUR, PAIRS[0]]) > 0.2 and len(orders) > 1
+    np.testing.assert_allclose(orders, expected.loc[orders.index], atol=2)  # of about 270 held
 
 
 def test_a_policy_of_two_pairs_makes_the_same_trades_everywhere(tmp_path):
