@@ -31,6 +31,7 @@ _NAMES: dict[type, tuple[str, ...]] = {
     Backtesting: (
         "backtest",
         "backtest_loop",
+        "get_pair_precision",
         "handle_left_open",
         "_check_adjust_trade_for_candle",
         "_position_stacking",

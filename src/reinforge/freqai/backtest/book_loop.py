@@ -23,6 +23,7 @@ def trading_book(backtesting: Backtesting, legs: Mapping[str, LegFollower]) -> I
     strategy = backtesting.strategy
     assert has_our_base(strategy)
     last_rows: dict[str, list] = {}
+    present = pd.Timestamp(0)  # a row's date compares with it far sooner than with a datetime
 
     @cache
     def follower() -> BookFollower:
@@ -36,7 +37,8 @@ def trading_book(backtesting: Backtesting, legs: Mapping[str, LegFollower]) -> I
         return book
 
     def begin_candle(original: Any, now: datetime, pairs: list[str]) -> Any:
-        book, trades = follower(), LocalTrade.bt_trades_open_pp
+        nonlocal present
+        book, trades, present = follower(), LocalTrade.bt_trades_open_pp, pd.Timestamp(now)
         book.decide(int(now.timestamp()), pairs)
         for pair in book.ended():
             if trades[pair]:
@@ -50,7 +52,7 @@ def trading_book(backtesting: Backtesting, legs: Mapping[str, LegFollower]) -> I
         )
 
     def read_row(original: Any, data: dict, pair: str, index: int, now: datetime) -> Any:
-        if (row := original(data, pair, index, now)) is None:
+        if (row := original(data, pair, index, present)) is None:
             return None
         last_rows[pair] = row
         return row[:LONG_IDX] + follower().signals(pair)

@@ -39,6 +39,7 @@ def following(
     """Within the block, a backtest follows `plans`. Yield the followers, by pair."""
     strategy, followers = backtesting.strategy, dict[str, PairFollower]()
     decided: dict[str, PairFollower] = {}  # on the present candle, unless they rest
+    present = pd.Timestamp(0)  # a row's date compares with it far sooner than with a datetime
     periods = alarm_periods({pair: plan.paper_days for pair, plan in plans.items()})
     executes = any(plan.settings.rl.executes for plan in plans.values())
     is_book = any(plan.settings.rl.portfolio for plan in plans.values())
@@ -61,7 +62,8 @@ def following(
         return analysed
 
     def begin_candle(original: Any, now: datetime, pairs: list[str]) -> Any:
-        moment = now.timestamp()
+        nonlocal present
+        moment, present = now.timestamp(), pd.Timestamp(now)
         decided.clear()
         for pair, each in followers.items():
             if not each.rests(moment) and each.decide(moment):
@@ -78,7 +80,7 @@ def following(
         return not (follower and adjusts_by_action) or follower.may_adjust(trade)
 
     def read_row(original: Any, data: dict, pair: str, index: int, now: datetime) -> Any:
-        row, follower = original(data, pair, index, now), decided.get(pair)
+        row, follower = original(data, pair, index, present), decided.get(pair)
         if row is None or follower is None:
             return row
         if (wanted := follower.wanted[follower.row]) != follower.side:

@@ -26,7 +26,7 @@ from freqtrade.persistence import LocalTrade
 from freqtrade.strategy import IStrategy
 
 from reinforge.freqai.backtest.funding import FundingSums
-from reinforge.freqai.internals import is_stock, is_tested_version, replaced
+from reinforge.freqai.internals import is_stock, is_tested_version, replaced, wrapped
 
 _EXIT_METHODS = (
     "should_exit",
@@ -49,6 +49,7 @@ def skipping_quiet_candles(
     strategy, funding = backtesting.strategy, None
     with ExitStack() as stack:
         if is_tested_version() and backtesting.trading_mode != TradingMode.MARGIN:
+            stack.enter_context(wrapped(backtesting, "get_pair_precision", _by_month()))
             if backtesting.trading_mode == TradingMode.FUTURES:
                 funding = FundingSums(backtesting, funding_once)
                 stack.enter_context(replaced(backtesting, "_run_funding_fees", funding.charge))
@@ -56,6 +57,18 @@ def skipping_quiet_candles(
                 loop = _skipping_loop(backtesting, may_adjust, funding)
                 stack.enter_context(replaced(backtesting, "backtest_loop", loop))
         yield
+
+
+def _by_month() -> Callable[..., Any]:
+    """Return a wrapper for the price step, which freqtrade infers for each month."""
+    steps: dict[tuple[str, int, int], Any] = {}
+
+    def precision(original: Any, pair: str, now: datetime) -> Any:
+        if (key := (pair, now.year, now.month)) not in steps:
+            steps[key] = original(pair, now)
+        return steps[key]
+
+    return precision
 
 
 def _skipping_loop(
