@@ -29,7 +29,9 @@ def can_fork() -> bool:
     def is_harmless(thread: threading.Thread) -> bool:
         frame = frames.get(thread.ident or 0)
         # As the one that has looked up the exchange's address, and waits for more work.
-        is_idle = frame is not None and frame.f_globals["__name__"] == "concurrent.futures.thread"
+        is_idle = (
+            frame is not None and frame.f_globals.get("__name__") == "concurrent.futures.thread"
+        )
         return is_idle or type(thread).__module__.startswith(("rich.", "tqdm."))  # progress bars
 
     others = set(threading.enumerate()) - {threading.main_thread()}
