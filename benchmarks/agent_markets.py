@@ -5,6 +5,7 @@ Each has the slow relative edge of the market `relative`, and one thing more:
 - `crashes`: the second feature warns that a pair may jump. A premium keeps the game fair.
 - `liquidity`: the second feature tells which of the next candles are thin, and fills pay impact.
 - `leader`: the other pairs follow the last move of one pair, which the second feature marks.
+- `regimes`: the second feature, which all pairs share, sets the sign of the edge.
 """
 
 import itertools

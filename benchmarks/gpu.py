@@ -1,10 +1,11 @@
 """The tensor simulator beside the compiled one: steps a second, or shares of the planted markets.
 
-python -m benchmarks.gpu [--device cuda] [--learning]
+python -m benchmarks.gpu [--device cuda] [--learning | --book]
 """
 
 import argparse
 import time
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,17 +13,22 @@ import torch
 import reinforge
 from benchmarks import planted
 from benchmarks.experiments import PAIR, START, VARIANTS, earnings, planted_data, walk
+from benchmarks.portfolio_agents import Comparison
+from benchmarks.portfolio_markets import MARKETS
 from reinforge.api.arguments import Experiment
 from reinforge.api.training import latest_request
 from reinforge.envs.batched import BatchedVecEnv
 from reinforge.envs.tensor.vec_env import TensorVecEnv
 from reinforge.errors import ReinforgeError
+from reinforge.learners.direct.simulation import BookSimulation
 from reinforge.models.training_data import prepare
 from reinforge.parallel.threads import threads
+from reinforge.portfolio.rebalancing import limits_of
 from reinforge.training.callbacks import TrainingCallback
 from reinforge.training.fit import fit
 
 ROWS, FEATURES, WINDOW = 100_000, 64, 16
+EPISODE = 256  # DirectRL's default
 LEARNERS = {
     "PPO mlp": {"net_arch": [128, 128]},
     "PPO conv1d": {"net_arch": [128, 128], "network": "conv1d"},
@@ -152,6 +158,31 @@ def learning(options):
             print(f"| {name} | {simulator} | {shares} | {none[2]:.0f} |", flush=True)
 
 
+def book(options):
+    """One gradient through DirectRL's book of 16 pairs, by the number of episodes."""
+    job = Comparison(replace(MARKETS["relative"], trade_days=1).generate(0)).job
+    rows, panel = job.plan.book.rows, job.plan.book.panel
+    simulation = BookSimulation(job.plan.book, limits_of(panel, job.settings.rl))
+
+    def seconds(episodes, in_tensors):
+        starts = np.linspace(len(rows) // 2, len(rows) - EPISODE, episodes).astype(int)
+        chosen = (starts[:, None] + np.arange(EPISODE)).ravel()
+        held = np.zeros((episodes, len(panel.pairs)))
+        device = options.device if in_tensors else "cpu"
+        changes = torch.zeros(len(chosen), held.shape[1], 5, dtype=torch.float64, device=device)
+        started = time.perf_counter()
+        simulation.play(chosen, held, changes.requires_grad_(), in_tensors).costs.sum().backward()
+        changes.grad.sum().item()  # waits for the device
+        return time.perf_counter() - started
+
+    print(f"| episodes of {EPISODE} candles | compiled, seconds | tensors |\n|---|---|---|")
+    with threads(1):
+        seconds(1, False)
+        for episodes in 4, 256:
+            compiled, tensors = seconds(episodes, False), seconds(episodes, True)
+            print(f"| {episodes} | {compiled:.3f} | {tensors:.3f} |")
+
+
 def outcome(freqai, kind, seed):
     """The log return out of sample, the best policy's, and the number of trades."""
     run = walk(data := planted_data(kind, seed), freqai)
@@ -166,9 +197,10 @@ def main():
     parser.add_argument("--only", nargs="+", choices=works, default=works)
     parser.add_argument("--seconds", type=float, default=2, help="to time each figure for")
     parser.add_argument("--learning", action="store_true", help="measure shares, and not speed")
+    parser.add_argument("--book", action="store_true", help="time DirectRL's simulator")
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
     options = parser.parse_args()
-    (learning if options.learning else speed)(options)
+    (book if options.book else learning if options.learning else speed)(options)
 
 
 if __name__ == "__main__":

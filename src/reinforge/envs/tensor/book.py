@@ -21,10 +21,13 @@ def roll_out(problems: Problems, returns: Tensor, first_held: Tensor) -> tuple[T
     Gradients reach the expected returns, the costs, the impact and the risk model.
     """
     episodes = len(first_held)
-    own: Any = problems
+    own: Any = problems  # its fields are annotated as arrays
     gross, net, weight = own.limits.clamp(max=_NO_LIMIT).split(1, dim=1)
-    bounds = own.lower.maximum(-weight), own.upper.minimum(weight)
-    steps = Step(*own[:3], *bounds, own.specific, own.loadings, torch.cat([net, gross], dim=1))
+    lower, upper = own.lower.maximum(-weight), own.upper.minimum(weight)
+    limits = torch.cat([net, gross], dim=1)
+    steps = Step(
+        own.expected, own.cost, own.impact, lower, upper, own.specific, own.loadings, limits
+    )
 
     def by_candle(values: Tensor) -> tuple[Tensor, ...]:
         return values.unflatten(0, (episodes, -1)).unbind(1)
