@@ -1,13 +1,15 @@
 """The passes over a period's rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from reinforge.compiled import vectorised
 from reinforge.forecast.signals import fill_row, start_means
 
-_ZERO = np.float32(0)
+_single: Any = np.float32  # a Python float would double the work of the inner loops
+_ZERO = _single(0)
 _ROUNDING = 1e-7  # of the information of a signal with a deviation of 1
 
 
@@ -44,12 +46,12 @@ def add_scores(
         for signal in range(count):
             total[signal] = information[signal] = score[signal] = 0.0
         for pair in range(len(signals)):
-            own, precision, product = signals[pair], np.float32(precisions[row, pair]), _ZERO
+            own, precision, product = signals[pair], _single(precisions[row, pair]), _ZERO
             for signal in range(count):
                 product += own[signal] * weights[signal]
             outcome, fitted = returns[row, pair] * precision, product * precision
-            left = np.float32((outcome - fitted) * precision)
-            weighed, square = np.float32(outcome * precision), precision * precision
+            left = _single((outcome - fitted) * precision)
+            weighed, square = _single(outcome * precision), precision * precision
             for signal in range(count):
                 value = own[signal]
                 total[signal] += value * weighed
@@ -96,7 +98,7 @@ def _take_out_market(
         mean[signal] = slope[signal] = 0.0
     for pair in range(pairs):
         if precisions[pair] > 0:
-            weight = np.float32(precisions[pair] ** 2 * exposures[pair])
+            weight = _single(precisions[pair] ** 2 * exposures[pair])
             known, total = known + 1, total + weight
             squares, moved = squares + weight * exposures[pair], moved + weight * returns[pair]
             for signal in range(count):
@@ -108,7 +110,7 @@ def _take_out_market(
         mean[signal] /= known
         slope[signal] = (slope[signal] - total * mean[signal]) / squares
     for pair in range(pairs):
-        exposure = np.float32(exposures[pair])
+        exposure = _single(exposures[pair])
         returns[pair] -= exposures[pair] * moved / squares
         for signal in range(count):
             signals[pair, signal] -= mean[signal] + exposure * slope[signal]

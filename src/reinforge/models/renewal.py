@@ -67,8 +67,8 @@ def renewed(
     if agent.forecast:
         median = float(np.median(list(volatilities.values())))
         agent = replace(agent, forecast=replace(agent.forecast, volatility=median))
-    facts = {"fingerprint": request.fingerprint, "train_end": request.train_end}
-    return replace(model, agent=agent, volatilities=volatilities, first_state=None, **facts)
+    model = replace(model, agent=agent, volatilities=volatilities, first_state=None)
+    return replace(model, fingerprint=request.fingerprint, train_end=request.train_end)
 
 
 def renewed_record(earlier: TrainingRecord, model: TrainedModel) -> TrainingRecord:

@@ -114,7 +114,8 @@ class Rows:
         books, variance = _reference_books(
             *(at_holding(means, self._holdings, holding)[rows].copy(), usable[rows].copy()),
             *(usual.specific, usual.loadings, self.turbulence(used, start, stop)[rows].copy()),
-            *(cost / holding, state.sizing.reference, self._panel.rules[0].can_short),
+            *(cost / holding, state.sizing.reference),
+            self._panel.rules[0].can_short,
             math.inf if settings.max_net else 0.0,
         )
         state = State(

@@ -91,9 +91,11 @@ class Rebalancer:
         book, closed_by = np.empty((_UPPER + 1, count)), np.zeros(count, np.int8)
         _read_rules(
             *(self._candles[row], holdings.amounts, holdings.worth, holdings.restrictions),
-            *(self._least_orders, self._none if holdings.least is None else holdings.least),
+            self._least_orders,
+            self._none if holdings.least is None else holdings.least,
             *(equity, self._unit, self._dead_band, limits.max_weight * (holdings.equity > 0)),
-            *(rules.can_short, rules.leverage, rules.max_volume_share, book, closed_by),
+            *(rules.can_short, rules.leverage, rules.max_volume_share),
+            *(book, closed_by),
         )
         held = book[_HELD]
         targets = self._policy(

@@ -101,6 +101,7 @@ class _Book:
         # A trade that ended well within a candle was exposed to it.
         left = self._ends[last.clip(max=self._count - 1)] - fills.closed
         is_late = (left < (1 - AT_THE_OPEN) * self._seconds) | fills.is_stop[fills.last]
+        is_late &= np.r_[holdings, 0.0][last] == 0  # or else the next trade has taken its place
         entered = np.zeros(self._count + 1, np.int8)
         entry_price, exit_price, trade_profit = np.full((3, self._count + 1), math.nan)
         entered[first], entry_price[first] = fills.of_trades("side"), fills.prices[fills.first]

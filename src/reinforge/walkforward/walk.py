@@ -75,8 +75,8 @@ class WalkForward:
             for window, own, record in self.given(name):
                 yield _recorded(window, updated_until(own, pairs, window.trade_end), record)
             return
-        previous, model = None, None
-        record: TrainingRecord | None = None
+        previous: TrainedModel | None = None
+        last: WindowModel | None = None
         for place, window in enumerate(self._windows_of(name, pairs)):
             logger.info(
                 "Window %d of %d for %s: training up to %s.",
@@ -84,22 +84,23 @@ class WalkForward:
                 f"{date_of(window.train_end):%F %R}",
             )
             try:
-                # It is behind if a window was skipped.
-                earlier = model and recent(updated_until(model, pairs, window.train_end))
-                found = None
-                if earlier and record and place % self._windows_per_training:
-                    found = self._renewed(name, pairs, window, earlier, record)
+                earlier = found = None
+                if last:  # it is behind if a window was skipped
+                    earlier = recent(updated_until(last.model, pairs, window.train_end))
+                    if last.record and place % self._windows_per_training:
+                        found = self._renewed(name, pairs, window, earlier, last.record)
                 if not found:
-                    continued: str | None = previous.fingerprint if previous else None
+                    continued = previous.fingerprint if previous else None
                     request = self._request(name, pairs, window, continued)
                     trained = self._stored_or_trained(replace(request, previous=previous))
-                    found = self._continued(request, trained, earlier), self._cache.record(request)
+                    model = self._continued(request, trained, earlier)
+                    found = WindowModel(window, model, self._cache.record(request))
                     previous = trained if self.settings.continues_training else None
-                model, record = updated_until(found[0], pairs, window.trade_end), found[1]
+                last = found._replace(model=updated_until(found.model, pairs, window.trade_end))
             except Exception as error:
                 self.fail(name, window, error)
                 continue
-            yield _recorded(window, model, record)
+            yield _recorded(*last)
 
     def note_faults(self, data: PairData, first_row: int) -> None:
         """Warn once of each fault in a pair's candles and features from `first_row` on."""
@@ -205,15 +206,15 @@ class WalkForward:
         window: Window,
         earlier: TrainedModel,
         record: TrainingRecord,
-    ) -> tuple[TrainedModel, TrainingRecord] | None:
+    ) -> WindowModel | None:
+        """Return and store `earlier` as the window's model, unless that needs a training."""
         request = self._request(name, pairs, window, earlier.fingerprint, since=earlier.train_end)
         if not (model := renewed(earlier, request, self.settings)):
             return None
         self._cache.files(request).save(model)
-        (record := renewed_record(record, model)).save(
-            record_path(self.root, name, model.train_end)
-        )
-        return model, record
+        record = renewed_record(record, model)
+        record.save(record_path(self.root, name, model.train_end))
+        return WindowModel(window, model, record)
 
 
 def _recorded(window: Window, model: TrainedModel, record: TrainingRecord | None) -> WindowModel:

@@ -82,7 +82,7 @@ class LiveBot:
         rl = adapter.settings.rl
         note_real_wallet(strategy)
         self._needed_candles = prepare_to_trade(adapter)
-        warm_up()
+        warm_up(adapter.settings)
         self._paper: PaperTrading | None = None
         if rl.edge_alarm != "off" and not rl.portfolio:
             action_orders = None if rl.sized else adapter.orders

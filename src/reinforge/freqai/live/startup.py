@@ -3,6 +3,7 @@
 import logging
 import time
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from freqtrade.exceptions import ConfigurationError
@@ -23,6 +24,7 @@ from reinforge.learners.registry import learner_for
 from reinforge.models.model import VOLATILITY_CANDLES, model_name
 from reinforge.models.store import newest_model, stored_names
 from reinforge.policy.actor import MEMORY_PERIOD
+from reinforge.settings.rl import PLANNER
 from reinforge.settings.root import Settings
 from reinforge.sim.market import CANDLE, Market, make_rules
 from reinforge.trading.inference import check_compatible
@@ -86,14 +88,22 @@ def check_young_pair(data: PairData, settings: Settings) -> None:
         raise DataError(f"The exchange has too few candles for the features so far. {gaps}")
 
 
-def warm_up() -> None:
+def warm_up(settings: Settings) -> None:
     """Compile the kernels now, since compilation holds up every other thread."""
-    candles = np.zeros(64, dtype=CANDLE)
-    for name in ("open", "high", "low", "close", "volatility", "usable"):
-        candles[name] = 1
-    features = np.ones((64, 1), np.float32)
-    markets = (Market(candles, features, make_rules(fee=0), feature_names=("%-one",)),)
-    fit(Job(load_settings({"rl_config": {"train_cycles": 1}}), markets, markets, seed=0))
+    # A feature that tells the next return, so that a forecast comes to trade.
+    signal = np.random.default_rng(0).standard_normal((10 * 24, 1), np.float32)
+    candles = np.zeros(len(signal), dtype=CANDLE)
+    prices = np.cumprod(np.r_[1.0, 1.0, 1 + signal[:-1, 0] / 100])
+    candles["open"], candles["close"] = prices[:-1], prices[1:]
+    candles["high"], candles["low"] = 2 * candles["open"], candles["open"] / 2
+    candles["volatility"], candles["usable"] = 0.01, True
+    kinds: list[dict[str, Any]] = [{"reward": "pnl", "train_cycles": 1}]
+    if settings.rl.has_forecast:
+        kinds.append({"model_type": PLANNER, "portfolio": bool(settings.rl.portfolio)})
+    for rl in kinds:
+        rules = make_rules(fee=0, candle_minutes=60, sized=bool(rl.get("portfolio")))
+        markets = (Market(candles, signal, rules, feature_names=("%-signal",)),)
+        fit(Job(load_settings({"rl_config": rl}), markets, markets, seed=0))
 
 
 def _earlier_rows(settings: Settings) -> int:
