@@ -163,3 +163,15 @@ def test_a_portfolio_is_judged_and_compared_on_its_compounding_equity():
 
 def test_riding_a_rising_market_with_a_growing_wallet_is_no_edge():
     assert Verdict.of(planted("market")[0]).headline == NO_EVIDENCE
+
+
+def test_a_reversal_within_a_candle_holds_the_new_side_and_not_their_net():
+    dates = pd.date_range(START, periods=4, freq="h")
+    frame = pd.DataFrame({"date": dates, "open": 10.0, "close": 10.0})
+    one, late = dates[1].timestamp(), dates[2].timestamp() + HOUR / 2
+    short = TradeRecord(-1, 1.0, 0.0, [Fill(one, 10.0, 1.0), Fill(late, 10.0, -1.0)], late)
+    long = TradeRecord(1, 1.0, 0.0, [Fill(late + 5, 10.0, 2.0)])
+
+    candles = Ledger.of("A/B", frame.assign(**UNDECIDED), [short, long], HOUR).candles
+
+    assert candles["held"].tolist() == [-10, 20, 20]
