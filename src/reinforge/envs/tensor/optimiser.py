@@ -117,10 +117,12 @@ def _respond(step: Step, held: Tensor, dual: Tensor) -> Point:
     # The best weight if it were long, and if it were short.
     pulls, impact = torch.stack([pull - gross, pull + gross]), 1.5 * step.impact
     excess = (pulls.abs() - step.cost).clamp(min=0)
-    root = 2 * excess / (impact + (impact**2 + 4 * step.specific * excess).sqrt()).clamp(min=1e-300)
-    long, short = held + pulls.sign() * root**2
+    divisor = impact + (impact**2 + 4 * step.specific * excess).sqrt()
+    roots = 2 * excess / divisor.clamp(min=1e-300)
+    long, short = held + pulls.sign() * roots**2
     is_long = (long > 0) | (gross == 0)
-    weights, root = torch.where(is_long, long, short.clamp(max=0)), torch.where(is_long, *root)
+    weights = torch.where(is_long, long, short.clamp(max=0))
+    root = torch.where(is_long, roots[0], roots[1])
     is_free = (step.lower < weights) & (weights < step.upper) & (is_long | (short < 0)) & (root > 0)
     responses = torch.where(is_free, root / (step.specific * root + impact / 2), 0.0)
     return Point(dual, weights.clamp(step.lower, step.upper), responses)
