@@ -8,6 +8,7 @@ import pytest
 
 import reinforge
 from benchmarks.ladder_markets import LadderMarket
+from reinforge.config import load_settings
 from reinforge.data.candles import DAY
 from reinforge.learners.metrics import Returns
 from reinforge.records.fills import Fill
@@ -15,7 +16,10 @@ from reinforge.records.ledger import Ledger
 from reinforge.records.trades import TradeRecord
 from reinforge.sim.observations import ObservationSpec
 from reinforge.sim.simulator import Simulator
+from reinforge.trading.accounts import SimulatedAccount
 from reinforge.trading.alarm import add_paper_days, alarm_periods
+from reinforge.walkforward.pair_walk import PairResult
+from reinforge.walkforward.simulated_run import _trades
 from tests.support.markets import START, priced
 from tests.support.wallet import Wallet, follow_exposures
 
@@ -145,3 +149,19 @@ def test_no_reward_of_realised_returns_pays_for_a_fair_bet(entry):
         return steps_of(replace(market, candles=candles), [entry, 0, entry + 1])["log_return"].sum()
 
     assert (paid(140) + paid(60)) / 2 < 0 and 0.1 * paid(190) + 0.9 * paid(90) < 0
+
+
+@pytest.mark.parametrize(("last", "charged"), [(0.5, 0.0), (0.2, 0.5), (0.8, 0.8)])
+def test_an_order_on_the_last_candle_pays_its_funding_again_as_in_freqtrade(last, charged):
+    dates, rate = pd.date_range(START, periods=4, freq="h"), 0.001
+    frame = pd.DataFrame({"date": dates, "%-row": range(4), "funding_rate": [0, 0, 0, rate]})
+    frame[["open", "high", "low", "close"]] = 100.0
+    dataset = reinforge.Dataset.from_frames({"A/USDT": frame}, 0.0, can_short=True)
+    (data,) = dataset._pairs_under(load_settings({"rl_config": {"action_space": "target"}}))
+    account = SimulatedAccount(data, 0)
+    account.orders[:3] = 0.5, 0.5, last
+    account.advance_to(3)
+
+    (trade,) = _trades(PairResult(data, [], account))
+
+    assert trade.funding == pytest.approx(-rate * (0.5 + charged))

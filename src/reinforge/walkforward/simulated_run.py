@@ -146,6 +146,9 @@ def _trades(result: PairResult) -> Iterator[TradeRecord]:
         elif row == last_row:  # it closes what is left at the open, even what it has just added
             reason = "force_exit"
             profit = step["profit_at_fill"] * cost - 2 * rules.fee * max(amount, 0) * price
+            if amount:  # and charges a payment at that open again, as `resize` does
+                charged = before["amount"] + max(amount, 0)
+                profit -= side * charged * result.data.candles["funding"][-1]
         else:
             continue
         fills.append(Fill(moment, price, -sum(fill.amount for fill in fills)))
