@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from freqtrade.data.history import get_datahandler
+from freqtrade.enums import CandleType
 
 from reinforge.cli.main import main
 from reinforge.portfolio.limits import BOUNDS
@@ -102,6 +104,46 @@ def test_hyperopts_workers_trade_the_same_book(ruled):
     metrics = pd.read_json(epochs, lines=True)["results_metrics"][0]
     assert metrics["total_trades"] == len(ruled.trades)
     assert metrics["profit_total_abs"] == pytest.approx(ruled.trades["profit_abs"].sum())
+
+
+VETO = """
+    stoploss = -0.02
+
+    def confirm_trade_exit(self, pair, **kwargs):
+        return not pair.startswith("ADA")
+"""
+
+
+@pytest.fixture(scope="module")
+def vetoed(tmp_path_factory):
+    """In cross margin, with a detail timeframe whose first candle has the hour's whole range."""
+    frames = market(PAIRS, 2)
+    user = book_user(tmp_path_factory.mktemp("vetoed"), frames, body=VETO, max_gross=2, **NEUTRAL)
+    for pair, hours in frames.items():
+        flat = dict.fromkeys(["open", "high", "low"], hours["close"])
+        halves = pd.concat([hours, hours.assign(date=hours["date"] + 30 * MINUTE, **flat)])
+        halves = halves.drop(columns="funding_rate").sort_values("date", ignore_index=True)
+        get_datahandler(user.datadir).ohlcv_store(pair, "30m", halves, CandleType.FUTURES)
+    trades, run = backtested(user.configure(margin_mode="cross"), DAYS, "--timeframe-detail=30m")
+    return SimpleNamespace(trades=trades, run=run)
+
+
+def test_a_leg_whose_exit_is_refused_is_hedged_at_the_next_decision(vetoed):
+    weights = vetoed.run.weights.iloc[:-1]
+    decided = vetoed.run.candles.pivot(index="date", columns="pair", values="action").iloc[:-1]
+    is_refused = (weights[ADA] != 0) & (decided[ADA] * weights[ADA] <= 0)
+    is_news = is_refused & ~is_refused.shift(fill_value=False)
+
+    net = weights.sum(axis=1).abs()
+    assert (is_refused & ~is_news).sum() > 10 and net[is_news].max() > 0.1
+    assert net[~is_news].max() < 0.004
+
+
+def test_a_leg_that_is_stopped_in_a_detail_candle_waits_for_the_next_decision(vetoed):
+    trades = vetoed.trades
+
+    assert (trades["close_date"] == trades["open_date"]).sum() > 3
+    assert (trades["open_date"].dt.minute == 0).all()
 
 
 def at(hours):

@@ -1,6 +1,7 @@
 """A portfolio inside freqtrade's backtest loop, deciding from freqtrade's own trades and wallet."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -108,8 +109,7 @@ class BookFollower:
     def decide(self, close: int, listed: Sequence[str]) -> None:
         """Decide at the timestamp `close`, for the pairs that the pairlist has `listed`."""
         trades = [trade for own in LocalTrade.bt_trades_open_pp.values() for trade in own]
-        if self.orders.has_asked:
-            self.orders.note_orders([*trades, *LocalTrade.bt_trades[self._n_closed :]])
+        self.note_orders()
         self._n_closed, paused = len(LocalTrade.bt_trades), self.orders.end(close)
         for trade in () if self._has_callbacks else trades:  # those are shown the real orders
             fold_orders(trade)
@@ -125,7 +125,7 @@ class BookFollower:
         for pair in self._places.keys() - listed:
             restrictions[self._places[pair]] |= LEAVING
         holdings = self._account.holdings(close, prices, trades, restrictions)
-        orders = self._trader.step(close, holdings)
+        orders = self.orders.decide(self._trader, holdings)
         usable = self._trader.candles(close)[0]["usable"] & (self._trader.model is not None)
         note_decision(self._decided[row], orders, usable)
         self._is_decided[row] = True
@@ -133,6 +133,12 @@ class BookFollower:
             self.orders.begin(self.pairs, prices, holdings, orders)
         for place in np.flatnonzero(usable).tolist() if self._is_read else ():
             self._legs[place].show(row - self._starts[place], orders.weights[place])
+
+    def note_orders(self) -> None:
+        """Tell the book's orders what freqtrade has placed since the latest decision."""
+        if self.orders.has_asked:
+            trades = chain(*LocalTrade.bt_trades_open_pp.values())
+            self.orders.note_orders([*trades, *LocalTrade.bt_trades[self._n_closed :]])
 
     def signals(self, pair: str) -> list[Any]:
         """Return the pair's SIGNALS and TAGS for the candle after the latest decision."""

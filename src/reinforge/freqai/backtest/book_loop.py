@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
@@ -47,9 +49,16 @@ def trading_book(backtesting: Backtesting, legs: Mapping[str, LegFollower]) -> I
         if not places:
             return original(now, pairs)
         # By the time of each detail candle, and then with the ordered pairs in their turn.
-        return sorted(
+        turns = sorted(
             original(now, pairs), key=lambda each: (each[0], places.get(each[-1], len(places)))
         )
+        return noting_orders(turns) if backtesting.timeframe_detail else turns
+
+    def noting_orders(turns: list[tuple]) -> Iterator[tuple]:
+        """freqtrade would open a trade again that was stopped within its first detail candle."""
+        for _, same_time in groupby(turns, key=itemgetter(0)):
+            yield from same_time
+            follower().note_orders()
 
     def read_row(original: Any, data: dict, pair: str, index: int, now: datetime) -> Any:
         if (row := original(data, pair, index, present)) is None:

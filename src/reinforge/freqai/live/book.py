@@ -179,7 +179,7 @@ class LiveBook:
         trader = Trader([Period(0, close, model)], pairs, self._settings)
         if stands_aside := self._stands_aside(close):
             holdings.restrictions[:] |= NO_GROWTH
-        orders, decided = trader.step(close, holdings), undecided(len(names))
+        orders, decided = self.orders.decide(trader, holdings), undecided(len(names))
         note_decision(decided, orders, trader.candles(close)[0]["usable"])
         self.orders.begin(names, prices, holdings, orders)
         self.orders.note_orders(trades)

@@ -28,6 +28,7 @@ from reinforge.portfolio.rebalancing import (
     Orders,
 )
 from reinforge.settings.rl import RLSettings
+from reinforge.trading.trader import Trader
 
 NO_SIGNALS: list[Any] = [0, 0, 0, 0, None, None]  # SIGNALS and TAGS
 
@@ -54,6 +55,10 @@ class Target(NamedTuple):
     def grows(self) -> bool:
         return self.opens or abs(self.amount) > abs(self.held)
 
+    @property
+    def closes(self) -> bool:
+        return bool(self.held) and self.amount * self.held <= 0
+
 
 class BookOrders:
     def __init__(self, strategy: IStrategy, rl: RLSettings) -> None:
@@ -67,14 +72,20 @@ class BookOrders:
         self._asked: set[str] = set()
         self._placed: set[str] = set()
         self._refusals: dict[str, tuple[int, float]] = {}  # how many in a row, and the pause's end
+        self._unsent: set[str] = set()  # the pairs that are to be closed, and have no exit order
+        self._kept: set[str] = set()  # those that the last decision left so
 
     @property
     def has_asked(self) -> bool:
-        return bool(self._asked or self._refusals)
+        return bool(self._asked or self._refusals or self._unsent)
 
     def note_orders(self, trades: Iterable[LocalTrade]) -> None:
-        """Remember the pairs that have had an entry since the close, whose trade may yet go."""
-        self._placed |= {trade.pair for trade in trades if self._has_grown(trade)}
+        """Remember the pairs that have had an order since the close, whose trade may yet go."""
+        for trade in trades:
+            if self._has_grown(trade):
+                self._placed.add(trade.pair)
+            if trade.pair in self._unsent and (not trade.is_open or self._is_leaving(trade)):
+                self._unsent.remove(trade.pair)
 
     def end(self, close: int) -> set[str]:
         """End the last decision at the timestamp `close`. Return the pairs that may not grow now.
@@ -93,7 +104,29 @@ class BookOrders:
             self._refusals[pair] = count + 1, close + min(seconds * 2**count, _LONGEST_PAUSE)
         self.close, self.targets, self._prices = close, {}, {}
         self._asked, self._placed = set(), set()
+        self._kept, self._unsent = self._unsent, set()
         return {pair for pair, (_, until) in self._refusals.items() if close < until}
+
+    def decide(self, trader: Trader, holdings: Holdings) -> Orders:
+        """Return the decision that follows `end`.
+
+        A refused exit is asked for again while the book wants it. It is likely to be refused
+        again, so the other pairs are sized as if the position stayed.
+        """
+        orders = trader.step(self.close, holdings)
+        if not self._kept:
+            return orders
+        is_stuck = np.array([pair in self._kept for pair in trader.pairs])
+        is_stuck &= (holdings.amounts != 0) & (orders.amounts * holdings.amounts <= 0)
+        if not is_stuck.any():
+            return orders
+        restrictions = holdings.restrictions | is_stuck * np.uint8(FROZEN)
+        hedged = trader.step(self.close, holdings._replace(restrictions=restrictions))
+        assert hedged.targets.bound is not None and orders.targets.bound is not None
+        hedged.amounts[is_stuck] = hedged.weights[is_stuck] = 0.0
+        hedged.closed_by[is_stuck] = orders.closed_by[is_stuck]
+        hedged.targets.bound[is_stuck] = orders.targets.bound[is_stuck]
+        return hedged
 
     def begin(
         self, pairs: Sequence[str], prices: np.ndarray, holdings: Holdings, orders: Orders
@@ -116,6 +149,7 @@ class BookOrders:
                 orders.reason(index),
                 bool(orders.closed_by[index]),
             )
+        self._unsent = {pair for pair, target in self.targets.items() if target.closes}
 
     def in_order(self, trades: Mapping[str, Sequence[LocalTrade]]) -> list[str]:
         """Return the pairs to be ordered, those that free cash and slots first."""
@@ -217,6 +251,9 @@ class BookOrders:
             if order.ft_order_side == entry_side:
                 return order.order_date_utc.timestamp() >= self.close
         return False
+
+    def _is_leaving(self, trade: LocalTrade) -> bool:
+        return any(order.side == trade.exit_side for order in orders_since(trade, self.close))
 
     def _may_grow(self, pair: str, value: float, leverage: float) -> bool:
         """Whether an order of this `value` may be sent, or has to wait for the other pairs'."""
