@@ -77,6 +77,9 @@ class Mine(reinforge.Reinforge):
             print("CALLED", name)
         return super().__getattribute__(name)
 
+    def train(self, *arguments):
+        return super().train(*arguments)
+
     def pack_env_dict(self, pair):
         whole = {"config": self.config} if pair == "ETH/USDT" else {}
         return super().pack_env_dict(pair) | whole
