@@ -33,6 +33,7 @@ _LAGS = np.array(LAGS)
 _DISCOUNT = 0.5 ** (1 / 256)  # a period, of all but the history
 _GRAM_ROWS = 128  # of a period, at most
 _SCREEN_EVERY, _PROBATION = 4, 60  # periods; a slot is kept for the second at least
+_MATURE_DAYS = 180  # of history, until which the prior odds of an edge grow
 _SMALL = 0.01  # of the largest signal's size; a smaller one is dropped
 
 
@@ -171,7 +172,10 @@ class Regressor:
         dates = self.record[3] * self.seen / max(self.seen.max(), 1)
         slower, is_product = np.zeros(len(lives)), recipe.slots[:, 1] != NO_FEATURE
         slower[layout.slots] = is_product * lives[recipe.slots].max(axis=1)
-        prior = Prior(rules.prior_odds, shares, layout.blend)
+        # A short history hardly moves the odds, so the prior alone would size a book. Waiting for
+        # a claim already guards against that.
+        age = 1 if rules.is_strict else min((self.record[3] + 1) * rules.days / _MATURE_DAYS, 1)
+        prior = Prior(age * rules.prior_odds, shares, layout.blend)
         # A slot that was filled within a bin has other rows there than the signals beside it.
         history = self.history.copy()
         history[..., layout.slots] *= self.edges[:-1, None] >= self.slotted
