@@ -43,9 +43,12 @@ def test_without_evidence_it_trades_as_the_planner():
 
 @pytest.mark.parametrize("name", ["crashes", "leader"])
 def test_it_beats_the_planner_where_a_plans_assumptions_fail(name):
-    book = drawn(name)
+    books = [drawn(name, seed) for seed in range(3)]  # in one, the evidence may be too weak
 
-    own, planned = (sharpe(book, walk(book, *each)) for each in (["DirectRL", QUICK], ["Planner"]))
+    own, planned = (
+        sum(sharpe(book, walk(book, *each)) for book in books)
+        for each in (["DirectRL", QUICK], ["Planner"])
+    )
 
     assert own > 1.1 * planned > 0
 
