@@ -50,7 +50,7 @@ def compared(work, pairs, frames, rl, datadir=None):
 def rows(options):
     book = CorrelatedMarket(len(FUTURES)).planted(START, ROWS, seed=0)
     for pairs, frames, rl in (PAIRS[:2], planted(4e-4), POOL), (FUTURES, book, BOOK):
-        short = [frame[350 * 24 : 400 * 24] for frame in frames]
+        short = [frame[: 400 * 24] for frame in frames]
         backtest(pairs, short, rl, timerange="20220101-20220103")  # it compiles the kernels
     work = "a whole pooled Planner backtest, 8 pairs"
     if options.datadir:
