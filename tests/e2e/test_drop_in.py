@@ -89,7 +89,7 @@ def test_a_compiled_reward_reads_a_column_that_the_agent_does_not_see(user_dir):
 
 def test_a_reward_only_environment(user_dir):
     user = user_dir()
-    rl = {"my_bonus": 1, "train_cycles": 6, "add_state_info": False}
+    rl = {"my_bonus": 1, "train_cycles": 6}  # the agent is shown its trade's age
     freqai = {"backtest_period_days": 2, **NO_TEST_SPLIT}
 
     result = run(user, models.REWARD_ONLY_ENV, rl, **freqai).succeeded()

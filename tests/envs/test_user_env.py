@@ -1,12 +1,15 @@
 """Playing through users' environments that do not simply obey."""
 
+import zipfile
+
 import numpy as np
 import pytest
 from freqtrade.freqai.RL import Base3ActionRLEnv as three
 from freqtrade.freqai.RL import Base5ActionRLEnv as five
 
-from reinforge.envs.user_env import UserEnvClass
+from reinforge.envs.user_env import UserEnv, UserEnvClass
 from reinforge.errors import DataError
+from reinforge.policy.storage import load_agent, save_agent
 from reinforge.training.evaluation import evaluate
 from reinforge.training.fit import fit
 from tests.support.markets import job_of, planted, priced
@@ -25,6 +28,11 @@ class Impatient(five.Base5ActionRLEnv):
 class Turning(three.Base3ActionRLEnv):
     def calculate_reward(self, action):
         return 0.0
+
+
+class Observing(Turning):
+    def _get_observation(self):
+        return super()._get_observation()
 
 
 def job_for(env_class, actions, market, rl=None, conv_width=1):
@@ -64,6 +72,33 @@ def test_three_actions_can_enter_again_after_a_stoploss():
     (play,) = evaluate(always_buying(job), job, [market])
 
     assert np.flatnonzero(play.actions).tolist() == [0, 4]
+
+
+@pytest.mark.parametrize(
+    ("env_class", "is_released", "ages"),
+    [
+        (Turning, False, [127 / 255, 0.5]),
+        (Turning, True, [127, 128]),
+        (Observing, False, [127, 128]),
+    ],
+)
+def test_a_trades_age_is_scaled_only_where_it_was_in_training(
+    env_class, is_released, ages, tmp_path
+):
+    market = priced([100] * 200, first_row=2)
+    job = job_for(env_class, three.Actions, market, {"add_state_info": True, "frame_stacking": 2})
+    save_agent(fit(job).agent, path := tmp_path / "agent.zip")
+    if is_released:
+        with zipfile.ZipFile(path) as archive:
+            members = {name: archive.read(name) for name in archive.namelist()}
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in members.items():
+                archive.writestr(name, content.replace(b'"scales_age": true,', b""))
+    env = UserEnv(job.user_env, market, job.settings, True, load_agent(path).layout)
+
+    observation = [env.step(action)[0] for action in [1] + [0] * 128][-1]
+
+    assert observation.reshape(2, -1)[:, -1].tolist() == pytest.approx(ages)
 
 
 def test_a_window_too_wide_for_random_starts():

@@ -62,7 +62,7 @@ class Restless(Reinforge):
         weights["action_net.bias"][[2, 4]] = -1
         first = weights["mlp_extractor.policy_net.0.weight"]
         state = first.reshape(len(first), -1, agent.layout.n_features + 3)[:, :, -3:]
-        state *= [1, 0.2, 0.01 if agent.for_user_env else 1]  # or it would never leave a trade
+        state *= [1, 0.2, 1]
         return replace(agent, policy=replace(agent.policy, activation="tanh", weights=weights))
 """
 # It goes short where it does not go long, so that it takes both sides whatever its seed.

@@ -66,7 +66,10 @@ def make_env(spec: EnvSpec, start_share: float = 0.0, one_pass: bool = False) ->
         return BookEnv(spec)
     if spec.user_env is None:
         return TradingEnv(spec, start_share)
-    envs = [UserEnv(spec.user_env, market, spec.settings, one_pass) for market in spec.markets]
+    envs = [
+        UserEnv(spec.user_env, market, spec.settings, one_pass, spec.layout)
+        for market in spec.markets
+    ]
     return envs[0] if len(envs) == 1 else PooledUserEnv(envs, int(start_share * len(envs)))
 
 

@@ -17,6 +17,7 @@ from reinforge.errors import DataError, DivergedError, SettingsError
 from reinforge.settings.root import Settings
 from reinforge.sim import actions as five
 from reinforge.sim.market import Market
+from reinforge.sim.observations import HALF_DURATION, STATE_SIZE, ObservationSpec
 from reinforge.sim.turns import CLOSE, TURN_LONG, TURN_SHORT, side_after
 
 _ORDERS = {
@@ -40,6 +41,21 @@ class UserEnvClass:
     actions: type[Enum]
     arguments: Mapping[str, Mapping[str, Any]]  # FreqAI's `pack_env_dict`, by pair
 
+    @property
+    def observes_as_stock(self) -> bool:
+        return self.env_class._get_observation.__module__.startswith("freqtrade.")  # type: ignore[attr-defined]
+
+
+def scale_age(observation: np.ndarray, layout: ObservationSpec) -> None:
+    """Turn freqtrade's count of a trade's candles into our simulator's measure, in place.
+
+    The count soon dwarfs the standardised features, and an agent that is shown it stops trading.
+    """
+    width = layout.n_features + STATE_SIZE
+    if layout.scales_age and observation.shape[1] == layout.frames * width:
+        ages = observation[:, width - 1 :: width]
+        ages /= ages + HALF_DURATION
+
 
 def orders_of(actions: type[Enum]) -> np.ndarray:
     """What the simulator takes each of an environment's actions to mean."""
@@ -50,8 +66,15 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
     """Its first tick is the market's first row. `one_pass` turns off random starts and limits."""
 
     def __init__(
-        self, source: UserEnvClass, market: Market, settings: Settings, one_pass: bool
+        self,
+        source: UserEnvClass,
+        market: Market,
+        settings: Settings,
+        one_pass: bool,
+        layout: ObservationSpec | None = None,
     ) -> None:
+        """Without an agent's `layout`, the observations are left as the class gives them."""
+        self._layout = layout
         rows = np.arange(market.first_row - settings.conv_width, len(market.candles))
         rows = np.pad(rows.clip(0), (0, _SPARE_ROWS * one_pass), mode="edge")
         self._usable = market.candles["usable"][rows].tolist()
@@ -157,10 +180,12 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
 
     def _stacked(self, observation: Any) -> np.ndarray:
         frame = np.array(observation, dtype=np.float32)
-        if self._frames.maxlen == 1:
-            return frame
-        self._frames.extend([frame] * (1 if self._frames else self._frames.maxlen or 1))
-        return np.concatenate(self._frames, axis=-1)
+        if self._frames.maxlen != 1:
+            self._frames.extend([frame] * (1 if self._frames else self._frames.maxlen or 1))
+            frame = np.concatenate(self._frames, axis=-1)
+        if self._layout:
+            scale_age(frame, self._layout)
+        return frame
 
 
 class PooledUserEnv(gymnasium.Wrapper):

@@ -76,6 +76,9 @@ class Job:
             frames=rl.frames,
             state_size=STATE_SIZE if rl.add_state_info else 0,
             is_sided=rl.executes,
+            scales_age=bool(
+                rl.add_state_info and self.user_env and self.user_env.observes_as_stock
+            ),
         )
 
     @property

@@ -24,6 +24,7 @@ from reinforge.sim.observations import ObservationSpec
 FORMAT_VERSION = 4
 _MANIFEST = "reinforge-agent.json"
 _LAYOUT_FIELDS = ("n_features", "window", "frames", "state_size")
+_LAYOUT_FLAGS = ("is_sided", "scales_age")  # older formats lack them
 _PLAIN_FIELDS = ("algorithm", "settings", "for_user_env", "stands_aside", "notes")
 
 
@@ -35,7 +36,7 @@ def save_agent(agent: Agent, path: Path) -> None:
         "format": FORMAT_VERSION,
         **{name: getattr(agent, name) for name in _PLAIN_FIELDS},
         "layout": dict(zip(_LAYOUT_FIELDS, agent.layout, strict=False)),
-        "is_sided": agent.layout.is_sided,
+        **{name: getattr(agent.layout, name) for name in _LAYOUT_FLAGS},
         "policy": agent.policy.kind,
         "arrays": {group: list(arrays) for group, arrays in groups.items()},
     }
@@ -60,7 +61,7 @@ def load_agent(path: Path) -> Agent:
         return Agent(
             forecast=ForecastModel.from_arrays(forecast) if forecast else None,
             layout=ObservationSpec(*(manifest["layout"][name] for name in _LAYOUT_FIELDS))._replace(
-                is_sided=manifest.get("is_sided", False)
+                **{name: manifest.get(name, False) for name in _LAYOUT_FLAGS}
             ),
             policy=read_policy(manifest, groups),
             experience=experience,

@@ -38,6 +38,8 @@ class ObservationSpec(NamedTuple):
     # in buying and for patience in selling, and shrinkage would drop a feature whose two effects
     # cancel before the network had found that out.
     is_sided: bool = False
+    # Of a `MyRLEnv` with freqtrade's columns of state: see `envs.user_env.scale_age`.
+    scales_age: bool = False
 
     @property
     def n_columns(self) -> int:

@@ -79,7 +79,11 @@ class Predictor:
         unknown = np.full(len(market.candles), np.nan)
         self.expected_returns = market.columns.get(EXPECTED_RETURN, unknown)[start - self._offset :]
 
-        env = UserEnv(user_env, market, settings, one_pass=True) if user_env else None
+        env = (
+            UserEnv(user_env, market, settings, one_pass=True, layout=agent.layout)
+            if user_env
+            else None
+        )
         self.runner = make_runner(
             agent, Simulator(market, agent.layout), settings.rl.inference_masking, env
         )

@@ -109,7 +109,9 @@ def evaluate(agent: Agent, job: Job, markets: Sequence[Market]) -> Iterator[Traj
             agent,
             market,
             job.settings.rl.inference_masking,
-            UserEnv(job.user_env, market, job.settings, one_pass=True) if job.user_env else None,
+            UserEnv(job.user_env, market, job.settings, one_pass=True, layout=agent.layout)
+            if job.user_env
+            else None,
         )
         for market in markets
     )

@@ -3,6 +3,7 @@
 import numpy as np
 from gymnasium.spaces import flatdim
 
+from reinforge.envs.user_env import scale_age
 from reinforge.errors import SettingsError
 from reinforge.freqai.subclass.answers import PLACES, Answers
 from reinforge.policy.network import NetworkChooser
@@ -16,7 +17,7 @@ from reinforge.trading.inference import PredictionRequest
 
 
 class UserEnvAnswers(Answers):
-    """The network gets an observation as it is. Only missing state and masks are supplied."""
+    """The network gets an observation as in training. Only missing state and masks are supplied."""
 
     def __init__(
         self, request: PredictionRequest, settings: Settings, orders: np.ndarray, scaled: np.ndarray
@@ -49,13 +50,14 @@ class UserEnvAnswers(Answers):
         wanted = self._n_inputs
         if observation.size + STATE_SIZE * len(observation) == wanted:
             state = np.array([self.positions.state(row)] * len(observation), np.float32)
-            return np.hstack([observation, state])
+            observation = np.hstack([observation, state])
         if observation.size != wanted:
             raise SettingsError(
                 f"Your predict gave the model {observation.size} values, and it was trained on "
                 f"{wanted}. Build the observation as your MyRLEnv does, or remove your predict."
             )
-        return observation
+        scale_age(inputs := observation.copy(), self._agent.layout)
+        return inputs
 
     def _allowed(self, observation: np.ndarray, row: int, mask: np.ndarray | None) -> np.ndarray:
         side, can_short = self.positions(row).side, self._request.data.rules.can_short
