@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from enum import Enum
 from inspect import signature
 from pathlib import Path
@@ -29,6 +30,7 @@ from reinforge.models.training_data import TrainingData
 from reinforge.policy.agent import Agent
 from reinforge.policy.pickled import PickledPolicy
 from reinforge.search.run import SearchResult
+from reinforge.sim.observations import ObservationSpec
 
 logger = logging.getLogger(__name__)
 
@@ -86,8 +88,9 @@ def _stock_environments(job: Job, folder: Path) -> Iterator[StockEnvironments]:
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as opened:
         opened.callback(_tidy, folder)
-        train_env = opened.enter_context(closing(make_env(job.train_spec())))
-        spec = job.validation_spec() or job.train_spec()
+        train = replace(job.train_spec(), layout=_layout(job))
+        train_env = opened.enter_context(closing(make_env(train)))
+        spec = replace(job.validation_spec() or train, layout=train.layout)
         eval_env: gymnasium.Env = opened.enter_context(
             closing(Monitor(make_env(spec, one_pass=True)))
         )
@@ -102,6 +105,11 @@ def _stock_environments(job: Job, folder: Path) -> Iterator[StockEnvironments]:
         )
         set_random_seed(job.seed)
         yield StockEnvironments(train_env, eval_env, callback)
+
+
+def _layout(job: Job) -> ObservationSpec:
+    """The user's code may keep its learner and ask it directly, so a `MyRLEnv` stays as written."""
+    return job.layout._replace(scales_age=False)
 
 
 def _tidy(folder: Path) -> None:
@@ -137,7 +145,7 @@ def _as_agent(model: Any, job: Job, env: gymnasium.Env) -> Agent:
     is_recurrent = hasattr(policy, "lstm_actor")
     return Agent(
         algorithm=type(model).__name__,
-        layout=job.layout,
+        layout=_layout(job),
         policy=PickledPolicy(pickled, spaces.flatdim(env.action_space), is_recurrent),
         settings=job.settings.model_dump(mode="json", exclude_unset=True),
         for_user_env=job.user_env is not None,
