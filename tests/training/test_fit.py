@@ -21,8 +21,8 @@ class Watch(RolloutCallback):
 
     def _on_training_start(self):
         self.initial = self._weights()
-        # Other tests load SCS, which brings a BLAS of its own, which no training calls.
-        ours = [pool for pool in threadpool_info() if "scs.libs" not in pool["filepath"]]
+        # Other tests load cvxpy's solvers, whose own builds of BLAS have no threads.
+        ours = [pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled"]
         blas = {pool["num_threads"] for pool in ours if pool["user_api"] == "blas"}
         self.threads = blas | {torch.get_num_threads()}
 

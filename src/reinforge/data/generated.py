@@ -1,5 +1,6 @@
 """Synthetic candles, with or without an edge planted in them."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -37,5 +38,6 @@ class PlantedMarket:
             }
         ).round(decimals)
         frame.insert(0, "date", pd.date_range(start, periods=count, freq=f"{minutes}min"))
-        frame["volume"] = 1000 * np.exp(signal / 2)
+        # NumPy's exp differs in the last bit with AVX-512, and noise features hash these bits.
+        frame["volume"] = [1000 * math.exp(half) for half in (signal / 2).tolist()]
         return frame
