@@ -14,6 +14,7 @@ from freqtrade.misc import deep_merge_dicts
 
 import reinforge
 from reinforge.cli.init import CONFIG, template, write_templates
+from reinforge.io.files import atomic_write
 from reinforge.offline.command import FREQTRADE, clean_environment, market_config
 from reinforge.offline.datadir import store_candles
 from reinforge.offline.exchange import loopback_exchange
@@ -121,7 +122,8 @@ class UserDir:
 
     def _saved(self, exchange):
         path = self.path / "config.json"
-        path.write_text(json.dumps(self.config | {"exchange": exchange}))
+        with atomic_write(path) as scratch:  # a command that has just started may be reading it
+            scratch.write_text(json.dumps(self.config | {"exchange": exchange}))
         return path
 
     @contextmanager
