@@ -71,9 +71,8 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
         market: Market,
         settings: Settings,
         one_pass: bool,
-        layout: ObservationSpec | None = None,
+        layout: ObservationSpec,
     ) -> None:
-        """Without an agent's `layout`, the observations are left as the class gives them."""
         self._layout = layout
         rows = np.arange(market.first_row - settings.conv_width, len(market.candles))
         rows = np.pad(rows.clip(0), (0, _SPARE_ROWS * one_pass), mode="edge")
@@ -183,8 +182,7 @@ class UserEnv(gymnasium.Env[np.ndarray, np.int64]):
         if self._frames.maxlen != 1:
             self._frames.extend([frame] * (1 if self._frames else self._frames.maxlen or 1))
             frame = np.concatenate(self._frames, axis=-1)
-        if self._layout:
-            scale_age(frame, self._layout)
+        scale_age(frame, self._layout)
         return frame
 
 

@@ -103,7 +103,8 @@ def _run_episode(spec: EnvSpec, sides: np.ndarray) -> BaselineResult:
         )
     steps = np.array(taken)
     if spec.user_env:
-        with closing(UserEnv(spec.user_env, market, spec.settings, one_pass=True)) as env:
+        env = UserEnv(spec.user_env, market, spec.settings, one_pass=True, layout=spec.layout)
+        with closing(env):
             rewards = [env.lead_to(side)[1] for side in wanted]
         components = pd.DataFrame({"MyRLEnv": rewards})
     else:
