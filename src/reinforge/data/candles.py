@@ -73,6 +73,12 @@ def infer_ticks(frame: pd.DataFrame, default: float = 0.0) -> np.ndarray:
 
     A month of whole prices keeps the step before it, or else has `default`.
     """
+    steps = monthly_ticks(frame).ffill().fillna(default)
+    return steps.to_numpy()[steps.index.searchsorted(_months(frame))]
+
+
+def monthly_ticks(frame: pd.DataFrame) -> pd.Series:
+    """Return the step of the prices by their month's first moment, and NaN where they are whole."""
     prices = frame[PRICES].to_numpy(dtype=np.float64)
     prices = np.where(np.isfinite(prices) & (prices > 0), prices, 1.0)
     decimals = _SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(prices)).astype(np.int64)
@@ -85,9 +91,13 @@ def infer_ticks(frame: pd.DataFrame, default: float = 0.0) -> np.ndarray:
             np.where(is_round, digits // 10**zeros, digits),
             decimals - zeros * is_round,
         )
-    months = frame["date"].dt.tz_localize(None).to_numpy().astype("datetime64[M]")
-    most = pd.Series(decimals.max(axis=1, initial=0)).groupby(months).transform("max")
-    return (1 / 10.0 ** most.where(most > 0)).ffill().fillna(default).to_numpy()
+    most = pd.Series(decimals.max(axis=1, initial=0)).groupby(_months(frame)).max()
+    return 1 / 10.0 ** most.where(most > 0)
+
+
+def _months(frame: pd.DataFrame) -> np.ndarray:
+    dates = frame["date"].dt.tz_localize(None).to_numpy()
+    return dates.astype("datetime64[M]").astype(dates.dtype)
 
 
 def timestamps(dates: pd.Series) -> np.ndarray:

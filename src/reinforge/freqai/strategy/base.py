@@ -21,6 +21,7 @@ from reinforge.data.candles import PRICES, RAW_PRICES
 from reinforge.data.signals import SIGNALS
 from reinforge.freqai.inputs.funding import FundingHistory
 from reinforge.freqai.inputs.limits import is_large_enough
+from reinforge.freqai.inputs.price_steps import speed_up_price_steps
 from reinforge.freqai.internals import TAGS, is_forced
 from reinforge.freqai.strategy.book import BookOrders
 from reinforge.freqai.strategy.slices import Slice, orders_since
@@ -61,6 +62,7 @@ class ReinforgeStrategyBase(IStrategy):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
+        speed_up_price_steps()
         self._rl_settings: RLSettings | None = None
         self._slices: dict[str, Slice] = {}  # each pair's latest, for execution
         self._book: BookOrders | None = None  # while a backtest or a bot trades a portfolio
