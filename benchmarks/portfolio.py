@@ -54,7 +54,7 @@ def frozen_forecast():
     """Each window keeps the forecast that its own training ended with. Risk is still followed."""
     partial_fit = OnlineForecast.partial_fit
     with (
-        mock.patch("reinforge.walkforward.walk.windows_per_training", return_value=1),
+        mock.patch("reinforge.walkforward.walk.is_renewable", return_value=False),
         mock.patch.object(PortfolioPlanner, "continued_from", lambda self, earlier: self),
         mock.patch.object(
             OnlineForecast,

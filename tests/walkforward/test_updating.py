@@ -24,6 +24,7 @@ from tests.support.learning import (
     walked,
 )
 from tests.support.markets import START
+from tests.support.turning import turning_frames
 
 BTC, ETH, NEW = PAIRS
 KINDS = {
@@ -200,6 +201,27 @@ def test_a_renewed_planner_trades_as_a_retrained_one(frames, tmp_path, kind):
     assert [record.is_renewed for *_, record in models] == [False, True, True, False]
     stored = ModelFiles(core.root, "pooled", day(74)).load()
     assert stored.updated * 3600 == day(74) and stored.volatilities == models[2].model.volatilities
+
+
+@pytest.mark.parametrize("kind", ["pool", "portfolio"])
+def test_a_planner_trains_once_and_its_alarm_still_expects_what_a_training_would(kind, tmp_path):
+    fading, expected = turning_frames([BTC, ETH], days=110), []
+    for frame in fading.values():
+        frame.loc[frame["date"] >= date(45), "%-volume"] = frame["%-volume"].shift(500)
+    for trains_each in (True, False):
+        periods = {"train_period_days": 30, "backtest_period_days": 20}
+        core = core_of(tmp_path / str(trains_each), fading, KINDS[kind], **periods)
+        windows = plan_windows(core.settings, day(30), day(110))
+        walk = WalkForward(core.settings, core.root, core.recipe, windows, core.train)
+        walk.has_own_training = trains_each
+        models = list(walk.models("pooled", core.pairs))
+        days = simulate(walk, core.pairs, {"pooled": models}, wallet=1.0).paper_days.values()
+        expected.append([np.mean([own[day(n)].mean for own in days]) for n in (32, 52, 72, 92)])
+
+    retrained, renewed = np.array(expected) / expected[0][0]
+    assert len(core.trained) == 1 and retrained[-1] < 0.1
+    # A training spends its first days on finding the edge, where a renewed model has earned.
+    np.testing.assert_allclose(renewed.clip(0), retrained.clip(0), atol=1 / 3)
 
 
 @pytest.mark.parametrize("later", [1e3, 0.0], ids=["clipped", "no longer constant"])

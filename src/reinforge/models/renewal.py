@@ -4,7 +4,6 @@ It learns every day, so a training on rows that it has learned would only repeat
 forecast standardises the features itself, so a new scaling changes nothing while the old one fits.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,13 +25,13 @@ from reinforge.sim.market import volatility_of
 _BLOCK = 256  # rows that are searched at a time for a complete one
 
 
-def windows_per_training(settings: Settings) -> int:
-    """Return how many windows one training serves. Its scores are then at most a period old."""
-    is_plain = not (settings.search.enabled or settings.continues_training)
-    is_plain &= not settings.feature_parameters.principal_component_analysis
-    if not (is_plain and settings.rl.model_type == PLANNER and settings.train_period_days):
-        return 1
-    return math.ceil(settings.train_period_days / settings.backtest_period_days)
+def is_renewable(settings: Settings) -> bool:
+    """Whether one training can serve all later windows."""
+    return settings.rl.model_type == PLANNER and not (
+        settings.search.enabled
+        or settings.continues_training
+        or settings.feature_parameters.principal_component_analysis
+    )
 
 
 def renewed(

@@ -90,11 +90,30 @@ class Alarm(BaseModel, frozen=True):
         )
 
 
+def paper_days_of(
+    closes: np.ndarray, gains: np.ndarray, windows: Iterable[tuple[slice, TrainingRecord | None]]
+) -> PaperDays:
+    """Return the days of a walk, given each window's rows and record."""
+    days, trained_at = PaperDays(), 0
+    for rows, record in windows:
+        if not (record and record.is_renewed):
+            trained_at = rows.start
+        add_paper_days(days, closes[rows], gains[rows], record, gains[trained_at : rows.start])
+    return days
+
+
 def add_paper_days(
-    days: PaperDays, closes: np.ndarray, gains: np.ndarray, record: TrainingRecord | None
+    days: PaperDays,
+    closes: np.ndarray,
+    gains: np.ndarray,
+    record: TrainingRecord | None,
+    since_training: np.ndarray | None = None,
 ) -> None:
-    """Add the gains of consecutive candles, which one model traded, to a pair's `days`."""
-    mean, variance = _expectation(record)
+    """Add the gains of consecutive candles, which one model traded, to a pair's `days`.
+
+    The gains that a renewed model has made `since_training` replace the oldest of its evidence.
+    """
+    mean, variance = _expectation(record, np.zeros(0) if since_training is None else since_training)
     ends, firsts, counts = np.unique(-(-closes // DAY) * DAY, return_index=True, return_counts=True)
     sums = np.add.reduceat(gains, firsts) if len(firsts) else ()
     for end, gain, count in zip(ends.astype(int).tolist(), sums, counts.tolist(), strict=True):
@@ -116,19 +135,24 @@ def is_within(periods: Iterable[Period], closes: np.ndarray) -> np.ndarray:
     return within
 
 
-def _expectation(record: TrainingRecord | None) -> tuple[float, float]:
+def _expectation(record: TrainingRecord | None, later: np.ndarray) -> tuple[float, float]:
     """Return the mean and the variance of a candle's gain."""
     if record is None or record.stands_aside:
         return 0.0, 0.0
     part = "held_back" if record.held_back else "validation"
     metrics = record.held_back or record.validation
-    if not (metrics and metrics.sharpe and metrics.net_return > -1):
+    if not (metrics and metrics.net_return > -1):
         return 0.0, 0.0
     mean, rows = metrics.mean, record.rows[part]
     if mean is None:
         mean = math.log1p(metrics.net_return) / metrics.candles
+    variance = (mean / metrics.sharpe) ** 2 if metrics.sharpe else 0.0
+    if len(later := later[-metrics.candles :]):
+        share = len(later) / metrics.candles
+        mean += share * (later.mean() - mean)
+        variance += share * (later.var() - variance)
     information = _PRIOR_SHARPE**2 * (rows.last - rows.first) / (_YEAR * DAY)
-    return mean * information / (1 + information), (mean / metrics.sharpe) ** 2
+    return float(mean * information / (1 + information)), float(variance)
 
 
 def _limit(sharpe: float) -> float:

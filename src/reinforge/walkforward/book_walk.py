@@ -15,7 +15,7 @@ from reinforge.records.trades import TradeRecord
 from reinforge.rewards.forecast import funding_rates
 from reinforge.settings.root import Settings
 from reinforge.sim.account import BY_HALT, EXIT_REASONS
-from reinforge.trading.alarm import PaperDays, add_paper_days
+from reinforge.trading.alarm import PaperDays, paper_days_of
 from reinforge.trading.decisions import note_decision, reason_columns, undecided
 from reinforge.trading.inference import PredictionRequest, prediction_table
 from reinforge.trading.trader import Period, Trader
@@ -37,11 +37,12 @@ class BookResult:
     reasons: dict[tuple[int, int], str]  # of each order, by row and pair
 
     def paper_days(self) -> PaperDays:
-        days, gains = PaperDays(), np.diff(self.equity) / self.equity[:-1].clip(min=1e-12)
-        for window, _, record in self.models:
-            rows = slice(*self.closes.searchsorted([window.train_end, window.trade_end], "right"))
-            add_paper_days(days, self.closes[1:][rows], gains[rows], record)
-        return days
+        gains = np.diff(self.equity) / self.equity[:-1].clip(min=1e-12)
+        windows = (
+            (slice(*self.closes.searchsorted([own.train_end, own.trade_end], "right")), record)
+            for own, _, record in self.models
+        )
+        return paper_days_of(self.closes[1:], gains, windows)
 
     def own_decisions(self, index: int) -> np.ndarray:
         """Return a DECISION for each row of a pair's own frame."""

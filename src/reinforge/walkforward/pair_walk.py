@@ -16,7 +16,7 @@ from reinforge.models.model import VOLATILITY_CANDLES, TrainedModel
 from reinforge.models.store import ModelFiles
 from reinforge.records.training import TrainingRecord
 from reinforge.trading.accounts import ExecutedAccount, SimulatedAccount
-from reinforge.trading.alarm import PaperDays, add_paper_days
+from reinforge.trading.alarm import PaperDays, paper_days_of
 from reinforge.trading.inference import PredictionRequest, memory_rows
 from reinforge.walkforward.model_cache import content
 from reinforge.walkforward.predictions import load_predictions, save_predictions
@@ -40,10 +40,8 @@ class PairResult(NamedTuple):
     account: SimulatedAccount  # after the last row
 
     def paper_days(self) -> PaperDays:
-        days, returns = PaperDays(), self.account.steps["wallet_gain"]
-        for rows, _, record, _ in self.windows:
-            add_paper_days(days, self.data.closes[1:][rows], returns[rows], record)
-        return days
+        windows = ((window.rows, window.record) for window in self.windows)
+        return paper_days_of(self.data.closes[1:], self.account.steps["wallet_gain"], windows)
 
 
 def walk_pair(

@@ -18,7 +18,7 @@ from reinforge.errors import DataError, ReinforgeError, describe_os_error
 from reinforge.models.fingerprint import digest
 from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.recipe import Recipe
-from reinforge.models.renewal import renewed, renewed_record, windows_per_training
+from reinforge.models.renewal import is_renewable, renewed, renewed_record
 from reinforge.models.training_data import TrainingRequest
 from reinforge.models.updating import recent, updated_until, with_signal_weights
 from reinforge.records.training import TrainingRecord, record_path
@@ -77,7 +77,7 @@ class WalkForward:
             return
         previous: TrainedModel | None = None
         last: WindowModel | None = None
-        for place, window in enumerate(self._windows_of(name, pairs)):
+        for window in self._windows_of(name, pairs):
             logger.info(
                 "Window %d of %d for %s: training up to %s.",
                 *(self.windows.index(window) + 1, len(self.windows), name),
@@ -87,7 +87,7 @@ class WalkForward:
                 earlier = found = None
                 if last:  # it is behind if a window was skipped
                     earlier = recent(updated_until(last.model, pairs, window.train_end))
-                    if last.record and place % self._windows_per_training:
+                    if last.record and self._renews:
                         found = self._renewed(name, pairs, window, earlier, last.record)
                 if not found:
                     continued = previous.fingerprint if previous else None
@@ -140,8 +140,8 @@ class WalkForward:
         return ModelCache(self.root, self.settings.save_backtest_models)
 
     @property
-    def _windows_per_training(self) -> int:
-        return 1 if self.has_own_training else windows_per_training(self.settings)
+    def _renews(self) -> bool:
+        return is_renewable(self.settings) and not self.has_own_training
 
     def _windows_of(self, name: str, pairs: Sequence[PairData]) -> list[Window]:
         return [each for each in self.windows if name == POOLED or traded_rows(pairs[0], each)]
@@ -149,7 +149,7 @@ class WalkForward:
     def _missing(self, name: str, pairs: Sequence[PairData]) -> Iterator[TrainingRequest]:
         """Yield the requests whose models are not stored, each with the stored one before it."""
         previous, fingerprint = None, None
-        for window in self._windows_of(name, pairs)[:: self._windows_per_training]:
+        for window in self._windows_of(name, pairs)[: 1 if self._renews else None]:
             with suppress(DataError):  # `models` meets it again, and reports it
                 request = self._request(name, pairs, window, fingerprint)
                 if (stored := self._cache.load(request)) is None:
@@ -213,6 +213,8 @@ class WalkForward:
             return None
         self._cache.files(request).save(model)
         record = renewed_record(record, model)
+        if record.forecast:
+            logger.info("Renewed %s without a training: %s.", name, record.forecast.summary())
         record.save(record_path(self.root, name, model.train_end))
         return WindowModel(window, model, record)
 
