@@ -163,12 +163,12 @@ def _differing(
     )
     theirs = reference.loc[table.index.min() if len(table) else None : last, names]
     ours, true = (
-        each.to_numpy(dtype=np.float64, na_value=np.nan)
+        (column.to_numpy(dtype=np.float64, na_value=np.nan) for _, column in each.items())
         for each in (table[names].reindex(theirs.index), theirs)
     )
     return {
         name
-        for name, own, other in zip(names, ours.T, true.T, strict=True)
+        for name, own, other in zip(names, ours, true, strict=True)
         if not np.array_equal(own.view(np.int64), other.view(np.int64))  # which is quick
         and not np.allclose(own, other, ROUNDING, tolerance[name], equal_nan=True)
     }

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +13,6 @@ from freqtrade.data.dataprovider import DataProvider
 from freqtrade.exchange import Exchange
 from freqtrade.freqai.data_drawer import FreqaiDataDrawer
 from freqtrade.freqai.freqai_interface import IFreqaiModel
-from freqtrade.freqtradebot import FreqtradeBot
 from freqtrade.optimize.backtesting import HEADERS, Backtesting
 from freqtrade.persistence import Trade
 from freqtrade.rpc import RPC
@@ -66,11 +66,6 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "model_return_values",
         "set_initial_return_values",
     ),
-    FreqtradeBot: (
-        "check_and_call_adjust_trade_position",
-        "create_stoploss_order",
-        "process_open_trade_positions",
-    ),
     IFreqaiModel: ("_stop_event", "set_full_path", "shutdown"),
     IStrategy: (
         "_adjust_trade_position_internal",
@@ -85,15 +80,22 @@ _NAMES: dict[type, tuple[str, ...]] = {
         "should_exit",
     ),
 }
+_BOT_NAMES = (  # of `FreqtradeBot`, which a backtest does not import
+    "check_and_call_adjust_trade_position",
+    "create_stoploss_order",
+    "process_open_trade_positions",
+)
 
 _Caller = TypeVar("_Caller")
 
 
 def check_freqtrade() -> None:
     """Refuse a freqtrade that lacks a name that we use, and warn of any untested version."""
+    bot = sys.modules.get("freqtrade.freqtradebot")
+    used = _NAMES | ({bot.FreqtradeBot: _BOT_NAMES} if bot else {})
     missing = [
         f"{cls.__name__}.{name}"
-        for cls, names in _NAMES.items()
+        for cls, names in used.items()
         for name in names
         if not _has(cls, name)
     ]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,6 @@ from reinforge.freqai.inputs.parameters import note_defaults, warn_of_simulated_
 from reinforge.freqai.inputs.recipe import recipe_of
 from reinforge.freqai.inputs.rules import rules_for
 from reinforge.freqai.internals import check_freqtrade, find_caller
-from reinforge.freqai.live.bot import LiveBot
 from reinforge.freqai.repair import repair_freqai_files
 from reinforge.freqai.subclass.adapter import Adapter, freqai_result, prepare_frame, request_in
 from reinforge.freqai.subclass.data_dictionary import data_dictionary_of, training_data_in
@@ -63,6 +62,9 @@ from reinforge.parallel.stopping import Stop
 from reinforge.policy.agent import Agent
 from reinforge.rewards.custom import RewardFunction
 from reinforge.trading import inference
+
+if TYPE_CHECKING:
+    from reinforge.freqai.live.bot import LiveBot
 
 logger = logging.getLogger(__name__)
 
@@ -273,6 +275,8 @@ class Reinforge(BaseReinforcementLearningModel):
         if self._may_write:
             check_strategy(strategy, self._settings.rl, len(orders), bool(self._actions))
         if self._is_bot:
+            from reinforge.freqai.live.bot import LiveBot  # with a web server, which is slow
+
             if exchange := strategy.dp._exchange:
                 places = self.config["datadir"], self.full_path
                 check_history_kept(exchange, self.config, self._settings, *places)

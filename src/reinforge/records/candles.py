@@ -65,6 +65,7 @@ _BOT_COLUMNS = [
     "open_funding",  # what the open trade had received by the close
     "delay",  # the seconds from the close to the decision
 ]
+RESULT_COLUMNS = ["window", "date", "gain", "fees", "entered", "usable"]  # see `add_out_of_sample`
 _MONEY = ["held", "gain", "fees"]  # in the stake currency; format 1 counted them in stakes
 
 
@@ -93,7 +94,7 @@ def _stored_columns(candles: pd.DataFrame) -> pd.DataFrame:
 
 def add_out_of_sample(root: Path, name: str, candles: pd.DataFrame, stake: float) -> None:
     """Note in the record of each window of `candles` what its model went on to earn."""
-    for window, rows in candles.groupby("window"):
+    for window, rows in candles[RESULT_COLUMNS].groupby("window"):
         summary = OutOfSample(
             rows=Rows(
                 first=int(rows["date"].min().timestamp()),

@@ -11,6 +11,7 @@ class Section(BaseModel):
 
     model_config = ConfigDict(
         frozen=True,
+        defer_build=True,  # a run uses few of the algorithms' sections
         extra="ignore",
         allow_inf_nan=False,
         use_attribute_docstrings=True,

@@ -2,10 +2,12 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from freqtrade.optimize.backtesting import Backtesting
 from freqtrade.persistence import LocalTrade
+
+_EPOCH, _NEVER = datetime(1970, 1, 1, tzinfo=UTC), 10**14
 
 
 class FundingSums:
@@ -18,10 +20,10 @@ class FundingSums:
         self._fees: dict[str, list[float]] = {}  # that a unit of a long pays
         for pair, frame in backtesting.futures_data.items():
             times = frame["date"].dt.as_unit("ms").astype("int64").tolist() if len(frame) else []
-            self._times[pair] = [*times, math.inf]
+            self._times[pair] = [*times, _NEVER]
             self._fees[pair] = (frame["open_fund"] * frame["open_mark"]).tolist()
         self._filled: dict[int, int] = {}  # the last fill of each trade, by its id
-        self._due: dict[str, float] = {}  # up to when the sum of each pair's resting trade holds
+        self._due: dict[str, datetime] = {}  # the next payment of each pair's resting trade
 
     def charge(self, trade: LocalTrade, now: datetime, force: bool = False) -> None:
         """Stands in for `_run_funding_fees`, which the backtester calls with `force` at a fill."""
@@ -40,10 +42,11 @@ class FundingSums:
 
     def charge_resting(self, trade: LocalTrade, now: datetime, was_resting: bool) -> None:
         """As `charge`. While a trade has no order, the sum changes only with a payment."""
-        if not was_resting:
-            self._due[trade.pair] = 0
-        seconds = now.timestamp()
-        if 1000 * seconds >= self._due[trade.pair] and not seconds % self._seconds:
+        if was_resting and now < self._due[trade.pair]:
+            return
+        self._due[trade.pair], seconds = now, now.timestamp()
+        if not seconds % self._seconds:
             self.charge(trade, now)
             times = self._times[trade.pair]
-            self._due[trade.pair] = times[bisect_right(times, 1000 * seconds)]
+            due = times[bisect_right(times, 1000 * seconds)]
+            self._due[trade.pair] = _EPOCH + timedelta(milliseconds=due)

@@ -9,6 +9,7 @@ versions that they were tested with.
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from freqtrade.enums import TradingMode
@@ -56,6 +57,7 @@ def skipping_quiet_candles(
             if all(is_stock(strategy, name) for name in _EXIT_METHODS):
                 loop = _skipping_loop(backtesting, may_adjust, funding)
                 stack.enter_context(replaced(backtesting, "backtest_loop", loop))
+                stack.enter_context(wrapped(strategy, "should_exit", partial(_exits, strategy)))
         yield
 
 
@@ -88,8 +90,14 @@ def _skipping_loop(
             if is_resting and not (strategy.position_adjustment_enable and may_adjust(trade)):
                 if funding:
                     funding.charge_resting(trade, now, was_resting)
-                if _is_out_of_reach(strategy, trade, row):
-                    trade.adjust_min_max_rates(row[HIGH_IDX], row[LOW_IDX])
+                low, high = row[LOW_IDX], row[HIGH_IDX]
+                if trade.is_short:
+                    exit_ = row[ESHORT_IDX] and not row[SHORT_IDX]
+                else:
+                    exit_ = row[ELONG_IDX] and not row[LONG_IDX]
+                if not exit_ and _is_out_of_reach(strategy, trade, row[DATE_IDX], low, high):
+                    if not (was_resting and trade.min_rate <= low and high <= trade.max_rate):
+                        trade.adjust_min_max_rates(high, low)
                     resting[pair] = trade
                     return None
         resting.pop(pair, None)
@@ -98,18 +106,31 @@ def _skipping_loop(
     return trade_candle
 
 
-def _is_out_of_reach(strategy: IStrategy, trade: LocalTrade, row: tuple) -> bool:
-    """Whether the candle surely neither closes the trade nor moves its stop."""
+def _exits(
+    strategy: IStrategy,
+    original: Any,
+    trade: LocalTrade,
+    rate: float,
+    date: datetime,
+    **candle: Any,
+) -> list:
+    """Wraps `should_exit`, for the candles on which the trade has had an order."""
+    low, high, is_signalled = candle["low"], candle["high"], candle["exit_"] and not candle["enter"]
+    if is_signalled or not _is_out_of_reach(strategy, trade, date, low, high):
+        return original(trade, rate, date, **candle)
+    trade.adjust_min_max_rates(high, low)
+    return []
+
+
+def _is_out_of_reach(
+    strategy: IStrategy, trade: LocalTrade, date: datetime, low: float, high: float
+) -> bool:
+    """Whether the candle's prices surely neither close the trade nor move its stop."""
     if strategy.use_custom_stoploss or strategy.use_custom_roi:
         return False
     stop, liquidation = trade.stop_loss, trade.liquidation_price
-    if trade.is_short:
-        side, best, worst = -1, row[LOW_IDX], row[HIGH_IDX]
-        is_signalled = row[ESHORT_IDX] and not row[SHORT_IDX]
-    else:
-        side, best, worst = 1, row[HIGH_IDX], row[LOW_IDX]
-        is_signalled = row[ELONG_IDX] and not row[LONG_IDX]
-    if is_signalled or not (stop and best and worst and side * (worst - stop) > 0):
+    side, best, worst = (-1, low, high) if trade.is_short else (1, high, low)
+    if not (stop and best and worst and side * (worst - stop) > 0):
         return False
     if liquidation and side * (worst - liquidation) <= 0:
         return False
@@ -120,7 +141,7 @@ def _is_out_of_reach(strategy: IStrategy, trade: LocalTrade, row: tuple) -> bool
     value = trade.amount * best * (1 - side * trade.fee_close) + side * (trade.funding_fees or 0.0)
     profit = side * (value / trade.open_trade_value - 1) * trade.leverage + _PROFIT_MARGIN
     if strategy.minimal_roi:
-        minutes = (row[DATE_IDX].timestamp() - trade.open_date_utc.timestamp()) // 60
+        minutes = (date.timestamp() - trade.open_date_utc.timestamp()) // 60
         rung = max((start for start in strategy.minimal_roi if start <= minutes), default=None)
         if rung is not None and profit > strategy.minimal_roi[rung]:
             return False

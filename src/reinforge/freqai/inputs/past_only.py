@@ -90,16 +90,18 @@ class PastOnly:
             each = np.array([signals[f"{name} {action}"] for action in self._actions])
             if (each[chosen, np.arange(len(chosen))] == signals[f"{name} {_MIXED}"]).all():
                 del signals[f"{name} {_MIXED}"]
-        self.whole = _table(data.frame, signals)
+        self.whole = _with_signals(_table(data.frame), signals)
 
     def at(self, cut: Cut) -> pd.DataFrame:
         """Return the table as it was at the cut."""
         past, candles, frame = self._run(cut, None)
-        return _table(frame, self._signals(past, candles, frame))
+        # It is read once, by column, so its columns are not copied into one array.
+        features = frame[feature_columns(frame)].set_axis(pd.Index(frame["date"]))
+        return _with_signals(features, self._signals(past, candles, frame))
 
     def features_from(self, count: int) -> pd.DataFrame:
         """Return the last features, from `count` candles of each pair and timeframe."""
-        return _table(self._run(Cut(self.whole.index[-1]), count)[2], {})
+        return _table(self._run(Cut(self.whole.index[-1]), count)[2])
 
     def _run(self, cut: Cut, count: int | None) -> tuple[IStrategy, pd.DataFrame, pd.DataFrame]:
         """Return a strategy that knows only the cut's candles, those, and its frame of features."""
@@ -155,7 +157,10 @@ def last_features(
     return add_features(dk, twin_of(past), prediction_dataframe=rows)
 
 
-def _table(frame: pd.DataFrame, signals: dict[str, np.ndarray]) -> pd.DataFrame:
+def _table(frame: pd.DataFrame) -> pd.DataFrame:
     names = feature_columns(frame)
-    table = pd.DataFrame(feature_values(frame, names), frame["date"], names, copy=False)
+    return pd.DataFrame(feature_values(frame, names), frame["date"], names, copy=False)
+
+
+def _with_signals(table: pd.DataFrame, signals: dict[str, np.ndarray]) -> pd.DataFrame:
     return pd.concat([table, pd.DataFrame(signals, table.index)], axis=1) if signals else table

@@ -68,8 +68,10 @@ def signals_of(strategy: IStrategy, indicators: pd.DataFrame, pair: str) -> pd.D
 
 def read_signals(frame: pd.DataFrame) -> pd.DataFrame:
     flags = (frame.reindex(columns=SIGNALS) == 1).fillna(False).astype(bool)
-    tags = frame.reindex(columns=TAGS).astype(object)
-    return flags.join(tags.where(tags.notna(), None))
+    for name, tags in frame.reindex(columns=TAGS).items():
+        codes, texts = tags.factorize()  # so that equal tags are one object
+        flags[name] = pd.Series(np.array([*texts, None], object)[codes], frame.index, object)
+    return flags
 
 
 @dataclass(frozen=True, eq=False)
