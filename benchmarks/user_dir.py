@@ -85,8 +85,10 @@ class UserDir:
 
     @staticmethod
     def environment():
-        # Wide enough that no log line is folded.
-        return clean_environment() | {"COLUMNS": "2000"}
+        found = clean_environment() | {"COLUMNS": "2000"}  # so wide that no log line is folded
+        # An installed package has its bytecode, and a checkout must not compile it in every run.
+        found.pop("PYTHONDONTWRITEBYTECODE", None)
+        return found
 
     @contextmanager
     def started(self, command, *extra, strategy="ReinforgeStrategy", model="Reinforge", **streams):

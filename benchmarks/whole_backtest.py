@@ -41,6 +41,22 @@ class Wide(IStrategy):
         return dataframe
 
 """
+# Added to it, this makes the long trades of another backtest, with no work of its own.
+SAME_TRADES = """
+class Repeating(Wide):
+    def populate_entry_trend(self, dataframe, metadata):
+        trades = pd.read_feather(self.config["user_data_dir"] / "trades.feather")
+        own, filled = trades[trades["pair"] == metadata["pair"]], dataframe["date"].shift(-1)
+        return dataframe.assign(
+            enter_long=filled.isin(own["open_date"]).astype(int),
+            exit_long=filled.isin(own["close_date"]).astype(int),
+        )
+
+
+class WithoutFreqai(Repeating):
+    def populate_indicators(self, dataframe, metadata):
+        return dataframe
+"""
 
 
 def cpu_seconds():

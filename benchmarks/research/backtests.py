@@ -2,13 +2,23 @@
 
 import inspect
 import tempfile
+from functools import partial
 
 import pandas as pd
 
+from benchmarks.research.turns import side_by_side
 from benchmarks.speed.backtests import STRATEGY
 from benchmarks.speed.workload import FEE, features
 from benchmarks.user_dir import UserDir
-from benchmarks.whole_backtest import IDLE, PAIRS, PERIODS, PLAIN_STRATEGY, TIMERANGE, cpu_seconds
+from benchmarks.whole_backtest import (
+    IDLE,
+    PAIRS,
+    PERIODS,
+    PLAIN_STRATEGY,
+    SAME_TRADES,
+    TIMERANGE,
+    cpu_seconds,
+)
 from reinforge.data.generated import PlantedMarket
 from reinforge.data.generated_portfolio import CorrelatedMarket
 
@@ -19,21 +29,24 @@ POOL = {"model_type": "Planner", "pool_pairs": True}
 BOOK = {"model_type": "Planner", "portfolio": True}
 
 
-def backtest(pairs, frames, rl, datadir=None, timerange=TIMERANGE):
-    """Return the seconds and the orders. Without `rl` it is the floor."""
+def backtest(pairs, frames, rl, datadir=None, timerange=TIMERANGE, name="Wide", trades=None):
+    """Return the seconds and trades. Without `rl` it is the floor, which can repeat `trades`."""
     with tempfile.TemporaryDirectory() as folder:
         user = UserDir(folder, pairs, "1h", datadir).configure(fee=FEE, freqai=PERIODS)
         user.config["freqai"] |= {"rl_config": rl, "model_training_parameters": {}}
+        user.config["freqai"]["enabled"] = name != "WithoutFreqai"
         if pairs == FUTURES:
             user.configure(stake_amount="unlimited", dry_run_wallet=100_000)
-        strategy, model = (STRATEGY, "Reinforge") if rl else (PLAIN_STRATEGY, "Idle")
-        user.write("strategies/Wide.py", strategy.format(count=64) + inspect.getsource(features))
+        source, model = (STRATEGY, "Reinforge") if rl else (PLAIN_STRATEGY + SAME_TRADES, "Idle")
+        user.write("strategies/Wide.py", source.format(count=64) + inspect.getsource(features))
         user.write("freqaimodels/Idle.py", IDLE)
+        if trades is not None:
+            trades[["pair", "open_date", "close_date"]].to_feather(user.path / "trades.feather")
         for pair, frame in zip(pairs, frames, strict=False):
             user.store(pair, frame)
         before = cpu_seconds()
-        trades = user.backtest(timerange, strategy="Wide", model=model).succeeded().trades
-        return cpu_seconds() - before, sum(map(len, trades["orders"]))
+        made = user.backtest(timerange, strategy=name, model=model).succeeded().trades
+        return cpu_seconds() - before, made
 
 
 def planted(strength):
@@ -41,10 +54,30 @@ def planted(strength):
     return [market.candles(START, ROWS, seed, minutes=60) for seed in range(len(PAIRS))]
 
 
+def count_orders(trades):
+    return f"{sum(map(len, trades['orders'])):,} orders"
+
+
 def compared(work, pairs, frames, rl, datadir=None):
-    (floor, _), (ours, orders) = (backtest(pairs, frames, own, datadir) for own in ({}, rl))
-    measured = f"{ours:.1f} s with {orders:,} orders; FreqAI's floor {floor:.1f} s"
+    works = (partial(backtest, pairs, frames, own, datadir) for own in (rl, {}))
+    (ours, trades), (floor, _) = side_by_side(*works)
+    measured = f"{ours:.1f} s with {count_orders(trades)}; FreqAI's floor {floor:.1f} s"
     return work, measured, f"{ours / floor:.2f}x"
+
+
+def with_an_edge(work):
+    """Also time what the same trades cost freqtrade alone, which shows how low a ratio can go."""
+    run = partial(backtest, PAIRS, planted(4e-4))
+    _, trades = run(POOL)
+    repeating = (partial(run, {}, name=x, trades=trades) for x in ("Repeating", "WithoutFreqai"))
+    (ours, _), (floor, _), (same, repeated), (bare, _) = side_by_side(
+        partial(run, POOL), partial(run, {}), *repeating
+    )
+    measured = f"{ours:.1f} s with {count_orders(trades)}; FreqAI's floor {floor:.1f} s"
+    yield f"{work}, with an edge", measured, f"{ours / floor:.2f}x"
+    measured = f"{same:.1f} s with {count_orders(repeated)}"
+    yield "that floor if it makes the same trades, over the floor", measured, f"{same / floor:.2f}x"
+    yield "those trades without FreqAI, over our backtest", f"{bare:.1f} s", f"{bare / ours:.2f}x"
 
 
 def rows(options):
@@ -57,5 +90,5 @@ def rows(options):
         yield compared(f"{work}, real candles", PAIRS, [], POOL, options.datadir)
     else:
         yield compared(f"{work}, without an edge", PAIRS, planted(0.0), POOL)
-    yield compared(f"{work}, with an edge", PAIRS, planted(4e-4), POOL)
+    yield from with_an_edge(work)
     yield compared("a portfolio of 20 futures pairs, with an edge", FUTURES, book, BOOK)

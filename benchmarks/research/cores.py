@@ -1,6 +1,7 @@
 """The wall time of a whole PPO backtest, with one job and with two. It needs an idle machine.
 
-Each side starts with no models and no kept features.
+Each run starts with no models and no kept features. The two alternate, and the quickest run of each
+counts, since a shared machine only ever adds time.
 """
 
 import inspect
@@ -19,6 +20,7 @@ from reinforge.data.generated import PlantedMarket
 from reinforge.freqai.features.kept import FOLDER
 
 TIMERANGE, PERIODS = "20220101-20220401", {"train_period_days": 365, "backtest_period_days": 30}
+ROUNDS = 3
 RL = {"reward": "pnl", "net_arch": [128, 128]}
 # The volume shows the planted signal, so that there are trades to compare.
 SOURCE = STRATEGY.format(count=16).replace(
@@ -52,8 +54,11 @@ def rows(options) -> Iterator[tuple[str, str, str]]:
         user.pairs = PAIRS[:1]
         backtest(user, 1, "20220101-20220102")  # it compiles the kernels
         user.pairs = PAIRS
-        (one, expected), (two, trades) = (backtest(user, n_jobs) for n_jobs in (1, 2))
-    pd.testing.assert_frame_equal(trades, expected)
+        runs = [backtest(user, n_jobs) for n_jobs in (1, 2) * ROUNDS]
+    seconds, (trades, *others) = zip(*runs, strict=True)
+    for each in others:
+        pd.testing.assert_frame_equal(each, trades)
+    one, two = min(seconds[::2]), min(seconds[1::2])
     yield (
         "two jobs against one, over a whole PPO backtest",
         f"{two:.0f} s against {one:.0f} s, with the same {len(trades)} trades",

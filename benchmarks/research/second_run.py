@@ -5,12 +5,15 @@ under another identifier, shows that kept features make the first one's trades.
 """
 
 import inspect
+import shutil
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from importlib.resources import files
 
 import pandas as pd
 
+from benchmarks.research.turns import side_by_side
 from benchmarks.speed.backtests import STRATEGY
 from benchmarks.speed.workload import FEE, features
 from benchmarks.user_dir import UserDir
@@ -67,23 +70,34 @@ def with_freqais_example(folder):
     return user, "20240205-20240306"
 
 
+def backtest(user, timerange, identifier, **rl):
+    user.configure(fee=FEE, freqai={"identifier": identifier})
+    user.config["freqai"] |= {"rl_config": RL | rl, "model_training_parameters": {}}
+    before = cpu_seconds()
+    result = user.backtest(timerange, strategy="Wide").succeeded()
+    return cpu_seconds() - before, result
+
+
+def first(make):
+    with tempfile.TemporaryDirectory() as folder:
+        return backtest(*make(folder), "one")
+
+
+def second(user, timerange):
+    seconds, result = backtest(user, timerange, "one", slippage=0.0002)
+    assert result.log.count("features are read") == len(PAIRS) and "Reusing" not in result.log
+    shutil.rmtree(user.models)  # for its next turn
+    return seconds, result
+
+
 def measure(make):
     """Return the seconds of the first backtest and of the second."""
     with tempfile.TemporaryDirectory() as folder:
-        user, timerange = make(folder)
-        user.config["freqai"]["model_training_parameters"] = {}
-
-        def backtest(identifier, **rl):
-            user.configure(fee=FEE, freqai={"identifier": identifier})
-            user.config["freqai"]["rl_config"] = RL | rl
-            before = cpu_seconds()
-            result = user.backtest(timerange, strategy="Wide").succeeded()
-            return cpu_seconds() - before, result
-
-        (first, fresh), (second, other) = backtest("one"), backtest("one", slippage=0.0002)
-        assert other.log.count("features are read") == len(PAIRS) and "Reusing" not in other.log
-        pd.testing.assert_frame_equal(backtest("two")[1].trades, fresh.trades)
-    return first, second
+        given = make(folder)
+        _, fresh = backtest(*given, "one")
+        pd.testing.assert_frame_equal(backtest(*given, "two")[1].trades, fresh.trades)
+        times = side_by_side(partial(first, make), partial(second, *given))
+    return [seconds for seconds, _ in times]
 
 
 def rows(options) -> Iterator[tuple[str, str, str]]:
@@ -91,9 +105,9 @@ def rows(options) -> Iterator[tuple[str, str, str]]:
         ("64 cheap features", with_cheap_features),
         ("FreqAI's example on three timeframes and two corr pairs", with_freqais_example),
     ):
-        first, second = measure(make)
+        one, two = measure(make)
         yield (
             f"a second backtest with another `rl_config`, against the first: {name}",
-            f"{second:.0f} s against {first:.0f} s",
-            f"{second / first:.2f}x",
+            f"{two:.0f} s against {one:.0f} s",
+            f"{two / one:.2f}x",
         )
