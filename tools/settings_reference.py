@@ -3,12 +3,17 @@
 python -m tools.settings_reference
 """
 
+import ast
+import inspect
 import json
 from collections import defaultdict
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from reinforge.learners.registry import algorithms
 from reinforge.settings.algorithm import AlgorithmSettings
+from reinforge.settings.fields import Section
 from reinforge.settings.rl import PORTFOLIO, RLSettings
 from reinforge.settings.spelling import dotted, sections
 
@@ -68,6 +73,20 @@ def capabilities():
     yield ""
 
 
+@cache
+def meanings(section):
+    """Return each field's docstring, or None. pydantic could read them, but would in every run."""
+    found = {}
+    for cls in reversed(section.__mro__):
+        if issubclass(cls, Section):
+            (tree,) = ast.parse(inspect.getsource(cls)).body
+            for node, following in pairwise([*tree.body, None]):
+                if isinstance(node, ast.AnnAssign):
+                    is_text = isinstance(following, ast.Expr)
+                    found[node.target.id] = following.value.value if is_text else None
+    return found
+
+
 def table(path):
     """A key's row names the algorithms that have it, and those whose default differs."""
     rows = defaultdict(lambda: defaultdict(list))
@@ -84,10 +103,10 @@ def table(path):
         )
         defaults = section.model_validate(given, context=context).model_dump(mode="json")
         for key, field in section.model_fields.items():
-            if field.description:
+            if meaning := meanings(section)[key]:
                 value = field.default if key in given else defaults[key]
                 value = value["pi"] if key == "net_arch" and value else value
-                row = key, allowed(schemas[key]), " ".join(field.description.split())
+                row = key, allowed(schemas[key]), " ".join(meaning.split())
                 rows[row]["unset" if value is None else f"`{json.dumps(value)}`"].append(variant)
     yield f"## `{dotted(path)}`\n\n| key | default | values | meaning |\n|---|---|---|---|"
     for (key, values, meaning), defaults in rows.items():

@@ -122,13 +122,13 @@ def winsorised(values: np.ndarray) -> np.ndarray:
     """
     sample = values[:: len(values) // _SAMPLED_ROWS + 1]
     lower, upper = np.full((2, values.shape[1]), [[-np.inf], [np.inf]])
-    for index, column in enumerate(sample.T):
+    for index, column in enumerate(np.ascontiguousarray(sample.T)):
         middle = np.median(column)
         if len(others := np.sort(column[column != middle])) > 2:
             trimmed = max(int(_TRIMMED * len(others)), 1)
             low, high = min(others[trimmed], middle), max(others[-1 - trimmed], middle)
             lower[index], upper[index] = low - 2 * (high - low), high + 2 * (high - low)
-    return np.ascontiguousarray(values.clip(lower, upper))
+    return values.clip(lower, upper, out=np.empty(values.shape))
 
 
 def with_blank_rows(scaled: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ class Section(BaseModel):
         defer_build=True,  # a run uses few of the algorithms' sections
         extra="ignore",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         protected_namespaces=(),
     )
     DEFAULTS: ClassVar[Mapping[str, Any]] = {}

@@ -8,6 +8,7 @@ from typing import Any, get_args
 from reinforge.settings.algorithm import AlgorithmSettings
 from reinforge.settings.capabilities import Algorithms
 from reinforge.settings.fields import Section, plain
+from reinforge.settings.network import Layers
 from reinforge.settings.rl import PORTFOLIO, asks_for_portfolio
 from reinforge.settings.root import Settings
 
@@ -21,9 +22,9 @@ def sections(algorithm: type[AlgorithmSettings]) -> Sections:
     def walk(path: tuple[str, ...], section: type[Section]) -> Iterator[Any]:
         yield path, section
         for key, field in section.model_fields.items():
-            # A section has no docstring, since its own fields describe it.
             for kind in get_args(field.annotation) or [type(field.default)]:
-                if isclass(kind) and issubclass(kind, Section) and field.description is None:
+                # Layers are written as one value.
+                if isclass(kind) and issubclass(kind, Section) and kind is not Layers:
                     yield from walk((*path, key), algorithm if key == _TRAINING else kind)
 
     return dict(walk((), Settings))
