@@ -162,20 +162,23 @@ def test_a_trade_is_closed_when_a_feature_stays_empty(space, caplog):
     assert actions.tolist() == ([0, 4] if space == "discrete" else [-1, 0])
 
 
-def test_a_trade_is_closed_when_its_pair_has_no_model():
+@pytest.mark.parametrize("trains_each", [True, False], ids=["no model", "renewed"])
+def test_a_trade_is_closed_when_its_pair_has_too_few_rows_to_train_on(trains_each):
     both = frames([PAIR, "ETH/USDT"], days=5)
     frame = both.pop(PAIR)
     frame.loc[3 * 288 - 12 : 3 * 288 - 10, "%-volume"] = frame["%-volume"].min()
     frame.loc[2 * 288 + 12 : 3 * 288 - 13, "%-minute"] = np.nan  # too few rows to train on
     frame.loc[3 * 288 - 9 : 3 * 288, "%-minute"] = np.nan
     freqai = FREQAI | {"train_period_days": 1, "backtest_period_days": 1}
+    freqai["continual_learning"] = trains_each
 
     run = walk(frame, others=both, freqai=freqai)
 
     own = run.trades[run.trades["pair"] == PAIR]
     (left_open,) = own[own["open_date"].dt.day.le(3) & own["close_date"].dt.day.gt(3)]["close_date"]
-    assert "skipped" in run.verdict
-    assert left_open == frame["date"][3 * 288 + 1] + LIMIT
+    assert ("skipped" in run.verdict) == trains_each
+    latest = frame["date"][3 * 288 + 1] + LIMIT
+    assert left_open == latest if trains_each else left_open < latest  # by the model's own exit
 
 
 @pytest.fixture(scope="module")
