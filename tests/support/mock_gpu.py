@@ -14,6 +14,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
 _CUDA = torch.device("cuda", 0)
 _READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "nonzero"}
 _MAY_MIX = {"copy_", "__getitem__", "__set__", "_has_compatible_shallow_copy_type"}

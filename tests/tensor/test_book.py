@@ -13,9 +13,7 @@ from reinforge.training.fit import fit
 from reinforge.training.planning import choose_simulation
 from tests.portfolio.test_simulator import LIMITS, drawn
 from tests.support import book_agents
-from tests.support.mock_gpu import MockGpu
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+from tests.support.mock_gpu import MockGpu, needs_cuda
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])

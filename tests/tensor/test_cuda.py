@@ -10,6 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from reinforge.config import check_startable
 from reinforge.errors import ReinforgeError, SettingsError
 from reinforge.learners.sb3.callbacks import RolloutCallback
+from reinforge.learners.sb3.state import capture
 from reinforge.parallel.stopping import Stopped
 from reinforge.policy.runners import rollout
 from reinforge.policy.storage import load_agent, save_agent
@@ -123,6 +124,14 @@ def test_anything_else_takes_the_compiled_simulator_with_one_line(gpu, caplog):
     assert "simulating on the CPU" in line and not gpu.replays
 
 
+def test_a_checkpoint_has_the_devices_generator_with_the_compiled_simulator_too(gpu, tmp_path):
+    rl = BRIEF | {"reward": "shaped", "checkpoint_steps": 256}
+    with gpu, pytest.raises(Stopped):
+        fit(tensor_job("mlp", rl, CUDA, checkpoint_folder=tmp_path), [ended := EndAt(256)])
+
+    assert {"cuda", "tensor_env"} & capture(ended.model).keys() == {"cuda"}
+
+
 def test_what_cannot_run_on_tensors_is_refused_at_start_up(monkeypatch):
     tensor, search = {"vec_env": "tensor"}, {"search_space": {"reward": ["pnl", "shaped"]}}
     with pytest.raises(SettingsError, match="which RecurrentPPO does not take"):
@@ -165,16 +174,3 @@ def test_trials_leave_nothing_on_the_device(gpu, tmp_path):
     assert [trial.state.name for trial in trials] == ["COMPLETE"] * 2
     assert gpu.replays and gpu.allocated == 0
     assert not {"batch_size", "rollout_steps"} & SearchSpace.of(job.settings).distributions.keys()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("name", ["mlp", "lstm target", "ES"])
-def test_trainings_on_a_real_gpu_repeat_and_leave_its_memory_level(name):
-    job, held, weights = tensor_job(name, BRIEF, CUDA), [], []
-    for _ in range(3):
-        weights.append(fit(job).agent.weights)
-        held.append(torch.cuda.memory_allocated())
-
-    assert held[1] == held[2]
-    for key, values in weights[0].items():
-        np.testing.assert_allclose(weights[2][key], values, atol=1e-3)

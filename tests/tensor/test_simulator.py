@@ -20,7 +20,7 @@ from reinforge.sim.market import CANDLE, Market, Rules, make_rules
 from reinforge.sim.observations import ObservationSpec
 from tests.sim.test_properties import LAYOUT, candles, rules
 from tests.support.markets import priced, settings_of
-from tests.support.mock_gpu import MockGpu
+from tests.support.mock_gpu import MockGpu, needs_cuda
 
 # With these, a stop that trails in the entry candle often leaves an order beyond that candle.
 RESTING = {
@@ -173,7 +173,7 @@ def test_a_recorded_step_replays_alike(seed, monkeypatch):
     assert gpu.replays == 12
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@needs_cuda
 @pytest.mark.parametrize("sized", [False, True])
 def test_it_agrees_on_a_real_gpu(sized):
     for seed in range(20):

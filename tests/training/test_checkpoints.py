@@ -34,10 +34,10 @@ class EndAt(RolloutCallback):
         return True
 
     def _on_training_end(self):
-        self.final = {name: w.numpy() for name, w in self.model.policy.state_dict().items()}
+        self.final = {name: w.cpu().numpy() for name, w in self.model.policy.state_dict().items()}
 
 
-def job_for(name, folder, **rl):
+def job_for(name, folder, parameters=None, **rl):
     rl = {
         "train_cycles": 8,
         "checkpoint_steps": 1000,
@@ -46,7 +46,7 @@ def job_for(name, folder, **rl):
         **rl,
     }
     rl |= {"reward": "differential_sharpe", **VARIANTS[name]}
-    return job_of(rl, market=planted(sized="target" in name), checkpoint_folder=folder)
+    return job_of(rl, parameters, planted(sized="target" in name), checkpoint_folder=folder)
 
 
 def assert_resumes_exactly(job):

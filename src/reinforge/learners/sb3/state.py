@@ -43,7 +43,7 @@ def capture(model: Any) -> dict[str, Any]:
         "lstm": [list(pair) for pair in getattr(model, "_last_lstm_states", None) or ()],
         "log_ent_coef": getattr(model, "log_ent_coef", None),
         "buffer": [buffer.pos, buffer.full] if buffer else None,
-        **_tensor_state(model),
+        **_device_state(model),
     }
 
 
@@ -72,11 +72,14 @@ def restore(model: Any, state: dict[str, Any]) -> None:
         model._last_episode_starts = np.ones(model.n_envs, dtype=np.bool_)
 
 
-def _tensor_state(model: Any) -> dict[str, Any]:
-    if not isinstance(env := model.env.unwrapped, TensorVecEnv):
-        return {}
-    generator = {"cuda": torch.cuda.get_rng_state(env.device)} if env.device.type == "cuda" else {}
-    return {"tensor_env": env.state_dict(), **generator}
+def _device_state(model: Any) -> dict[str, Any]:
+    """Actions are drawn from the device's own generator, whichever simulator runs."""
+    state: dict[str, Any] = {}
+    if model.device.type == "cuda":
+        state["cuda"] = torch.cuda.get_rng_state(model.device)
+    if isinstance(env := model.env.unwrapped, TensorVecEnv):
+        state["tensor_env"] = env.state_dict()
+    return state
 
 
 def _restore_arrays(model: Any, state: dict[str, Any]) -> None:
