@@ -1,7 +1,7 @@
 """The wall time of a whole PPO backtest, with one job and with two. It needs an idle machine.
 
-Each run starts with no models and no kept features. The two alternate, and the quickest run of each
-counts, since a shared machine only ever adds time.
+Each run starts with no models and no kept features. The two alternate, since a shared machine's
+speed changes. Python's start and end take one core, so a longer backtest gains more.
 """
 
 import inspect
@@ -9,6 +9,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from statistics import mean
 
 import pandas as pd
 
@@ -19,8 +20,8 @@ from benchmarks.whole_backtest import PAIRS
 from reinforge.data.generated import PlantedMarket
 from reinforge.freqai.features.kept import FOLDER
 
-TIMERANGE, PERIODS = "20220101-20220401", {"train_period_days": 365, "backtest_period_days": 30}
-ROUNDS = 3
+TIMERANGES = {3: "20220101-20220401", 6: "20220101-20220630"}  # by their windows
+PERIODS = {"train_period_days": 365, "backtest_period_days": 30}
 RL = {"reward": "pnl", "net_arch": [128, 128]}
 # The volume shows the planted signal, so that there are trades to compare.
 SOURCE = STRATEGY.format(count=16).replace(
@@ -38,7 +39,7 @@ def make_user(folder):
     return user
 
 
-def backtest(user, n_jobs, timerange=TIMERANGE):
+def backtest(user, n_jobs, timerange):
     """Return the seconds and the trades."""
     for name in "models", FOLDER:
         shutil.rmtree(user.path / name, ignore_errors=True)
@@ -54,13 +55,14 @@ def rows(options) -> Iterator[tuple[str, str, str]]:
         user.pairs = PAIRS[:1]
         backtest(user, 1, "20220101-20220102")  # it compiles the kernels
         user.pairs = PAIRS
-        runs = [backtest(user, n_jobs) for n_jobs in (1, 2) * ROUNDS]
-    seconds, (trades, *others) = zip(*runs, strict=True)
-    for each in others:
-        pd.testing.assert_frame_equal(each, trades)
-    one, two = min(seconds[::2]), min(seconds[1::2])
-    yield (
-        "two jobs against one, over a whole PPO backtest",
-        f"{two:.0f} s against {one:.0f} s, with the same {len(trades)} trades",
-        f"{one / two:.2f}x",
-    )
+        for windows, timerange in TIMERANGES.items():
+            runs = [backtest(user, n_jobs, timerange) for n_jobs in (1, 2, 2, 1)]
+            seconds, (trades, *others) = zip(*runs, strict=True)
+            for each in others:
+                pd.testing.assert_frame_equal(each, trades)
+            one, two = mean(seconds[::3]), mean(seconds[1:3])
+            yield (
+                f"two jobs against one, over a whole PPO backtest of {windows} windows",
+                f"{two:.0f} s against {one:.0f} s, with the same {len(trades)} trades",
+                f"{one / two:.2f}x",
+            )

@@ -11,21 +11,20 @@ from multiprocessing import Manager
 
 
 def side_by_side(*works):
-    """Return each one's mean seconds and its result. The first must take the longest."""
+    """Return each one's mean seconds and its result."""
     with Manager() as manager, ProcessPoolExecutor(len(works)) as pool:
-        ended = manager.Event()
-        running = [pool.submit(_repeat, work, ended, work is works[0]) for work in works]
+        unfinished = manager.list(range(len(works)))
+        running = [pool.submit(_repeat, work, unfinished) for work in works]
         return [each.result() for each in running]
 
 
-def _repeat(work, ended, is_first):
+def _repeat(work, unfinished):
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     try:
         results = [work()]
     finally:
-        if is_first:
-            ended.set()
-    while not ended.is_set():
+        unfinished.pop()
+    while len(unfinished):
         results.append(work())
     return statistics.mean(seconds for seconds, _ in results), results[0][1]
