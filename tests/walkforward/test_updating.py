@@ -237,6 +237,21 @@ def test_a_planner_trains_again_once_a_feature_outgrows_its_scaling(frames, tmp_
     assert [request.train_end for request in core.trained] == [day(60), day(74)]
 
 
+@pytest.mark.parametrize("hours", [1, 10**4], ids=["a rare flag", "a step between two windows"])
+def test_a_planner_trains_again_once_a_dropped_feature_has_varied_at_all(frames, tmp_path, hours):
+    given = {pair: frames[pair].copy() for pair in (BTC, ETH)}
+    start = date(110, 1) if hours == 1 else date(110)
+    for frame in given.values():
+        is_set = frame["date"].between(start, start + pd.Timedelta(hours=hours), "left")
+        frame["%-flag"] = 1.0 * is_set
+    days = 50 if hours == 1 else 5  # of a long window, only a sample is scaled
+    core = core_of(tmp_path, given, train_period_days=60, backtest_period_days=days)
+
+    walked(core, 65, 119)
+
+    assert [request.train_end for request in core.trained] == [day(65), day(115)]
+
+
 def test_a_pool_that_is_scaled_as_it_is_read_trains_the_same(frames, monkeypatch):
     def trained():
         model = reinforge.train(dataset(frames), {"rl_config": RL})

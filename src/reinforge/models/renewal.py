@@ -6,6 +6,7 @@ forecast standardises the features itself, so a new scaling changes nothing whil
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -52,6 +53,9 @@ def renewed(
         rows = _complete_span(data, columns)
         if rows.stop - rows.start < _BLOCK:
             return None
+        dropped = list(compress(columns, scaler.dropped_as_constant(len(columns))))
+        if dropped and _varies(feature_values(data.frame.iloc[rows], dropped)):
+            return None
         closes = back_adjusted(data.candles)["close"]
         volatilities[data.pair] = volatility_of(closes[rows.start + settings.lookback : rows.stop])
         new = data.frame.iloc[data.rows_between(model.train_end, request.train_end)]
@@ -75,6 +79,12 @@ def renewed_record(earlier: TrainingRecord, model: TrainedModel) -> TrainingReco
     facts = {"window": model.train_end, "fingerprint": model.fingerprint, "is_renewed": True}
     forecast = describe_forecast(model.agent, model.volatilities, model.rules)
     return earlier.model_copy(update=facts | {"forecast": forecast, "courses": [], "seconds": 0.0})
+
+
+def _varies(values: np.ndarray) -> bool:
+    """A sample of the new rows would miss a rare flag, and a step between two windows."""
+    complete = values[usable_rows(values)]
+    return bool((complete != complete[:1]).any())
 
 
 def _complete_span(data: PairData, columns: Sequence[str]) -> slice:
