@@ -1,6 +1,6 @@
 """A second backtest with another `rl_config`, against the first, in CPU time.
 
-Both train a pooled Planner anew, and the second finds its features and their check kept. A third,
+Both train a pooled Planner anew, and the second finds its features and their check kept. Another,
 under another identifier, shows that kept features make the first one's trades.
 """
 
