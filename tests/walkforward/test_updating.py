@@ -177,22 +177,25 @@ def test_the_run_keeps_each_weight_through_time_and_its_report_draws_it(stored, 
     assert 'id="belief"' in page and 'id="signal-weights"' in page
 
 
-def retrained_and_renewed(root, frames, rl):
-    """Weekly windows, with a training for each, and as usual."""
+def retrained_and_renewed(root, frames, rl, first, last, **periods):
+    """Walk from one day to another, with a training for each window, and as usual."""
     for trains_each in (True, False):
-        core = core_of(root / str(trains_each), frames, rl, backtest_period_days=7)
-        windows = plan_windows(core.settings, day(60), day(88))
+        core = core_of(root / str(trains_each), frames, rl, **periods)
+        windows = plan_windows(core.settings, day(first), day(last))
         walk = WalkForward(core.settings, core.root, core.recipe, windows, core.train)
         walk.has_own_training = trains_each
         models = list(walk.models("pooled", core.pairs))
-        run = simulate(walk, core.pairs, {"pooled": models}, wallet=1.0)
-        table = pd.concat(own.predictions for each in run.windows.values() for own in each)
-        yield core, models, table
+        yield core, models, simulate(walk, core.pairs, {"pooled": models}, wallet=1.0)
 
 
 @pytest.mark.parametrize("kind", ["pool", "portfolio"])
 def test_a_renewed_planner_trades_as_a_retrained_one(frames, tmp_path, kind):
-    (_, _, expected), (core, models, table) = retrained_and_renewed(tmp_path, frames, KINDS[kind])
+    walks = retrained_and_renewed(tmp_path, frames, KINDS[kind], 60, 88, backtest_period_days=7)
+    (_, _, retrained), (core, models, renewed) = walks
+    expected, table = (
+        pd.concat(own.predictions for each in run.windows.values() for own in each)
+        for run in (retrained, renewed)
+    )
 
     pd.testing.assert_frame_equal(table, expected, atol=1e-5)
     assert table["&-action"].nunique() > 2
@@ -205,18 +208,17 @@ def test_a_renewed_planner_trades_as_a_retrained_one(frames, tmp_path, kind):
 
 @pytest.mark.parametrize("kind", ["pool", "portfolio"])
 def test_a_planner_trains_once_and_its_alarm_still_expects_what_a_training_would(kind, tmp_path):
-    fading, expected = turning_frames([BTC, ETH], days=110), []
+    fading = turning_frames([BTC, ETH], days=110)
     for frame in fading.values():
         frame.loc[frame["date"] >= date(45), "%-volume"] = frame["%-volume"].shift(500)
-    for trains_each in (True, False):
-        periods = {"train_period_days": 30, "backtest_period_days": 20}
-        core = core_of(tmp_path / str(trains_each), fading, KINDS[kind], **periods)
-        windows = plan_windows(core.settings, day(30), day(110))
-        walk = WalkForward(core.settings, core.root, core.recipe, windows, core.train)
-        walk.has_own_training = trains_each
-        models = list(walk.models("pooled", core.pairs))
-        days = simulate(walk, core.pairs, {"pooled": models}, wallet=1.0).paper_days.values()
-        expected.append([np.mean([own[day(n)].mean for own in days]) for n in (32, 52, 72, 92)])
+    periods = {"train_period_days": 30, "backtest_period_days": 20}
+    (_, _, each), (core, _, once) = retrained_and_renewed(
+        tmp_path, fading, KINDS[kind], 30, 110, **periods
+    )
+    expected = [
+        [np.mean([own[day(n)].mean for own in run.paper_days.values()]) for n in (32, 52, 72, 92)]
+        for run in (each, once)
+    ]
 
     retrained, renewed = np.array(expected) / expected[0][0]
     assert len(core.trained) == 1 and retrained[-1] < 0.1

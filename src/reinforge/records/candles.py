@@ -1,5 +1,6 @@
 """What was traded out of sample, as one table for each pair, candle by candle."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -65,7 +66,6 @@ _BOT_COLUMNS = [
     "open_funding",  # what the open trade had received by the close
     "delay",  # the seconds from the close to the decision
 ]
-RESULT_COLUMNS = ["window", "date", "gain", "fees", "entered", "usable"]  # see `add_out_of_sample`
 _MONEY = ["held", "gain", "fees"]  # in the stake currency; format 1 counted them in stakes
 
 
@@ -92,9 +92,10 @@ def _stored_columns(candles: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([candles[COLUMNS], optional, own], axis=1)
 
 
-def add_out_of_sample(root: Path, name: str, candles: pd.DataFrame, stake: float) -> None:
-    """Note in the record of each window of `candles` what its model went on to earn."""
-    for window, rows in candles[RESULT_COLUMNS].groupby("window"):
+def add_out_of_sample(root: Path, name: str, tables: Iterable[pd.DataFrame], stake: float) -> None:
+    """Note in the record of each window of the pairs' `tables` what its model went on to earn."""
+    read = ["window", "date", "gain", "fees", "entered", "usable"]  # copying all would be slow
+    for window, rows in pd.concat(table[read] for table in tables).groupby("window"):
         summary = OutOfSample(
             rows=Rows(
                 first=int(rows["date"].min().timestamp()),

@@ -70,7 +70,7 @@ def update_out_of_sample(root: Path, names: Mapping[str, str], since: int, stake
         if stored := load_live_candles(pair_folder(root, pair), stake, month):
             by_name.setdefault(name, []).append(stored[1][stored[1]["window"] >= since])
     for name, tables in by_name.items():
-        add_out_of_sample(root, name, pd.concat(tables), stake)
+        add_out_of_sample(root, name, tables, stake)
 
 
 def load_live(root: Path) -> Run | None:

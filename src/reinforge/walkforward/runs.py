@@ -4,14 +4,12 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-import pandas as pd
-
 from reinforge.errors import ReinforgeError
 from reinforge.io.files import locked, pair_slug
 from reinforge.io.tables import load_table, save_table
 from reinforge.models.model import POOLED, TrainedModel
 from reinforge.models.store import ModelFiles, stored_models, stored_names
-from reinforge.records.candles import RESULT_COLUMNS, add_out_of_sample, load_candles, save_candles
+from reinforge.records.candles import add_out_of_sample, load_candles, save_candles
 from reinforge.records.fills import load_fills, save_fills
 from reinforge.records.live import live_files, load_live
 from reinforge.records.run import Run, RunInfo
@@ -46,8 +44,7 @@ def save_run(root: Path, run: Run, last_models: Mapping[str, TrainedModel]) -> N
     for name, model in last_models.items():
         ModelFiles(folder, name, model.train_end).save(model)
         tables = run.candles.values() if name == POOLED else [run.candles[name]]
-        results = pd.concat(table[RESULT_COLUMNS] for table in tables)
-        add_out_of_sample(root, name, results, run.info.stake)
+        add_out_of_sample(root, name, tables, run.info.stake)
     summarised(run).save(folder / "run.json")
     _purge(root, run.info.settings.get("runs_kept", Settings.model_fields["runs_kept"].default))
 
