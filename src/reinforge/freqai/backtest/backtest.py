@@ -21,6 +21,7 @@ from reinforge.errors import DataError
 from reinforge.freqai.backtest.chart import save_chart_columns
 from reinforge.freqai.backtest.follower import PairFollower, PairPredictions
 from reinforge.freqai.backtest.halts import halting, halts_in_book
+from reinforge.freqai.backtest.heap import keep_freed_memory
 from reinforge.freqai.backtest.loop import following
 from reinforge.freqai.backtest.record import describe_backtest, save_backtest
 from reinforge.freqai.backtest.simulated import SimulatedPositions
@@ -93,6 +94,7 @@ class Backtest:
         self._info: RunInfo | None = None
         if backtesting is None:
             return
+        keep_freed_memory()
         # After an earlier backtest, as in FreqUI, it would hide the last candle of each pair.
         backtesting.dataprovider._set_dataframe_max_date(None)
         if self._config["runmode"] == RunMode.BACKTEST:

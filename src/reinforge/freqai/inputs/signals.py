@@ -4,7 +4,8 @@ Its `populate_*` methods run on a copy of it, whose `freqai.start` answers with 
 """
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from freqtrade.strategy import IStrategy
 from reinforge.data.signals import SIGNALS, effective_signals
 from reinforge.freqai.inputs.frames import check_rows, checked_hook
 from reinforge.freqai.inputs.parameters import as_in_an_epoch
-from reinforge.freqai.internals import TAGS
+from reinforge.freqai.internals import TAGS, wrapped
 from reinforge.freqai.model_class import overrides, own_classes
 from reinforge.sim.actions import ENTER_LONG, ENTER_SHORT, EXIT_LONG, EXIT_SHORT, N_ACTIONS, NEUTRAL
 from reinforge.trading.inference import INSIGHTS
@@ -51,9 +52,9 @@ def indicators_given(
     answer: Callable[[pd.DataFrame], pd.DataFrame],
 ) -> pd.DataFrame:
     """Return the strategy's indicators if `freqai.start` were `answer`."""
-    twin = twin_of(strategy)
-    twin.freqai = model = _ScriptedModel(strategy.freqai, answer)
-    indicators = twin.advise_indicators(candles.copy(), {"pair": pair})
+    with _checked_twin(strategy) as twin:
+        twin.freqai = model = _ScriptedModel(strategy.freqai, answer)
+        indicators = twin.advise_indicators(candles.copy(), {"pair": pair})
     if model.n_rows is not None:
         check_rows("populate_indicators", model.n_rows, indicators)
     return indicators
@@ -61,8 +62,8 @@ def indicators_given(
 
 def signals_of(strategy: IStrategy, indicators: pd.DataFrame, pair: str) -> pd.DataFrame:
     """Return the columns SIGNALS, as booleans, and TAGS."""
-    with as_in_an_epoch():
-        frame = twin_of(strategy).ft_advise_signals(indicators.copy(), {"pair": pair})
+    with as_in_an_epoch(), _checked_twin(strategy) as twin:
+        frame = twin.ft_advise_signals(indicators.copy(), {"pair": pair})
     return read_signals(frame)
 
 
@@ -168,13 +169,19 @@ def made_up_insights(n_rows: int) -> dict[str, np.ndarray]:
 def twin_of(strategy: IStrategy) -> IStrategy:
     """Return a copy to ask, so that what the hooks note on `self` does not reach the strategy."""
     twin = copy.copy(strategy)
-    vars(twin).pop(
-        "ft_advise_signals", None
-    )  # a backtest's wrapper, which is bound to the original
+    vars(twin).pop("ft_advise_signals", None)  # a backtest's wrapper, bound to the original
     for owner in (*own_classes(type(strategy)), strategy):
         for name, value in list(vars(owner).items()):
             if type(value) in (dict, list, set) and name != "config" and not name.startswith("__"):
                 vars(twin)[name] = copy.copy(getattr(strategy, name))
-    for name in _POPULATE:
-        vars(twin)[name] = partial(checked_hook, name, getattr(twin, name))
     return twin
+
+
+@contextmanager
+def _checked_twin(strategy: IStrategy) -> Iterator[IStrategy]:
+    """The checks refer to the twin, and freqtrade all but turns off the collection of cycles."""
+    twin = twin_of(strategy)
+    with ExitStack() as stack:
+        for name in _POPULATE:
+            stack.enter_context(wrapped(twin, name, partial(checked_hook, name)))
+        yield twin
