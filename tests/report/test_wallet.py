@@ -111,7 +111,7 @@ def test_a_hedged_book_that_earns_seldom_sounds_the_alarm():
     def sounds(seed):
         pairs = {"long": {}, "short": {}}
         for days, own in zip(pairs.values(), hedged_year(seed)[2], strict=True):
-            add_paper_days(days, DAY / 2 * np.arange(1, 731), own["wallet_gain"], None)
+            add_paper_days(days, "", DAY / 2 * np.arange(1, 731), own["wallet_gain"], None)
         return bool(alarm_periods(pairs))
 
     assert sum(map(sounds, range(30))) <= 3

@@ -9,7 +9,11 @@ from reinforge import Dataset, Model
 from reinforge.learners import forecasting
 from reinforge.models import training_data, updating
 from reinforge.models.store import ModelFiles
+from reinforge.records.run import RunInfo
+from reinforge.records.training import TrainingRecord, record_path
+from reinforge.trading.alarm import add_paper_days
 from reinforge.walkforward.pair_walk import walk_pair
+from reinforge.walkforward.runs import last_models, save_run
 from reinforge.walkforward.simulated_run import simulate
 from reinforge.walkforward.walk import WalkForward
 from reinforge.walkforward.windows import plan_windows
@@ -206,15 +210,19 @@ def test_a_renewed_planner_trades_as_a_retrained_one(frames, tmp_path, kind):
     assert stored.updated * 3600 == day(74) and stored.volatilities == models[2].model.volatilities
 
 
-@pytest.mark.parametrize("kind", ["pool", "portfolio"])
-def test_a_planner_trains_once_and_its_alarm_still_expects_what_a_training_would(kind, tmp_path):
+@pytest.fixture(scope="module", params=["pool", "portfolio"])
+def faded(request, tmp_path_factory):
+    """Both walks through an edge that ends on day 45."""
     fading = turning_frames([BTC, ETH], days=110)
     for frame in fading.values():
         frame.loc[frame["date"] >= date(45), "%-volume"] = frame["%-volume"].shift(500)
+    root, rl = tmp_path_factory.mktemp("faded"), KINDS[request.param]
     periods = {"train_period_days": 30, "backtest_period_days": 20}
-    (_, _, each), (core, _, once) = retrained_and_renewed(
-        tmp_path, fading, KINDS[kind], 30, 110, **periods
-    )
+    return list(retrained_and_renewed(root, fading, rl, 30, 110, **periods))
+
+
+def test_a_planner_trains_once_and_its_alarm_still_expects_what_a_training_would(faded):
+    (_, _, each), (core, _, once) = faded
     expected = [
         [np.mean([own[day(n)].mean for own in run.paper_days.values()]) for n in (32, 52, 72, 92)]
         for run in (each, once)
@@ -224,6 +232,28 @@ def test_a_planner_trains_once_and_its_alarm_still_expects_what_a_training_would
     assert len(core.trained) == 1 and retrained[-1] < 0.1
     # A training spends its first days on finding the edge, where a renewed model has earned.
     np.testing.assert_allclose(renewed.clip(0), retrained.clip(0), atol=1 / 3)
+
+
+def test_a_bot_that_starts_from_a_renewed_planner_expects_what_the_walk_did(faded):
+    _, (core, models, simulated) = faded
+    run = simulated.run("walk", RunInfo.starting("walk"))
+
+    save_run(core.root, run, {"pooled": models[-1].model})
+
+    ((_, promoted),) = last_models(core.root, run.info)
+    replayed = TrainingRecord.load(record_path(core.root, "pooled", day(90)))
+    for record in promoted, replayed:
+        expected = {}
+        for name in (*simulated.paper_days, NEW):
+            add_paper_days(
+                days := {}, name, day(91) + 3600 * np.arange(1, 25), np.zeros(24), record
+            )
+            expected[name] = days[day(92)].mean
+        of_walk = {name: days[day(92)].mean for name, days in simulated.paper_days.items()}
+        assert expected == pytest.approx(of_walk | {NEW: np.mean(list(of_walk.values()))})
+        assert all(
+            days[day(92)].mean < days[day(32)].mean / 3 for days in simulated.paper_days.values()
+        )
 
 
 @pytest.mark.parametrize("later", [1e3, 0.0], ids=["clipped", "no longer constant"])

@@ -138,7 +138,8 @@ class PaperTrading:
         account.advance_to(last)
 
         record = TrainingRecord.load(record_path(self._root, name, model.train_end))
-        add_paper_days(own.days, data.closes[1:][rows], account.steps["wallet_gain"][rows], record)
+        gains = account.steps["wallet_gain"][rows]
+        add_paper_days(own.days, data.pair, data.closes[1:][rows], gains, record)
         kept = account.accounts[-memory_rows(model.agent) :]
         own.close = data.closes[-1]
         own.accounts = {field: kept[field].tolist() for field in ACCOUNT.names or ()}

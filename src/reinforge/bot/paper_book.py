@@ -58,7 +58,7 @@ class PaperBook:
             closes = np.arange(max(state.close, close - DAY) + seconds, close + 1, seconds)
             gains = np.r_[np.zeros(len(closes) - 1), gain] if len(closes) else np.zeros(0)
             record = TrainingRecord.load(record_path(self._root, POOLED, model.train_end))
-            add_paper_days(days, closes, gains, record)
+            add_paper_days(days, POOLED, closes, gains, record)
 
         values = equity * before * growth / max(1 + gain, 0.01)
         prices = np.array([data.candles["close"][-1] for data in pairs])

@@ -78,7 +78,8 @@ def renewed_record(earlier: TrainingRecord, model: TrainedModel) -> TrainingReco
     """It has the forecast's present evidence, and the scores of the last training."""
     facts = {"window": model.train_end, "fingerprint": model.fingerprint, "is_renewed": True}
     forecast = describe_forecast(model.agent, model.volatilities, model.rules)
-    return earlier.model_copy(update=facts | {"forecast": forecast, "courses": [], "seconds": 0.0})
+    facts |= {"forecast": forecast, "courses": [], "seconds": 0.0, "paper_gains": {}}
+    return earlier.model_copy(update=facts)
 
 
 def _varies(values: np.ndarray) -> bool:

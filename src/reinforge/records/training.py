@@ -67,6 +67,14 @@ class OutOfSample(BaseModel, frozen=True):
     unusable_candles: int
 
 
+class PaperGains(BaseModel, frozen=True):
+    """The gain of a candle's paper trades, over the latest `candles` before a window."""
+
+    candles: int
+    mean: float
+    variance: float
+
+
 class TrainingRecord(Document):
     pair: str  # or "pooled"
     window: int  # the end of the training period, as a timestamp
@@ -85,11 +93,16 @@ class TrainingRecord(Document):
     importances: dict[str, float]
     forecast: ForecastRecord | None = None
     is_renewed: bool = False  # if so, it did not train, and its scores are the last training's
+    # If it is renewed, those since that training: by pair, or a portfolio's under "pooled".
+    paper_gains: dict[str, PaperGains] = {}
     out_of_sample: OutOfSample | None = None
     signal_weights: SignalWeights | None = None  # while it traded, if it went on learning
 
     def with_result(self, result: OutOfSample) -> "TrainingRecord":
         return self.model_copy(update={"out_of_sample": result})
+
+    def with_paper_gains(self, gains: dict[str, PaperGains]) -> "TrainingRecord":
+        return self.model_copy(update={"paper_gains": gains})
 
 
 def pair_folder(root: Path, pair: str) -> Path:

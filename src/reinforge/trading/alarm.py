@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from scipy.optimize import brentq
 
 from reinforge.data.candles import DAY, date_of
-from reinforge.records.training import TrainingRecord
+from reinforge.records.training import PaperGains, TrainingRecord
 
 _YEAR = 365
 _DAYS_TO_A_FALSE_ALARM = 2500  # on average, while the edge is as the evidence says
@@ -36,6 +36,7 @@ class PaperDay(NamedTuple):
 
 
 PaperDays = dict[int, PaperDay]  # by the timestamp at which the day ends
+Windows = Iterable[tuple[slice, TrainingRecord | None]]  # of a walk: each one's rows and record
 
 
 class Period(NamedTuple):
@@ -90,30 +91,30 @@ class Alarm(BaseModel, frozen=True):
         )
 
 
-def paper_days_of(
-    closes: np.ndarray, gains: np.ndarray, windows: Iterable[tuple[slice, TrainingRecord | None]]
-) -> PaperDays:
-    """Return the days of a walk, given each window's rows and record."""
-    days, trained_at = PaperDays(), 0
+def note_paper_gains(name: str, gains: np.ndarray, windows: Windows) -> None:
+    """Add to each renewed record of a walk what a pair, or the book, has gained since training."""
+    trained_at = None
     for rows, record in windows:
-        if not (record and record.is_renewed):
+        if trained_at is None or not (record and record.is_renewed):
             trained_at = rows.start
-        add_paper_days(days, closes[rows], gains[rows], record, gains[trained_at : rows.start])
+        elif (metrics := record.held_back or record.validation) and trained_at < rows.start:
+            own = gains[trained_at : rows.start][-metrics.candles :]
+            found = PaperGains(candles=len(own), mean=own.mean(), variance=own.var())
+            record.paper_gains.setdefault(name, found)  # in place, since pairs may share the record
+
+
+def paper_days_of(name: str, closes: np.ndarray, gains: np.ndarray, windows: Windows) -> PaperDays:
+    days = PaperDays()
+    for rows, record in windows:
+        add_paper_days(days, name, closes[rows], gains[rows], record)
     return days
 
 
 def add_paper_days(
-    days: PaperDays,
-    closes: np.ndarray,
-    gains: np.ndarray,
-    record: TrainingRecord | None,
-    since_training: np.ndarray | None = None,
+    days: PaperDays, name: str, closes: np.ndarray, gains: np.ndarray, record: TrainingRecord | None
 ) -> None:
-    """Add the gains of consecutive candles, which one model traded, to a pair's `days`.
-
-    The gains that a renewed model has made `since_training` replace the oldest of its evidence.
-    """
-    mean, variance = _expectation(record, np.zeros(0) if since_training is None else since_training)
+    """Add the gains of consecutive candles, which one model traded, to the `days` of `name`."""
+    mean, variance = _expectation(record, name)
     ends, firsts, counts = np.unique(-(-closes // DAY) * DAY, return_index=True, return_counts=True)
     sums = np.add.reduceat(gains, firsts) if len(firsts) else ()
     for end, gain, count in zip(ends.astype(int).tolist(), sums, counts.tolist(), strict=True):
@@ -135,8 +136,11 @@ def is_within(periods: Iterable[Period], closes: np.ndarray) -> np.ndarray:
     return within
 
 
-def _expectation(record: TrainingRecord | None, later: np.ndarray) -> tuple[float, float]:
-    """Return the mean and the variance of a candle's gain."""
+def _expectation(record: TrainingRecord | None, name: str) -> tuple[float, float]:
+    """Return the mean and the variance of a candle's gain.
+
+    A renewed model's paper gains replace the oldest of its evidence. A new pair has the pool's.
+    """
     if record is None or record.stands_aside:
         return 0.0, 0.0
     part = "held_back" if record.held_back else "validation"
@@ -147,10 +151,11 @@ def _expectation(record: TrainingRecord | None, later: np.ndarray) -> tuple[floa
     if mean is None:
         mean = math.log1p(metrics.net_return) / metrics.candles
     variance = (mean / metrics.sharpe) ** 2 if metrics.sharpe else 0.0
-    if len(later := later[-metrics.candles :]):
-        share = len(later) / metrics.candles
-        mean += share * (later.mean() - mean)
-        variance += share * (later.var() - variance)
+    known = record.paper_gains
+    if later := [known[name]] if name in known else list(known.values()):
+        shares = np.array([each.candles for each in later]) / (metrics.candles * len(later))
+        mean += shares @ [each.mean - mean for each in later]
+        variance += shares @ [each.variance - variance for each in later]
     information = _PRIOR_SHARPE**2 * (rows.last - rows.first) / (_YEAR * DAY)
     return float(mean * information / (1 + information)), float(variance)
 

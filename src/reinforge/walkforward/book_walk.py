@@ -9,13 +9,14 @@ import pandas as pd
 from reinforge.data.impact import fill_columns
 from reinforge.data.pair import PairData
 from reinforge.envs.book import LEG, Book
+from reinforge.models.model import POOLED
 from reinforge.records.fills import Fill
 from reinforge.records.ledger import Ledger
 from reinforge.records.trades import TradeRecord
 from reinforge.rewards.forecast import funding_rates
 from reinforge.settings.root import Settings
 from reinforge.sim.account import BY_HALT, EXIT_REASONS
-from reinforge.trading.alarm import PaperDays, paper_days_of
+from reinforge.trading.alarm import PaperDays, Windows, note_paper_gains, paper_days_of
 from reinforge.trading.decisions import note_decision, reason_columns, undecided
 from reinforge.trading.inference import PredictionRequest, prediction_table
 from reinforge.trading.trader import Period, Trader
@@ -37,12 +38,14 @@ class BookResult:
     reasons: dict[tuple[int, int], str]  # of each order, by row and pair
 
     def paper_days(self) -> PaperDays:
-        gains = np.diff(self.equity) / self.equity[:-1].clip(min=1e-12)
+        return paper_days_of(POOLED, self.closes[1:], *self.paper_gains())
+
+    def paper_gains(self) -> tuple[np.ndarray, Windows]:
         windows = (
             (slice(*self.closes.searchsorted([own.train_end, own.trade_end], "right")), record)
             for own, _, record in self.models
         )
-        return paper_days_of(self.closes[1:], gains, windows)
+        return np.diff(self.equity) / self.equity[:-1].clip(min=1e-12), windows
 
     def own_decisions(self, index: int) -> np.ndarray:
         """Return a DECISION for each row of a pair's own frame."""
@@ -145,7 +148,9 @@ def walk_book(
             legs[row] = book.trade(orders.amounts, seen, following)
             for index in (orders.amounts != holdings.amounts).nonzero()[0].tolist():
                 reasons[row, index] = orders.reason(index)
-    return BookResult(pairs, models, wallet, closes, decisions, legs, equity, reasons)
+    result = BookResult(pairs, models, wallet, closes, decisions, legs, equity, reasons)
+    note_paper_gains(POOLED, *result.paper_gains())
+    return result
 
 
 def _record(

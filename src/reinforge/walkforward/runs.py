@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from reinforge.errors import ReinforgeError
@@ -14,7 +15,13 @@ from reinforge.records.fills import load_fills, save_fills
 from reinforge.records.live import live_files, load_live
 from reinforge.records.run import Run, RunInfo
 from reinforge.records.trades import join_trades, trades_in_candles
-from reinforge.records.training import TrainingRecord, load_records, pair_folder, record_path
+from reinforge.records.training import (
+    TrainingRecord,
+    amend_record,
+    load_records,
+    pair_folder,
+    record_path,
+)
 from reinforge.settings.root import Settings
 from reinforge.walkforward.predictions import model_fingerprint_of
 
@@ -41,6 +48,9 @@ def save_run(root: Path, run: Run, last_models: Mapping[str, TrainedModel]) -> N
     save_fills(folder / "fills.feather", run.fills)
     for record in run.records:
         record.save(record_path(folder, record.pair, record.window))
+        if record.paper_gains:  # for a bot or a replay that starts with this window's model
+            change = partial(TrainingRecord.with_paper_gains, gains=record.paper_gains)
+            amend_record(record_path(root, record.pair, record.window), change)
     for name, model in last_models.items():
         ModelFiles(folder, name, model.train_end).save(model)
         tables = run.candles.values() if name == POOLED else [run.candles[name]]
