@@ -28,8 +28,29 @@ FUTURES = [f"{coin}/USDT:USDT" for coin in COINS.split()]
 POOL = {"model_type": "Planner", "pool_pairs": True}
 BOOK = {"model_type": "Planner", "portfolio": True}
 
+# It learns, decides and trades as Reinforge does, and does nothing else.
+STRIPPED = """
+from unittest import mock
 
-def backtest(pairs, frames, rl, datadir=None, timerange=TIMERANGE, name="Wide", trades=None):
+from reinforge import Reinforge
+from reinforge.data.pair import PairData
+from reinforge.freqai.backtest import backtest
+from reinforge.freqai.features.kept import KeptFeatures
+
+for name in "check_features", "save_chart_columns", "save_backtest":
+    mock.patch.object(backtest, name, lambda *_: None).start()
+mock.patch.object(KeptFeatures, "_known_key", lambda *_: None).start()
+mock.patch.object(PairData, "paged_out", lambda data: data).start()
+
+
+class Stripped(Reinforge):
+    pass
+"""
+
+
+def backtest(
+    pairs, frames, rl, datadir=None, timerange=TIMERANGE, name="Wide", trades=None, stripped=False
+):
     """Return the seconds and trades. Without `rl` it is the floor, which can repeat `trades`."""
     with tempfile.TemporaryDirectory() as folder:
         user = UserDir(folder, pairs, "1h", datadir).configure(fee=FEE, freqai=PERIODS)
@@ -40,6 +61,8 @@ def backtest(pairs, frames, rl, datadir=None, timerange=TIMERANGE, name="Wide", 
         source, model = (STRATEGY, "Reinforge") if rl else (PLAIN_STRATEGY + SAME_TRADES, "Idle")
         user.write("strategies/Wide.py", source.format(count=64) + inspect.getsource(features))
         user.write("freqaimodels/Idle.py", IDLE)
+        if stripped:  # freqtrade runs each model's file that it searches
+            user.write(f"freqaimodels/{(model := 'Stripped')}.py", STRIPPED)
         if trades is not None:
             trades[["pair", "open_date", "close_date"]].to_feather(user.path / "trades.feather")
         for pair, frame in zip(pairs, frames, strict=False):
@@ -59,10 +82,15 @@ def count_orders(trades):
 
 
 def compared(work, pairs, frames, rl, datadir=None):
-    works = (partial(backtest, pairs, frames, own, datadir) for own in (rl, {}))
-    (ours, trades), (floor, _) = side_by_side(*works)
+    """Also time it without all that it could do without, which shows how low a ratio can go."""
+    run = partial(backtest, pairs, frames, datadir=datadir)
+    (ours, trades), (floor, _), (least, same) = side_by_side(
+        partial(run, rl), partial(run, {}), partial(run, rl, stripped=True)
+    )
     measured = f"{ours:.1f} s with {count_orders(trades)}; FreqAI's floor {floor:.1f} s"
-    return work, measured, f"{ours / floor:.2f}x"
+    yield work, measured, f"{ours / floor:.2f}x"
+    work = "the same without the check for look-ahead, kept features and the run's record"
+    yield work, f"{least:.1f} s with {count_orders(same)}", f"{least / floor:.2f}x"
 
 
 def with_an_edge(work):
@@ -87,8 +115,8 @@ def rows(options):
         backtest(pairs, short, rl, timerange="20220101-20220103")  # it compiles the kernels
     work = "a whole pooled Planner backtest, 8 pairs"
     if options.datadir:
-        yield compared(f"{work}, real candles", PAIRS, [], POOL, options.datadir)
+        yield from compared(f"{work}, real candles", PAIRS, [], POOL, options.datadir)
     else:
-        yield compared(f"{work}, without an edge", PAIRS, planted(0.0), POOL)
+        yield from compared(f"{work}, without an edge", PAIRS, planted(0.0), POOL)
     yield from with_an_edge(work)
-    yield compared("a portfolio of 20 futures pairs, with an edge", FUTURES, book, BOOK)
+    yield from compared("a portfolio of 20 futures pairs, with an edge", FUTURES, book, BOOK)
