@@ -2,12 +2,14 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 import reinforge
 from benchmarks.portfolio import PORTFOLIO
 from benchmarks.portfolio_markets import MARKETS, START
+from benchmarks.research.turns import side_by_side
 from benchmarks.speed.workload import FEE, features
 from reinforge.data.generated import PlantedMarket
 
@@ -22,11 +24,11 @@ def walk(frames, train_days, window_days, can_short=False, **rl):
     started = time.process_time()
     run = reinforge.walk_forward(data, periods | {"rl_config": PLANNER | rl})
     assert len(run.trades), "It made no trade."
-    return time.process_time() - started, run
+    return time.process_time() - started, run.weights
 
 
 def book(market):
-    return walk(market.generate(0).frames, market.train_days, 30, True, portfolio=PORTFOLIO)[0]
+    return walk(market.generate(0).frames, market.train_days, 30, True, portfolio=PORTFOLIO)
 
 
 def pool(trade_days, window_days):
@@ -38,15 +40,18 @@ def pool(trade_days, window_days):
 
 def rows(options):
     book(replace(MARKET, strength=0.1, train_days=30, trade_days=5))  # it loads the kernels
-    few, many = (book(replace(MARKET, pairs=pairs)) for pairs in (20, 200))
+    books = (partial(book, replace(MARKET, pairs=pairs)) for pairs in (20, 200))
+    (few, _), (many, _) = side_by_side(*books)
     work = "ten times the pairs, in a portfolio's walk forward"
     yield work, f"200 pairs {many:.1f} s; 20 pairs {few:.1f} s", f"{many / few:.1f}x"
 
     days = WINDOWS * WINDOW_DAYS
     pool(WINDOW_DAYS, WINDOW_DAYS)
-    (first, _), (one, whole) = pool(WINDOW_DAYS, WINDOW_DAYS), pool(days, days)
-    seconds, run = pool(days, WINDOW_DAYS)
-    assert np.mean(np.sign(run.weights) == np.sign(whole.weights)) > 0.95, "They trade otherwise."
+    periods = (WINDOW_DAYS, WINDOW_DAYS), (days, days), (days, WINDOW_DAYS)
+    (first, _), (one, whole), (seconds, weights) = side_by_side(
+        *(partial(pool, *each) for each in periods)
+    )
+    assert np.mean(np.sign(weights) == np.sign(whole)) > 0.95, "They trade otherwise."
     measured = f"{seconds:.1f} s; the first alone {first:.1f} s; one as long as all {one:.1f} s"
     yield (
         f"{WINDOWS} overlapping windows against 1",
