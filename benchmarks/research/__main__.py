@@ -2,7 +2,7 @@
 
 python -m benchmarks.research [--only NAME ...] [--datadir DIR] [--before COMMIT]
 
-Run it on an idle machine, from a git checkout. It takes about 40 minutes on two cores.
+Run it on an idle machine, from a git checkout. It takes about 50 minutes on two cores.
 """
 
 import argparse

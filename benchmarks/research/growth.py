@@ -41,7 +41,7 @@ def pool(trade_days, window_days):
 def rows(options):
     book(replace(MARKET, strength=0.1, train_days=30, trade_days=5))  # it loads the kernels
     books = (partial(book, replace(MARKET, pairs=pairs)) for pairs in (20, 200))
-    (few, _), (many, _) = side_by_side(*books)
+    (few, _), (many, _) = side_by_side(*books, seconds=0)
     work = "ten times the pairs, in a portfolio's walk forward"
     yield work, f"200 pairs {many:.1f} s; 20 pairs {few:.1f} s", f"{many / few:.1f}x"
 
@@ -49,7 +49,7 @@ def rows(options):
     pool(WINDOW_DAYS, WINDOW_DAYS)
     periods = (WINDOW_DAYS, WINDOW_DAYS), (days, days), (days, WINDOW_DAYS)
     (first, _), (one, whole), (seconds, weights) = side_by_side(
-        *(partial(pool, *each) for each in periods)
+        *(partial(pool, *each) for each in periods), seconds=60
     )
     assert np.mean(np.sign(weights) == np.sign(whole)) > 0.95, "They trade otherwise."
     measured = f"{seconds:.1f} s; the first alone {first:.1f} s; one as long as all {one:.1f} s"

@@ -1,30 +1,36 @@
 """Comparing CPU times on a shared machine, whose speed can halve within a minute.
 
 The works take turns on one core, where the system allows that. Each returns its seconds and a
-result, and the shorter ones repeat until the longest has ended.
+result. A run takes less CPU time once it has the core's caches to itself, so only the runs that end
+while all are still at work count.
 """
 
 import os
 import statistics
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import Manager
 
 
-def side_by_side(*works):
-    """Return each one's mean seconds and its result."""
+def side_by_side(*works, seconds=180):
+    """Repeat them for `seconds`, and until each has run. Return each one's mean time and result."""
     with Manager() as manager, ProcessPoolExecutor(len(works)) as pool:
-        unfinished = manager.list(range(len(works)))
-        running = [pool.submit(_repeat, work, unfinished) for work in works]
-        return [each.result() for each in running]
+        shared = manager.list(range(len(works))), manager.Event(), time.time() + seconds
+        running = [pool.submit(_repeat, work, *shared) for work in works]
+        times = [each.result() for each in running]
+    return [(statistics.mean(each for each, _ in runs), runs[0][1]) for runs in times]
 
 
-def _repeat(work, unfinished):
+def _repeat(work, unfinished, is_over, end):
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     try:
-        results = [work()]
-    finally:
+        runs = [work()]
         unfinished.pop()
-    while len(unfinished):
-        results.append(work())
-    return statistics.mean(seconds for seconds, _ in results), results[0][1]
+        while not is_over.is_set() and (len(unfinished) or time.time() < end):
+            run = work()
+            if not is_over.is_set():
+                runs.append(run)
+        return runs
+    finally:
+        is_over.set()
