@@ -39,9 +39,9 @@ def make_user(folder):
     return user
 
 
-def backtest(user, n_jobs, timerange):
-    """Return the seconds and the trades."""
-    for name in "models", FOLDER:
+def backtest(user, n_jobs, timerange, is_repeated=False):
+    """Return the seconds and the trades. A repetition computes no feature, model or prediction."""
+    for name in () if is_repeated else ("models", FOLDER):
         shutil.rmtree(user.path / name, ignore_errors=True)
     user.config["freqai"]["rl_config"] = RL | {"n_jobs": n_jobs}
     started = time.perf_counter()
@@ -65,4 +65,10 @@ def rows(options) -> Iterator[tuple[str, str, str]]:
                 f"two jobs against one, over a whole PPO backtest of {windows} windows",
                 f"{two:.0f} s against {one:.0f} s, with the same {len(trades)} trades",
                 f"{one / two:.2f}x",
+            )
+            serial, _ = backtest(user, 1, timerange, is_repeated=True)
+            yield (
+                "the most that two jobs could gain, if all else took half its time",
+                f"{serial:.0f} s remain with nothing to compute",
+                f"{2 * one / (one + serial):.2f}x",
             )
