@@ -68,7 +68,7 @@ def rows(options) -> Iterator[tuple[str, str, str]]:
             )
             serial, _ = backtest(user, 1, timerange, is_repeated=True)
             yield (
-                "the most that two jobs could gain, if all else took half its time",
+                "what two jobs would gain if they halved all the rest",
                 f"{serial:.0f} s remain with nothing to compute",
                 f"{2 * one / (one + serial):.2f}x",
             )
