@@ -97,8 +97,9 @@ def note_paper_gains(name: str, gains: np.ndarray, windows: Windows) -> None:
     for rows, record in windows:
         if trained_at is None or not (record and record.is_renewed):
             trained_at = rows.start
-        elif (metrics := record.held_back or record.validation) and trained_at < rows.start:
-            own = gains[trained_at : rows.start][-metrics.candles :]
+            continue
+        metrics = record.held_back or record.validation
+        if metrics and len(own := gains[trained_at : rows.start][-metrics.candles :]):
             found = PaperGains(candles=len(own), mean=own.mean(), variance=own.var())
             record.paper_gains.setdefault(name, found)  # in place, since pairs may share the record
 
