@@ -62,7 +62,8 @@ def backtest(
         user.write("strategies/Wide.py", source.format(count=64) + inspect.getsource(features))
         user.write("freqaimodels/Idle.py", IDLE)
         if stripped:  # freqtrade runs each model's file that it searches
-            user.write(f"freqaimodels/{(model := 'Stripped')}.py", STRIPPED)
+            model = "Stripped"
+            user.write("freqaimodels/Stripped.py", STRIPPED)
         if trades is not None:
             trades[["pair", "open_date", "close_date"]].to_feather(user.path / "trades.feather")
         for pair, frame in zip(pairs, frames, strict=False):

@@ -16,7 +16,7 @@ from reinforge.models.model import VOLATILITY_CANDLES, TrainedModel
 from reinforge.models.store import ModelFiles
 from reinforge.records.training import TrainingRecord
 from reinforge.trading.accounts import ExecutedAccount, SimulatedAccount
-from reinforge.trading.alarm import PaperDays, note_paper_gains, paper_days_of
+from reinforge.trading.alarm import PaperDays, Windows, note_paper_gains, paper_days_of
 from reinforge.trading.inference import PredictionRequest, memory_rows
 from reinforge.walkforward.model_cache import content
 from reinforge.walkforward.predictions import load_predictions, save_predictions
@@ -40,8 +40,11 @@ class PairResult(NamedTuple):
     account: SimulatedAccount  # after the last row
 
     def paper_days(self) -> PaperDays:
-        data, windows = self.data, ((window.rows, window.record) for window in self.windows)
-        return paper_days_of(data.pair, data.closes[1:], self.account.steps["wallet_gain"], windows)
+        return paper_days_of(self.data.pair, self.data.closes[1:], *self.paper_gains())
+
+    def paper_gains(self) -> tuple[np.ndarray, Windows]:
+        windows = ((window.rows, window.record) for window in self.windows)
+        return self.account.steps["wallet_gain"], windows
 
 
 def walk_pair(
@@ -87,15 +90,15 @@ def walk_pair(
         account.place(rows, predictions, action_orders)
         predicted.append(PredictedWindow(rows, model, record, predictions))
     advance_to(len(data.candles) - 1)
-    windows = ((window.rows, window.record) for window in predicted)
-    note_paper_gains(data.pair, account.steps["wallet_gain"], windows)
     if not any(traded_rows(data, window) for window in walk.windows):
         problem = DataError(
             "It has no candles to trade after its training period. Download more of them, or "
             "take the pair out of the whitelist."
         )
         walk.fail(data.pair, None, problem)
-    return PairResult(data, predicted, account)
+    result = PairResult(data, predicted, account)
+    note_paper_gains(data.pair, *result.paper_gains())
+    return result
 
 
 def _stored_or_predicted(
